@@ -1,0 +1,1 @@
+"""Arguments and rendering. Every command is one call into the library."""

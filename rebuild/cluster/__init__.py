@@ -1,0 +1,1 @@
+"""Many nodes, through Slurm or SSH."""

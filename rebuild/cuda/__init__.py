@@ -1,0 +1,1 @@
+"""Architectures, GPUs, toolkits and the code inside binaries. Knows nothing of Torch."""

@@ -1,0 +1,79 @@
+"""Finds the gcc and g++ pairs that are installed, and asks them what libraries they see."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild import process
+
+_COLLECTIONS = ("opt/rh/devtoolset-*/root/usr/bin", "opt/rh/gcc-toolset-*/root/usr/bin")
+_BARE = {"PATH": process.SYSTEM_PATH, "LC_ALL": "C"}
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """`library_folder` holds its libstdc++, which what it builds will need at run time."""
+
+    cc: Path
+    cxx: Path
+    version: tuple[int, ...]
+    library_folder: Path | None = None
+
+    @property
+    def release(self) -> str:
+        return ".".join(map(str, self.version))
+
+    def __str__(self) -> str:
+        return f"gcc {self.release} ({self.cc})"
+
+    def finds_header(self, header: str) -> bool:
+        # Some headers, such as jpeglib.h, do not stand alone; preprocessing does not mind.
+        source = f"#include <{header}>\n".encode()
+        return process.run([self.cc, "-E", "-x", "c", "-"], stdin=source, env=_BARE).ok
+
+    def find_library(self, name: str) -> Path | None:
+        return _file_name(self.cc, f"lib{name}.so")
+
+
+def find_compilers(also: Iterable[Path] = ()) -> list[Compiler]:
+    """Each compiler once: `CC`, the default gcc, the others newest first, then those in `also`."""
+    distinct: dict[Path, Path] = {}
+    for path in _candidates(also):
+        distinct.setdefault(path.resolve(), path)
+    return [compiler for path in distinct.values() if (compiler := read_compiler(path))]
+
+
+def read_compiler(cc: Path) -> Compiler | None:
+    """The pair of which `cc` is the C compiler, if it is gcc and its g++ works."""
+    cxx = cc.with_name(re.sub(r"gcc(?!.*gcc)", "g++", re.sub(r"(^|-)cc$", r"\1c++", cc.name)))
+    if cxx == cc or not cxx.exists():
+        return None
+    macros = process.run([cxx, "-dM", "-E", "-x", "c++", "/dev/null"], env=_BARE, timeout=30).stdout
+    numbers = dict(re.findall(r"#define __GNUC_(_|MINOR__|PATCHLEVEL__) (\d+)", macros))
+    if len(numbers) < 3 or "__clang__" in macros:
+        return None
+    version = tuple(int(numbers[part]) for part in ("_", "MINOR__", "PATCHLEVEL__"))
+    runtime = _file_name(cxx, "libstdc++.so.6")
+    return Compiler(cc, cxx, version, runtime.parent if runtime else None)
+
+
+def _candidates(also: Iterable[Path]) -> Iterator[Path]:
+    if named := shutil.which(os.environ.get("CC", "")):
+        yield Path(named).absolute()
+    folders = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
+    folders += [folder for pattern in _COLLECTIONS for folder in Path("/").glob(pattern)]
+    # An active conda environment's libraries are a known way to break the build.
+    folders = [f for f in folders if not os.path.exists(f.parent / "conda-meta")]
+    folders = [f for f in folders if f.name != "ccache"]
+    yield from (folder / "gcc" for folder in folders if os.path.isfile(folder / "gcc"))
+    numbered = [path for folder in folders for path in folder.glob("gcc-[0-9]*")]
+    yield from sorted(numbered, key=lambda p: [*map(int, re.findall(r"\d+", p.name))], reverse=True)
+    yield from (place / "bin/gcc" for place in also if (place / "bin/gcc").exists())
+
+
+def _file_name(compiler: Path, name: str) -> Path | None:
+    answer = process.run([compiler, f"-print-file-name={name}"], env=_BARE).stdout.strip()
+    return Path(answer).resolve() if os.path.isabs(answer) else None

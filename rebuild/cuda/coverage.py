@@ -1,0 +1,112 @@
+"""Whether the GPU code in a file runs on a GPU."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from rebuild import elf
+from rebuild.cuda import fatbin, releases
+from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.fatbin import Container
+from rebuild.cuda.releases import Version
+
+Verdict = Literal["native", "jit", "fails"]
+
+_BEST_FIRST: tuple[Verdict, ...] = ("native", "jit", "fails")
+# NVIDIA's libraries keep separate containers for each chip, and pick among them when they run.
+_PICKS_ITS_CODE = re.compile(r"lib(cu(blas|dnn|fft|rand|solver|sparse|tensor)|nccl|npp|nvjpeg)")
+
+
+@dataclass(frozen=True)
+class GpuCode:
+    """The containers with kernels in one file. `error` says why it could not be read."""
+
+    path: Path
+    containers: Mapping[Container, int] = field(default_factory=dict)
+    error: str = ""
+
+    @property
+    def sass(self) -> list[Arch]:
+        return sorted({arch for container in self.containers for arch in container.sass})
+
+    @property
+    def ptx(self) -> list[Arch]:
+        return sorted({ptx.arch for container in self.containers for ptx in container.ptx})
+
+    @property
+    def is_nvidias(self) -> bool:
+        return _PICKS_ITS_CODE.match(self.path.name) is not None
+
+    def describe(self) -> str:
+        held = [*map(str, self.sass), *(f"PTX {arch}" for arch in self.ptx)]
+        mixed = " (not all in every object)" if len(self.containers) > 1 else ""
+        return self.error or (", ".join(held) + mixed if held else "no GPU code")
+
+    def verdict(self, gpu: Arch, driver: Version | None = None, *, jit: bool = True) -> Verdict:
+        """The fate of its worst container on `gpu`, under a driver of that CUDA level."""
+        if self.error:
+            return "fails"
+        verdicts = [_verdict(container, gpu, driver, jit) for container in self.containers]
+        pick = min if self.is_nvidias else max
+        return pick(verdicts, key=_BEST_FIRST.index, default="native")
+
+    def holds_exactly(self, targets: Iterable[Target]) -> bool:
+        """Whether there are kernels, and each container has these targets and no others."""
+        targets = list(targets)
+        sass = {target.arch for target in targets}
+        ptx = {target.arch.virtual for target in targets if target.ptx}
+        return bool(self.containers) and all(
+            container.sass == sass and {entry.arch for entry in container.ptx} == ptx
+            for container in self.containers
+        )
+
+    def targets(self) -> list[Target]:
+        """The targets that would build it again."""
+        return [Target(arch, arch in self.ptx) for arch in sorted({*self.sass, *self.ptx})]
+
+
+def jit_allowed() -> bool:
+    return os.environ.get("CUDA_DISABLE_PTX_JIT", "0") != "1"
+
+
+def read_gpu_code(path: Path) -> GpuCode:
+    try:
+        with elf.mapped(path) as file:
+            return GpuCode(path, fatbin.read_containers(file))
+    except elf.DamagedBinaryError as error:
+        return GpuCode(path, error=f"damaged: {error}")
+    except OSError as error:
+        return GpuCode(path, error=f"unreadable: {error.strerror}")
+
+
+def find_gpu_code(folder: Path) -> Iterator[GpuCode]:
+    """Every binary under `folder` that holds kernels or is damaged. Symlinks are passed over."""
+    for parent, folders, names in os.walk(folder):
+        folders.sort()
+        for path in (Path(parent, name) for name in sorted(names)):
+            if _may_hold_code(path):
+                code = read_gpu_code(path)
+                if code.containers or code.error:
+                    yield code
+
+
+def _may_hold_code(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    try:
+        with path.open("rb", buffering=0) as file:
+            return file.read(8).startswith(fatbin.MAGICS)
+    except OSError:
+        return ".so" in path.name
+
+
+def _verdict(container: Container, gpu: Arch, driver: Version | None, jit: bool) -> Verdict:
+    if any(arch.machine_code_runs_on(gpu) for arch in container.sass):
+        return "native"
+    for ptx in container.ptx if jit else ():
+        if ptx.arch.ptx_runs_on(gpu) and (not driver or releases.reads_ptx(driver, ptx.version)):
+            return "jit"
+    return "fails"

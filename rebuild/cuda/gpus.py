@@ -1,0 +1,151 @@
+"""The GPUs of a machine: from nvidia-smi, else NVML, else the kernel. Each fails somewhere."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rebuild import process
+from rebuild.cuda import cards, releases
+from rebuild.cuda.arch import Arch
+from rebuild.cuda.releases import Version
+
+# Drivers up to 470 reject compute_cap, and with it the whole query.
+QUERIES = (
+    "index,name,compute_cap,driver_version,pci.device_id",
+    "index,name,driver_version,pci.device_id",
+)
+_SECONDS_FOR_SMI = 30
+_ROOT = Path("/")
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """`arch` is None for a card that neither its driver nor our tables can place."""
+
+    name: str
+    arch: Arch | None
+    index: int = 0
+
+
+@dataclass(frozen=True)
+class GpuSurvey:
+    """`problem` is what a broken driver said. Its cards are listed all the same."""
+
+    gpus: tuple[Gpu, ...] = ()
+    driver: str = ""
+    source: str = ""
+    problem: str = ""
+
+    @property
+    def driver_cuda(self) -> Version | None:
+        return releases.level_of_driver(self.driver)
+
+    @property
+    def archs(self) -> list[Arch]:
+        return sorted({gpu.arch for gpu in self.gpus if gpu.arch})
+
+    @property
+    def usable(self) -> tuple[Gpu, ...]:
+        """The cards that a driver answers for, as against those merely seen on the bus."""
+        return self.gpus if self.source in ("nvidia-smi", "NVML") else ()
+
+
+def detect_gpus() -> GpuSurvey:
+    problem = ""
+    if smi := shutil.which("nvidia-smi"):
+        for query in QUERIES:
+            command = [smi, f"--query-gpu={query}", "--format=csv,noheader"]
+            result = process.run(command, timeout=_SECONDS_FOR_SMI)
+            if (found := read_smi_rows(result.stdout.splitlines())).gpus:
+                return found
+            problem = "nvidia-smi does not answer" if result.timed_out else result.output
+            if "not a valid field" not in problem:
+                break
+    first_line = "" if "No devices" in problem else problem.partition("\n")[0]
+    return _ask_nvml() or replace(_ask_kernel(), problem=first_line)
+
+
+def read_smi_rows(lines: Iterable[str]) -> GpuSurvey:
+    """The answer to either of `QUERIES`. Warnings and other noise are passed over."""
+    gpus, driver = [], ""
+    for line in lines:
+        fields = [field.strip() for field in line.split(",")]
+        if len(fields) not in (4, 5) or not re.fullmatch(r"\d{1,4}", fields[0], re.ASCII):
+            continue
+        index, name, *capability, driver, pci = fields
+        device = re.match(r"0x([0-9a-f]{4})", pci.lower())
+        arch = identify(name, "".join(capability), int(device[1], 16) if device else None)
+        gpus.append(Gpu(name, arch, int(index)))
+    return GpuSurvey(tuple(gpus), driver, "nvidia-smi")
+
+
+def identify(name: str, capability: str = "", pci_device: int | None = None) -> Arch | None:
+    """The driver's word first, then the PCI id, and only then the name: cards get rebadged."""
+    with suppress(ValueError):
+        return Arch.parse(capability)
+    if pci_device is not None and (chip := cards.chip_of_pci_device(pci_device)):
+        return chip
+    chips = cards.chips_of_card(name)
+    return chips[0] if len(chips) == 1 else None
+
+
+def _ask_nvml() -> GpuSurvey | None:
+    import ctypes
+
+    try:
+        ctypes.CDLL("libnvidia-ml.so.1")
+    except OSError:
+        return None
+
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        try:
+            gpus = []
+            for index in range(pynvml.nvmlDeviceGetCount()):
+                card = pynvml.nvmlDeviceGetHandleByIndex(index)
+                name, capability, device = pynvml.nvmlDeviceGetName(card), "", None
+                with suppress(pynvml.NVMLError):
+                    capability = "{}.{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(card))
+                with suppress(pynvml.NVMLError):
+                    device = pynvml.nvmlDeviceGetPciInfo(card).pciDeviceId >> 16
+                gpus.append(Gpu(name, identify(name, capability, device), index))
+            driver = pynvml.nvmlSystemGetDriverVersion()
+        finally:
+            pynvml.nvmlShutdown()
+    except pynvml.NVMLError:
+        return None
+    return GpuSurvey(tuple(gpus), driver, "NVML") if gpus else None
+
+
+def _ask_kernel() -> GpuSurvey:
+    names = {
+        path.parent.name.lower(): model[1].strip()
+        for path in _ROOT.glob("proc/driver/nvidia/gpus/*/information")
+        if (model := re.search(r"^Model:(.*)", _read(path), re.MULTILINE))
+    }
+    devices = {
+        slot.name: int(_read(slot / "device") or "0", 16)
+        for slot in _ROOT.glob("sys/bus/pci/devices/*")
+        if _read(slot / "vendor") == "0x10de" and _read(slot / "class")[:6] in ("0x0300", "0x0302")
+    }
+    gpus = []
+    for index, slot in enumerate(sorted(names.keys() | devices.keys())):
+        name, device = names.get(slot, "Unknown"), devices.get(slot)
+        if name == "Unknown" and device is not None:
+            name = f"PCI device 10de:{device:04x}"
+        gpus.append(Gpu(name, identify(name, pci_device=device), index))
+    driver = re.search(r"\s(\d{3}\.[\d.]+)\s", _read(_ROOT / "proc/driver/nvidia/version"))
+    source = "/proc" if names else "PCI" if devices else ""
+    return GpuSurvey(tuple(gpus), driver[1] if driver else "", source)
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""

@@ -1,0 +1,122 @@
+"""Targets as people type them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from rebuild.cuda.arch import KNOWN_CHIPS, Arch, Target, merge_targets
+from rebuild.errors import UsageError
+from rebuild.text import listed
+
+EXAMPLES = "Name targets like --arch 6.1,5.2 or --arch 'GTX 1080,V100'."
+
+_LONGEST_LIST = 4096
+_LONGEST_NAME_IN_WORDS = 8
+_QUOTES = "\"'`[]\u201c\u201d\u2018\u2019"
+_NUMBER = re.compile(
+    r"(?:(?P<kind>sm|compute|cc)[ _:-]?)?"
+    r"(?:(?P<major>\d{1,2})\.(?P<minor>\d)|(?P<code>\d\d?|1\d\d))(?P<variant>[af]?)"
+    r"(?:\(\d\.\d\))?",
+    re.ASCII,
+)
+_DECIMAL_COMMA = re.compile(r"(?<![^\s,;])(\d|1[0-2]),(\d)(?![^\s,;+af])", re.ASCII)
+_FEATURE_LABEL = re.compile(r"^gpu_(cc|sku|gen):")
+_WITH_PTX = re.compile(r"\s*\+\s*ptx\b")
+
+
+@dataclass(frozen=True)
+class TargetList:
+    """`everything` stands for `all`, which only a toolkit can spell out."""
+
+    targets: tuple[Target, ...] = ()
+    everything: bool = False
+
+
+def parse_targets(typed: str) -> TargetList:
+    """Numbers, nvcc's names, generations and cards, apart by commas, semicolons or spaces."""
+    if len(typed) > _LONGEST_LIST:
+        raise UsageError(f"the targets are longer than {_LONGEST_LIST} characters", EXAMPLES)
+    text = _WITH_PTX.sub("+ptx", typed.lower().translate(dict.fromkeys(map(ord, _QUOTES), " ")))
+    if comma := _DECIMAL_COMMA.search(text):
+        major, minor = comma.groups()
+        raise UsageError(
+            f"'{comma[0]}' is unclear: a decimal comma, or two targets?",
+            f"Write {major}.{minor} for one target, or {major}.0,{minor}.0 for two.",
+        )
+    pieces = [piece.split() for piece in re.split(r"[,;]", text)]
+    everything = any("all" in words for words in pieces)
+    targets = [t for words in pieces for t in _read_words([w for w in words if w != "all"])]
+    if not targets and not everything:
+        raise UsageError("the list of targets is empty", EXAMPLES)
+    return TargetList(merge_targets(targets), everything)
+
+
+def _read_words(words: list[str]) -> Iterator[Target]:
+    """Takes the longest run of words that names something: `gtx 1080 ti 5.2` is two targets."""
+    start = 0
+    while start < len(words):
+        for end in range(min(len(words), start + _LONGEST_NAME_IN_WORDS), start, -1):
+            run = words[start:end]
+            if len(run) > 1 and any(re.match(r"\d+\.\d($|[af+(])|sm_|compute_", w) for w in run):
+                continue
+            if targets := _read_name(" ".join(run)):
+                break
+        else:
+            raise _unknown(" ".join(words[start:]))
+        yield from targets
+        start = end
+
+
+def _read_name(name: str) -> list[Target]:
+    ptx = name.endswith("+ptx")
+    name = _FEATURE_LABEL.sub("", name.removesuffix("+ptx"))
+    if number := _NUMBER.fullmatch(name):
+        return [Target(_read_number(number), ptx or number["kind"] == "compute")]
+
+    from rebuild.cuda import cards
+
+    if family := cards.chips_of_family(name):
+        return [Target(chip, ptx and chip == family[-1]) for chip in family]
+    chips = cards.chips_of_card(name)
+    if len(chips) > 1:
+        raise UsageError(
+            f"'{name}' names more than one card: {listed(chips, 'or')}",
+            f"Give the number, or all of them: --arch {','.join(map(str, chips))}. "
+            "'rebuild detect' on that machine shows which it is.",
+        )
+    return [Target(chip, ptx) for chip in chips]
+
+
+def _read_number(number: re.Match[str]) -> Arch:
+    if number["major"]:
+        major, minor = int(number["major"]), int(number["minor"])
+    else:
+        code = int(number["code"])
+        major, minor = (code, 0) if code < 20 else divmod(code, 10)
+    arch = Arch(major, minor, number["variant"])
+    if arch.chip not in KNOWN_CHIPS:
+        nearest = sorted(
+            KNOWN_CHIPS, key=lambda c: (abs(c.major - major), abs(c.minor - minor), c.is_tegra)
+        )
+        raise UsageError(
+            f"there is no such architecture as {arch.chip}",
+            f"The nearest are {listed(sorted(nearest[:2]))}. This is a GPU's compute capability, "
+            "not a CUDA version; 'rebuild detect' shows it.",
+        )
+    if arch.variant and major < {"a": 9, "f": 10}[arch.variant]:
+        raise UsageError(f"there is no such architecture as {arch}", f"Use {arch.chip}.")
+    return arch
+
+
+def _unknown(name: str) -> UsageError:
+    from rebuild.cuda import cards
+
+    if cards.is_mig_profile(name):
+        message = f"'{name}' is a MIG profile, which does not say what card it is cut from"
+    elif name in ("tesla", "geforce", "quadro", "gtx", "rtx"):
+        message = f"'{name}' is a brand that spans many architectures"
+    elif re.fullmatch(r"cuda[ _-]?[\d.]+", name):
+        message = f"'{name}' is a toolkit version, not an architecture"
+    else:
+        message = f"'{name}' is not an architecture or a card that we know"
+    return UsageError(message, EXAMPLES)

@@ -1,0 +1,33 @@
+"""Progress, as a stream of events. The library never prints."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Event:
+    """`started`, `output`, `finished` and `failed` belong to a task; the others stand alone."""
+
+    kind: Literal["note", "warning", "started", "output", "finished", "failed"]
+    text: str = ""
+    task: str = ""
+
+
+Progress = Callable[[Event], None]
+
+
+def silent(event: Event) -> None:
+    """The `Progress` of a caller who wants none."""
+
+
+@contextmanager
+def task(progress: Progress, name: str, text: str = "") -> Iterator[None]:
+    progress(Event("started", text, name))
+    try:
+        yield
+    except BaseException:
+        progress(Event("failed", text, name))
+        raise
+    progress(Event("finished", text, name))

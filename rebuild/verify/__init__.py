@@ -1,0 +1,1 @@
+"""Checks that prove what a build holds."""
