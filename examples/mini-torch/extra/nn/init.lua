@@ -1,0 +1,7 @@
+require 'torch'
+nn = {}
+
+require 'nn.Module'
+require 'nn.layers'
+
+return nn

@@ -1,0 +1,1 @@
+return {currentdir = require('lfs').currentdir}
