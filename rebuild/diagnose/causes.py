@@ -1,0 +1,47 @@
+"""The table of causes in causes.toml, as typed values."""
+
+import os
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
+
+from rebuild.diagnose.finding import Helps
+
+
+class Rule(NamedTuple):
+    """One way to recognise a cause, and what to say then. causes.toml explains each key."""
+
+    cause: str
+    summary: str
+    remedy: str
+    rebuild_helps: Helps
+    patterns: Sequence[str] = ()
+    when: Sequence[str] = ()
+    unless: Sequence[str] = ()
+    candidates: Sequence[str] = ()
+    follows: Sequence[str] = ()
+    elsewhere: str = ""
+
+
+class Table:
+    """`rules` are in the order of precedence; `frameworks` maps a fact to its advice."""
+
+    def __init__(self, text: str) -> None:
+        data = tomllib.loads(text)
+        self.word_lists: dict[str, str] = data["words"]
+        self.facts: dict[str, list[str]] = data["facts"]
+        self.frameworks: dict[str, str] = data["frameworks"]
+        self.rules: list[Rule] = []
+        for cause, general in data["causes"].items():
+            cases = [general | case for case in general.pop("case", [])]
+            self.rules += [Rule(cause, **keys) for keys in [*cases, general]]
+        lists = [*self.facts.values(), *(rule.patterns for rule in self.rules)]
+        self.patterns = {pattern for patterns in lists for pattern in patterns}
+
+
+@cache
+def load_table() -> Table:
+    # Importing pathlib would take longer than explaining a small log.
+    with open(os.path.join(os.path.dirname(__file__), "causes.toml"), encoding="utf-8") as file:
+        return Table(file.read())

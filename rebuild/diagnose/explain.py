@@ -1,0 +1,79 @@
+"""From a run or build log to its causes."""
+
+import os
+from typing import BinaryIO
+
+from rebuild.diagnose.causes import Rule, Table, load_table
+from rebuild.diagnose.finding import Finding
+from rebuild.diagnose.logfacts import Facts
+from rebuild.diagnose.logsearch import Search
+from rebuild.diagnose.logtext import read_text
+from rebuild.errors import UsageError
+
+UNDETERMINED = "undetermined"
+
+
+def explain_log(log: str | os.PathLike[str] | BinaryIO) -> list[Finding]:
+    """The causes of failure in a log (a path or a binary stream), root cause first.
+
+    A healthy log has none. A log that shows an error but not its cause has one, `undetermined`.
+    """
+    table = load_table()
+    facts = Facts(_read(log, table), table.facts)
+    found: dict[str, tuple[Rule, str]] = {}
+    for rule in table.rules:
+        if rule.cause in found or (found and rule.cause == UNDETERMINED):
+            continue
+        if evidence := _evidence(rule, facts):
+            found[rule.cause] = rule, evidence
+    advice = _advice_outside_torch7(table, facts)
+    return [
+        _finding(rule, evidence, facts, advice)
+        for rule, evidence in found.values()
+        if found.keys().isdisjoint(rule.follows)
+    ]
+
+
+def _read(log: str | os.PathLike[str] | BinaryIO, table: Table) -> Search:
+    try:
+        if isinstance(log, str | os.PathLike):
+            with open(log, "rb") as file:
+                return Search(read_text(file), table.patterns, table.word_lists)
+        return Search(read_text(log), table.patterns, table.word_lists)
+    except OSError as error:
+        raise UsageError(
+            f"cannot read {error.filename or 'the log'}: {error.strerror or error}",
+            "Name a file that holds the log, or pipe the log in: ... 2>&1 | rebuild explain -",
+        ) from error
+
+
+def _evidence(rule: Rule, facts: Facts) -> str | None:
+    """What shows that `rule` applies, or None if it does not."""
+    hit = next(facts.hits(rule.patterns), None)
+    if not hit or any(facts.evidence(fact) is not None for fact in rule.unless):
+        return None
+    combined = []
+    for fact in rule.when:
+        if (evidence := facts.evidence(fact)) is None:
+            return None
+        if evidence:
+            combined.append(f"({evidence})")
+    return " ".join([hit.line, *combined])
+
+
+def _advice_outside_torch7(table: Table, facts: Facts) -> str | None:
+    # Python scripts often start Torch7, so its marks outweigh theirs.
+    if facts.evidence("torch7") is not None:
+        return None
+    frameworks = table.frameworks.items()
+    return next((advice for fact, advice in frameworks if facts.evidence(fact) is not None), None)
+
+
+def _finding(rule: Rule, evidence: str, facts: Facts, advice: str | None) -> Finding:
+    if advice:
+        remedy = f"{rule.elsewhere} {advice}".strip()
+        return Finding(rule.cause, "no", rule.summary, evidence, remedy, tuple(rule.candidates))
+    remedy = rule.remedy.format_map(facts.numbers)
+    return Finding(
+        rule.cause, rule.rebuild_helps, rule.summary, evidence, remedy, tuple(rule.candidates)
+    )
