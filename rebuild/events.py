@@ -3,16 +3,20 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from rebuild.plan.model import Plan
 
 
 @dataclass(frozen=True)
 class Event:
-    """`started`, `output`, `finished` and `failed` belong to a task; the others stand alone."""
+    """`started`, `output`, `finished` and `failed` belong to a task; `planned` has the plan."""
 
-    kind: Literal["note", "warning", "started", "output", "finished", "failed"]
+    kind: Literal["planned", "note", "warning", "started", "output", "finished", "failed"]
     text: str = ""
     task: str = ""
+    plan: "Plan | None" = None
 
 
 Progress = Callable[[Event], None]

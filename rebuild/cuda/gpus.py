@@ -17,6 +17,8 @@ QUERIES = (
     "index,name,compute_cap,driver_version,pci.device_id",
     "index,name,driver_version,pci.device_id",
 )
+# What CUDA opens first: on Linux, and under WSL.
+DEVICE_FILES = ("dev/nvidiactl", "dev/dxg")
 _SECONDS_FOR_SMI = 30
 _ROOT = Path("/")
 
@@ -38,6 +40,7 @@ class GpuSurvey:
     driver: str = ""
     source: str = ""
     problem: str = ""
+    device_files: bool = False
 
     @property
     def driver_cuda(self) -> Version | None:
@@ -48,12 +51,27 @@ class GpuSurvey:
         return sorted({gpu.arch for gpu in self.gpus if gpu.arch})
 
     @property
-    def usable(self) -> tuple[Gpu, ...]:
-        """The cards that a driver answers for, as against those merely seen on the bus."""
-        return self.gpus if self.source in ("nvidia-smi", "NVML") else ()
+    def driver_works(self) -> bool:
+        """Whether a driver answers for the cards, as against their merely being on the bus."""
+        return self.source in ("nvidia-smi", "NVML") or (
+            self.source == "/proc" and not self.problem
+        )
+
+    @property
+    def why_no_kernels(self) -> str:
+        """Empty if there is a GPU to try kernels on."""
+        if not self.gpus:
+            return "no GPU here"
+        if not self.driver_works:
+            return f"the driver does not work ({self.problem or 'it is not loaded'})"
+        return "" if self.device_files else "there is no /dev/nvidiactl here"
 
 
 def detect_gpus() -> GpuSurvey:
+    return replace(_ask(), device_files=any((_ROOT / name).exists() for name in DEVICE_FILES))
+
+
+def _ask() -> GpuSurvey:
     problem = ""
     if smi := shutil.which("nvidia-smi"):
         for query in QUERIES:

@@ -1,13 +1,11 @@
 """A cause, with what shows it and what to do about it."""
 
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Helps = Literal["yes", "no", "after-fix", "unknown"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(NamedTuple):
     """`cause` is a stable id; `summary` says it in a sentence; `remedy` holds the next command.
 
     `candidates` are other causes that the evidence cannot rule out.

@@ -1,0 +1,37 @@
+"""A failed build, and the first real error in its log."""
+
+import re
+from pathlib import Path
+
+from rebuild.errors import RebuildError
+
+# From the most telling to the least: make and luarocks only repeat that something failed.
+_ERRORS = (
+    re.compile(
+        r"\berror( #[\w-]+)?\s*:|\bfatal( error)?\s*:|^CMake Error|undefined reference to"
+        r"|\bld: cannot find|^Killed\b|No space left on device|: not found$|^\S*lua(jit)?: "
+    ),
+    re.compile(r"^Error:|\*\*\* "),
+)
+_LONGEST_EXCERPT = 6
+
+
+class BuildError(RebuildError):
+    """`log` is the whole output of the program that failed."""
+
+    def __init__(self, what: str, log: Path, hint: str = "") -> None:
+        excerpt = "".join(f"\n  {line[:300]}" for line in first_error(log))
+        super().__init__(f"{what}:{excerpt}", f"{hint} The full log is {log}".strip())
+        self.log = log
+
+
+def first_error(log: Path) -> list[str]:
+    """The line, with the indented ones that explain it; the log's end if none stands out."""
+    lines = log.read_text(errors="replace").splitlines()
+    for pattern in _ERRORS:
+        for index, line in enumerate(lines):
+            if pattern.search(line) and not re.match(r"-- |.*\bwarning\b", line):
+                following = lines[index + 1 : index + _LONGEST_EXCERPT]
+                end = next((i for i, text in enumerate(following) if not text[:1].isspace()), None)
+                return [line, *following[:end]]
+    return lines[-_LONGEST_EXCERPT:]

@@ -1,0 +1,94 @@
+"""Gets the missing parts of a toolchain from conda-forge, each into a folder of its own."""
+
+import asyncio
+import json
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rebuild import files, places
+from rebuild.builder.resources import check_disk
+from rebuild.errors import RebuildError
+from rebuild.events import Event, Progress, task
+from rebuild.plan.model import Download
+from rebuild.store.lock import locked
+from rebuild.store.prefix import check_spelling
+from rebuild.store.toolchains import MARKER
+from rebuild.text import listed, size
+
+_UNPACKED_PER_BYTE = 3.5
+
+
+def folder_of(download: Download) -> Path:
+    """Named for its contents, so that no later fetch changes what a build links against."""
+    name = f"{download.name}-{files.digest_text(sorted(download.specs))[:8]}"
+    return places.toolchains_folder().resolve() / name
+
+
+def fetch(
+    downloads: Sequence[Download], progress: Progress, meanwhile: Callable[[], object]
+) -> None:
+    """`meanwhile` runs beside the downloads, and stops them if it fails."""
+    home = places.toolchains_folder()
+    elsewhere = "Set XDG_DATA_HOME to a folder of yours that will stay."
+    check_spelling(home, "its toolchain", elsewhere)
+    if not places.can_write(home):
+        raise RebuildError(f"you may not write in {places.nearest_existing(home)}", elsewhere)
+    home.mkdir(parents=True, exist_ok=True)
+    with (
+        locked(home / ".lock", str(home), wait=True),
+        tempfile.TemporaryDirectory(dir=home) as cache,
+    ):
+        missing = [d for d in downloads if not (folder_of(d) / MARKER).exists()]
+
+        async def both() -> None:
+            await asyncio.gather(
+                asyncio.to_thread(meanwhile), _fetch(missing, Path(cache), progress)
+            )
+
+        if missing:
+            asyncio.run(both())
+
+
+async def _fetch(downloads: Sequence[Download], cache: Path, progress: Progress) -> None:
+    import rattler
+
+    gateway = rattler.Gateway(cache_dir=cache / "index")
+    # The driver of the machine that builds says nothing about the machines that will run.
+    system = [
+        p for p in rattler.VirtualPackage.detect() if "cuda" not in p.into_generic().name.source
+    ]
+    solutions = [
+        await _asking(
+            rattler.solve(["conda-forge"], list(d.specs), gateway, virtual_packages=system), d
+        )
+        for d in downloads
+    ]
+    sizes = {record.url: record.size or 0 for records in solutions for record in records}
+    names = listed(download.name for download in downloads)
+    total = sum(sizes.values())
+    home = places.toolchains_folder()
+    progress(Event("note", f"Fetching {names} from conda-forge into {home}: {size(total)}."))
+    for download in (download for download in downloads if download.licence):
+        progress(Event("note", download.licence))
+    check_disk(home, int(total * _UNPACKED_PER_BYTE), "the toolchain")
+    for download, records in zip(downloads, solutions, strict=True):
+        with task(progress, download.name, "fetch"):
+            folder = folder_of(download)
+            files.remove(folder)
+            installing = rattler.install(records, folder, cache / "packages", show_progress=False)
+            await _asking(installing, download)
+            packages = sorted(f"{r.name.normalized}={r.version}={r.build}" for r in records)
+            with files.replacing(folder / MARKER) as marker:
+                marker.write(json.dumps({"format": 1, "packages": packages}).encode())
+
+
+async def _asking(request: Any, download: Download) -> Any:
+    try:
+        return await request
+    except Exception as error:  # rattler's errors share no base class.
+        raise RebuildError(
+            f"cannot get {download.name} from conda-forge: {str(error).strip().splitlines()[0]}",
+            "Check the network, any proxy and the free disk space, and run again.",
+        ) from error

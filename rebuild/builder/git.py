@@ -1,0 +1,79 @@
+"""Sources from git, through a kept clone, so that later builds need no network."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rebuild import files, places, process
+from rebuild.errors import RebuildError
+from rebuild.store.lock import locked
+
+_SECONDS_TO_FETCH = 1800
+# Set while a git hook runs, and would point our commands at the user's repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+def export_commit(url: str, commit: str, target: Path, clones: Path) -> None:
+    with _clone_of(url, commit, clones) as clone, tempfile.TemporaryDirectory() as scratch:
+        target.mkdir(parents=True, exist_ok=True)
+        result = git(
+            *(f"--git-dir={clone}", f"--work-tree={target}", "-c", "core.autocrlf=false"),
+            *("read-tree", "--reset", "-u", commit),
+            GIT_INDEX_FILE=f"{scratch}/index",
+        )
+    if not result.ok:
+        raise RebuildError(
+            f"cannot check out {url} at {commit}: {result.output}",
+            f"If the clone is damaged, delete {clone} and run again.",
+        )
+
+
+def git(*arguments: str, cwd: Path | None = None, **variables: str) -> process.Result:
+    program = shutil.which("git")
+    if not program:
+        raise RebuildError("git is not installed", "Install it, or build from a --source checkout.")
+    env = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    env |= {"GIT_TERMINAL_PROMPT": "0", **variables}
+    return process.run([program, *arguments], env=env, cwd=cwd, timeout=_SECONDS_TO_FETCH)
+
+
+@contextmanager
+def _clone_of(url: str, commit: str, clones: Path) -> Iterator[Path]:
+    label = re.sub(r"[^\w-]", "", url.rstrip("/").rpartition("/")[2])[:40]
+    name = f"{label}-{files.digest_text(url)[:12]}.git"
+    kept = clones / name
+    if _has(kept, commit):
+        yield kept
+    elif places.can_write(kept) and places.can_write(clones):
+        clones.mkdir(parents=True, exist_ok=True)
+        with locked(clones / f"{name}.{os.getuid()}.lock", url, wait=True):
+            _fetch(kept, url, commit)
+        yield kept
+    else:
+        with tempfile.TemporaryDirectory() as passing:
+            _fetch(Path(passing), url, commit)
+            yield Path(passing)
+
+
+def _has(clone: Path, commit: str) -> bool:
+    return git(f"--git-dir={clone}", "cat-file", "-e", f"{commit}^{{commit}}").ok
+
+
+def _fetch(clone: Path, url: str, commit: str) -> None:
+    git("init", "--quiet", "--bare", str(clone))
+    fetch = (f"--git-dir={clone}", "fetch", "--quiet", "--no-tags", "--", url)
+    # Not every server hands out a single commit.
+    result = git(*fetch, f"+{commit}:refs/pinned/{commit}")
+    if not result.ok:
+        result = git(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    if not result.ok:
+        raise RebuildError(
+            f"cannot fetch {url}: {result.output.partition(chr(10))[0] or 'no answer'}",
+            "Check the network and any proxy, or build from a checkout with --source DIR.",
+        )
+    if not _has(clone, commit):
+        raise RebuildError(f"{url} has no commit {commit}", "Correct source.commit in the recipe.")

@@ -1,0 +1,58 @@
+"""Makes a bundle the live generation. Nothing is compiled, and nothing changes until it passes."""
+
+import platform
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild.builder.resources import check_disk
+from rebuild.cuda.arch import Target
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import RebuildError
+from rebuild.events import Event, Progress, task
+from rebuild.recipe.book import RecipeBook
+from rebuild.store import archive, bundle
+from rebuild.store.generation import drafting
+from rebuild.store.install import Install
+from rebuild.store.layout import Store
+from rebuild.store.prefix import check_usable
+from rebuild.store.record import read_record
+from rebuild.store.switch import exclusive
+from rebuild.text import some
+from rebuild.verify.check import Check, require_passed
+from rebuild.verify.install import check_packages
+
+
+@dataclass(frozen=True)
+class Imported:
+    prefix: Path
+    generation: int
+    targets: tuple[Target, ...]
+    checks: tuple[Check, ...]
+
+
+def import_bundle(
+    file: Path, store: Store, book: RecipeBook, gpus: GpuSurvey, progress: Progress
+) -> Imported:
+    with task(progress, file.name, "check"):
+        manifest = bundle.open_bundle(file)
+    if error := bundle.objection(manifest, platform.machine(), bundle.local_glibc(), gpus):
+        raise RebuildError(f"{file} is refused: {error.message}", error.hint)
+    check_usable(store.prefix)
+    check_disk(store.path, manifest.size, "the bundle")
+    targets = tuple(map(Target.parse, manifest.targets))
+    with exclusive(store), drafting(store) as draft:
+        with task(progress, file.name, "unpack"):
+            archive.extract(file, draft.root)
+            draft.take_over(read_record(draft.root), [manifest.path])
+            draft.finish()
+        install = Install(draft.root)
+        names = list(install.packages(book))
+        with task(progress, "checks", "verify"):
+            checks = check_packages(install, book, names, targets, gpus)
+            require_passed(checks)
+        live = store.live_install()
+        if live and (lacking := sorted(live.rocks.keys() - install.rocks.keys())):
+            text = f"The bundle has no {some(lacking, 10)}; 'rebuild rollback' brings them back."
+            progress(Event("warning", text))
+        draft.make_live()
+    return Imported(store.prefix, draft.number, targets, tuple(checks))

@@ -1,0 +1,278 @@
+"""Carries a plan out: fetch, copy, build, verify, switch."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from rebuild import files, process
+from rebuild.builder import luarocks, preflight, resources
+from rebuild.builder.cache import Entry, PackageCache
+from rebuild.builder.edits import Change, apply_changes
+from rebuild.builder.failure import BuildError
+from rebuild.builder.fetch import fetch
+from rebuild.builder.interpreter import install_interpreter
+from rebuild.builder.package import build_package, restore_package
+from rebuild.builder.planning import Request, make_plan
+from rebuild.builder.sources import make_work_copy
+from rebuild.builder.workshop import Workshop
+from rebuild.errors import RebuildError
+from rebuild.events import Event, Progress, task
+from rebuild.plan.model import Plan, Step
+from rebuild.store import linking, scripts, toolchains
+from rebuild.store.generation import Draft, drafting
+from rebuild.store.install import Install
+from rebuild.store.layout import Store
+from rebuild.store.prefix import check_usable
+from rebuild.store.record import Package, fingerprint
+from rebuild.store.switch import exclusive, is_interrupted
+from rebuild.verify import binaries, flags, log
+from rebuild.verify.check import Check, require_passed
+from rebuild.verify.install import check_carried_rocks, check_packages
+
+_SOURCES_AT_ONCE = 6
+
+
+@dataclass(frozen=True)
+class BuildResult:
+    """`generation` is the one that is live now; `switched` says whether this run made it so."""
+
+    plan: Plan
+    generation: int | None = None
+    switched: bool = False
+    checks: tuple[Check, ...] = ()
+    edits: tuple[Change, ...] = ()
+    logs: Path | None = None
+
+
+def carry_out(
+    request: Request,
+    progress: Progress,
+    before_switch: Callable[[Draft], None] | None = None,
+) -> BuildResult:
+    """`before_switch` sees the finished, verified generation, and may raise to reject it."""
+    store = Store(request.settings.prefix)
+    if is_interrupted(store):
+        with exclusive(store):
+            pass
+    plan = make_plan(request)
+    if not plan.changes_anything:
+        return BuildResult(plan, store.live())
+    check_usable(store.prefix)
+    _check_room(request, plan, store)
+    with exclusive(store):
+        if plan.toolchain.downloads:
+            _fetch_side_by_side(request, plan, progress)
+        # Again, now that the downloads are in and no one else can change the install.
+        plan = make_plan(request)
+        if plan.toolchain.downloads:
+            raise RebuildError(
+                f"the fetched {plan.toolchain.downloads[0].name} does not run on this machine",
+                "Install that tool with the system's package manager.",
+            )
+        if not plan.changes_anything:
+            return BuildResult(plan, store.live())
+        progress(Event("planned", plan=plan))
+        with drafting(store) as draft:
+            run = _Run(request, plan, draft, progress)
+            run.prepare()
+            run.install_packages()
+            run.verify()
+            if before_switch:
+                before_switch(draft)
+            draft.make_live()
+    return BuildResult(
+        replace(plan, steps=tuple(run.steps.values())),
+        generation=draft.number,
+        switched=True,
+        checks=tuple(run.checks),
+        edits=tuple(run.changes),
+        logs=store.logs(draft.number),
+    )
+
+
+def _check_room(request: Request, plan: Plan, store: Store) -> None:
+    live = store.live_install()
+    needed = files.tree_size(live.root) * (2 if plan.adopts else 1) if live else 0
+    machine = resources.measure()
+    for step in plan.work:
+        recipe = request.book.recipes[step.name]
+        share = 1 if step.action == "build" else 1 / 3
+        needed += int(recipe.build.disk_mb * 1e6 * share * (len(plan.targets) if recipe.gpu else 1))
+        if step.action == "build" and recipe.build.compiles and not request.settings.jobs:
+            machine.check_memory(step.name, recipe.build.memory_mb)
+    resources.check_disk(store.path, needed, "the new generation")
+
+
+def _fetch_side_by_side(request: Request, plan: Plan, progress: Progress) -> None:
+    """An unreachable repository then shows at once, not after the toolkit has come."""
+
+    def fill_clone(step: Step) -> None:
+        assert step.source
+        with tempfile.TemporaryDirectory() as scratch:
+            make_work_copy(step.source, Path(scratch), request.settings.cache)
+
+    from_git = [step for step in plan.work if step.source and step.source.kind == "git"]
+    clones = [partial(fill_clone, step) for step in from_git]
+    fetch(
+        plan.toolchain.downloads, progress, partial(process.in_parallel, clones, _SOURCES_AT_ONCE)
+    )
+
+
+class _Run:
+    def __init__(self, request: Request, plan: Plan, draft: Draft, progress: Progress) -> None:
+        self.request, self.plan, self.draft, self.progress = request, plan, draft, progress
+        self.steps = {step.name: step for step in plan.steps}
+        self.checks: list[Check] = []
+        self.changes: list[Change] = []
+        self.cache = PackageCache(request.settings.cache)
+        self.live = draft.store.live_install()
+        self.machine = resources.measure()
+        self.shops = {step.name: self._workshop(step.name) for step in plan.work}
+        self.entries: dict[str, Entry] = {}
+
+    def prepare(self) -> None:
+        """Everything that can fail in seconds comes before anything that takes minutes."""
+        for step in (step for step in self.plan.work if step.action == "restore"):
+            if entry := self.cache.get(step.key):
+                self.entries[step.name] = entry
+            else:
+                self.progress(Event("warning", f"The cached {step.name} is damaged; building it."))
+                self.steps[step.name] = replace(step, action="build")
+        to_build = [step for step in self.steps.values() if step.action == "build"]
+        with task(self.progress, "sources", "prepare"):
+            sources = [partial(self._ready_source, step) for step in to_build]
+            process.in_parallel([self._start_generation, *sources], _SOURCES_AT_ONCE)
+        for change in (change for change in self.changes if not change.applied):
+            text = f"{change.package}: no anchor in {change.file}; edit skipped ({change.why})."
+            self.progress(Event("warning", text))
+        if gpu := [step.name for step in to_build if self.shops[step.name].recipe.gpu]:
+            with task(self.progress, "preflight", "probe"):
+                probes = [preflight.probe(n, self.shops[n], self._log(f"{n}-probe")) for n in gpu]
+                process.in_parallel(probes, self.shops[gpu[0]].jobs)
+
+    def install_packages(self) -> None:
+        unlisted = False
+        for step in (step for step in self.steps.values() if step.action != "keep"):
+            shop = self.shops[step.name]
+            if unlisted and step.action == "build":
+                luarocks.rewrite_manifest(self.draft.root, self.draft.work)
+            unlisted = step.action == "restore"
+            with task(self.progress, step.name, step.action):
+                if step.action == "restore":
+                    self._restore(step, shop)
+                else:
+                    self._build(step, shop)
+                files.remove(shop.folder)
+        if unlisted:
+            luarocks.rewrite_manifest(self.draft.root, self.draft.work)
+
+    def verify(self) -> None:
+        draft, request = self.draft, self.request
+        with task(self.progress, "checks", "verify"):
+            draft.finish()
+            toolchains.register(draft.root, self._fetched_tools())
+            install = Install(draft.root)
+            done = {(check.package, check.name) for check in self.checks}
+            checks = check_packages(
+                install, request.book, list(self.steps), self.plan.targets, request.gpus
+            )
+            self.checks += [check for check in checks if (check.package, check.name) not in done]
+            if self.live:
+                self.checks += check_carried_rocks(install, self.live)
+            require_passed(self.checks)
+
+    def _start_generation(self) -> None:
+        draft = self.draft
+        if self.live:
+            draft.copy(self.live)
+        else:
+            assert self.plan.toolchain.interpreter
+            install_interpreter(self.plan.toolchain.interpreter, draft.root)
+            scripts.write_scripts(draft.store, draft.root)
+            linking.set_search_path(draft.root, "libexec/luajit")
+        if self.plan.checkout or self.request.settings.upstream:
+            draft.checkout = str(self.plan.checkout or "")
+
+    def _ready_source(self, step: Step) -> None:
+        shop = self.shops[step.name]
+        assert step.source
+        make_work_copy(step.source, shop.source, shop.cache)
+        pinned = step.source.kind == "git"
+        self.changes.extend(apply_changes(step.name, shop.settings, shop.source, pinned=pinned))
+        if shop.recipe.build.kind == "luarocks":
+            luarocks.find_rockspec(shop.recipe, shop.source)
+
+    def _build(self, step: Step, shop: Workshop) -> None:
+        name, file = step.name, self._log(step.name)
+        try:
+            installed = build_package(name, shop, self.draft, file, self.progress)
+        except BuildError as error:
+            if shop.recipe.gpu and flags.GATE_MESSAGE in error.log.read_text(errors="replace"):
+                require_passed([*self.checks, flags.check_flags(name, shop.folder, shop.targets)])
+            raise
+        if shop.recipe.gpu:
+            self.checks += [
+                log.check_log(name, file, shop.targets),
+                flags.check_flags(name, shop.folder, shop.targets),
+                binaries.check_exact(name, Install(shop.root).gpu_code(shop.recipe), shop.targets),
+            ]
+            require_passed(self.checks)
+        edits = [str(c) for c in self.changes if c.package == name and c.applied]
+        package = self._record(step, shop, installed, edits)
+        tools = tuple(map(str, shop.library_folders))
+        try:
+            self.cache.put(Entry(package=package, root=str(shop.root), tools=tools), shop.root)
+        except OSError as error:
+            self.progress(Event("warning", f"{name} was not cached: {error.strerror}."))
+
+    def _restore(self, step: Step, shop: Workshop) -> None:
+        entry = self.entries[step.name]
+        restore_package(step.name, shop, self.draft, self.cache, entry)
+        self._record(step, shop, list(entry.package.files), entry.package.edits)
+        for edit in entry.package.edits:
+            file, _, why = edit.partition(": ")
+            self.changes.append(Change(step.name, file, why, applied=True))
+
+    def _record(
+        self, step: Step, shop: Workshop, installed: Sequence[str], edits: Sequence[str]
+    ) -> Package:
+        assert step.source
+        toolkit = shop.toolchain.toolkit if shop.recipe.gpu else None
+        compiler = shop.toolchain.compiler if shop.recipe.build.compiles else None
+        package = Package(
+            key=step.key,
+            recipe=self.request.book.digests[step.name],
+            origin=step.source,
+            targets=tuple(map(str, shop.targets)) if toolkit else (),
+            toolkit=str(toolkit.version) if toolkit else "",
+            toolkit_path=str(toolkit.path) if toolkit else "",
+            compiler=f"gcc {compiler.release}" if compiler else "",
+            edits=tuple(edits),
+            files={name: fingerprint(shop.root, name) for name in installed},
+        )
+        self.draft.add(step.name, package)
+        return package
+
+    def _workshop(self, name: str) -> Workshop:
+        recipe, settings = self.request.book.recipes[name], self.request.settings
+        return Workshop(
+            recipe=recipe,
+            root=self.draft.root,
+            folder=self.draft.work / name,
+            toolchain=self.plan.toolchain,
+            targets=self.plan.targets,
+            jobs=settings.jobs or self.machine.jobs(recipe.build.memory_mb),
+            cache=settings.cache,
+            all_settings=self.request.book.settings_of(name),
+        )
+
+    def _fetched_tools(self) -> list[Path]:
+        chain = self.plan.toolchain
+        used = [chain.make, chain.ccache, chain.compiler.cc if chain.compiler else None]
+        used.append(chain.interpreter.luajit if chain.interpreter else None)
+        return [root for path in used if path and (root := toolchains.fetched_root(path))]
+
+    def _log(self, name: str) -> Path:
+        return self.draft.store.logs(self.draft.number) / f"{name}.log"

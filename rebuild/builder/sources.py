@@ -1,0 +1,157 @@
+"""Decides where each package comes from, and makes the fresh copy that it is built in."""
+
+import hashlib
+import os
+import shlex
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from rebuild import files
+from rebuild.builder import git
+from rebuild.errors import RebuildError, UsageError
+from rebuild.plan.steps import SourceChoice
+from rebuild.recipe.model import Recipe
+from rebuild.settings import Settings
+from rebuild.store.install import Install, Installed
+from rebuild.store.prefix import STORE_SUFFIX
+from rebuild.store.record import Origin
+
+
+def choose_sources(
+    settings: Settings,
+    recipes: Mapping[str, Recipe],
+    install: Install | None,
+    installed: Mapping[str, Installed],
+) -> tuple[Path | None, dict[str, SourceChoice]]:
+    """The checkout in use, if any, and each package's source.
+
+    Without --source, the checkout of the last build or the one beside the prefix is used, but
+    only if it is what the packages that someone installed by hand came from. Otherwise it may be
+    older than they are, and every package takes its pinned commit, so that all are of one date.
+    """
+    by_hand = {name for name, found in installed.items() if not found.package}
+
+    def differs(name: str, checkout: Path) -> bool:
+        folder = _folder_in(checkout, recipes[name])
+        return bool(install and folder and not _same_lua(install, recipes[name], folder))
+
+    checkout = settings.source
+    if checkout:
+        _check_checkout(checkout, recipes)
+    elif install and not settings.upstream:
+        recorded = install.record.checkout if install.record else ""
+        linked = {name for name in by_hand if recipes[name].depends}
+        linked |= {need for recipe in recipes.values() for need in recipe.depends} & by_hand
+        candidate = Path(recorded) if recorded else settings.prefix.parent
+        usable = recorded or linked
+        if usable and _is_checkout(candidate, recipes):
+            checkout = None if any(differs(name, candidate) for name in linked) else candidate
+
+    choices = {}
+    for name, recipe in recipes.items():
+        folder = _folder_in(checkout, recipe) if checkout else None
+        if folder and not folder.is_dir() and recipe.source.optional:
+            continue
+        mismatch = bool(checkout and name in by_hand and differs(name, checkout))
+        if folder and folder.is_dir() and (settings.source or not mismatch):
+            binding = bool(settings.source) or name not in by_hand
+            choices[name] = _from_folder(folder, binding=binding, differs=mismatch)
+        elif recipe.source.path:
+            choices[name] = _from_folder(recipe.source.path, binding=True, differs=False)
+        else:
+            package = installed[name].package if name in installed else None
+            from_folder = package is not None and package.origin.kind == "folder"
+            choices[name] = _pinned(name, recipe, binding=settings.upstream or not from_folder)
+    return checkout, choices
+
+
+def make_work_copy(origin: Origin, target: Path, cache: Path) -> None:
+    if origin.kind == "git":
+        git.export_commit(origin.location, origin.identity, target, cache / "git")
+        return
+    for name, path in _source_files(Path(origin.location)):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target / name)
+        (target / name).chmod(0o755 if os.access(path, os.X_OK) else 0o644)
+    if folder_digest(target) != origin.identity:
+        raise RebuildError(f"{origin} changed while it was being read", "Run the command again.")
+
+
+def folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for name, path in _source_files(folder):
+        digest.update(os.fsencode(f"{name}\0{files.digest_of(path)}\0"))
+    return digest.hexdigest()
+
+
+def _folder_in(checkout: Path, recipe: Recipe) -> Path | None:
+    return checkout / recipe.source.folder if recipe.source.folder else None
+
+
+def _is_checkout(folder: Path, recipes: Mapping[str, Recipe]) -> bool:
+    inside = [place for recipe in recipes.values() if (place := _folder_in(folder, recipe))]
+    return any(os.path.isdir(place) for place in inside)
+
+
+def _check_checkout(folder: Path, recipes: Mapping[str, Recipe]) -> None:
+    expected = [recipe.source.folder for recipe in recipes.values() if recipe.source.folder]
+    if not folder.is_dir():
+        raise UsageError(f"the source {folder} is not a folder", "Give --source a checkout.")
+    if expected and not _is_checkout(folder, recipes):
+        raise UsageError(
+            f"{folder} is not laid out like torch/distro: it has no {expected[0]}",
+            "Give --source the top of the checkout, or leave it out to use upstream.",
+        )
+
+
+def _from_folder(folder: Path, *, binding: bool, differs: bool) -> SourceChoice:
+    if not folder.is_dir() or not any(_source_files(folder)):
+        return SourceChoice(
+            None,
+            problem=f"the source folder {folder} is {'empty' if folder.is_dir() else 'missing'}",
+            hint=f"If it is a submodule, run: git -C {shlex.quote(str(folder.parent))} submodule "
+            "update --init --recursive. Or use --upstream.",
+        )
+    origin = Origin(kind="folder", location=str(folder), identity=folder_digest(folder))
+    return SourceChoice(origin, binding, differs)
+
+
+def _pinned(name: str, recipe: Recipe, *, binding: bool) -> SourceChoice:
+    source = recipe.source
+    if not (source.git and source.commit):
+        hint = f"Give --source a checkout with a folder {source.folder}."
+        return SourceChoice(None, problem=f"{name} has no source", hint=hint)
+    return SourceChoice(Origin(kind="git", location=source.git, identity=source.commit), binding)
+
+
+def _same_lua(install: Install, recipe: Recipe, folder: Path) -> bool:
+    """Whether every installed Lua file of a rock is in `folder`, wherever its build puts it."""
+    rock = install.rocks.get(recipe.rock)
+    modules = [
+        install.root / file
+        for file in (rock.files or () if rock else ())
+        if file.endswith(".lua") and Path(file).name not in recipe.source.generated
+    ]
+    if not folder.is_dir():
+        return not modules
+    offered = {path.read_bytes() for name, path in _source_files(folder) if name.endswith(".lua")}
+    return all(module.read_bytes() in offered for module in modules if module.is_file())
+
+
+def _source_files(
+    folder: Path, within: str = "", seen: tuple[Path, ...] = ()
+) -> Iterator[tuple[str, Path]]:
+    """Everything but history and what builds leave. Links are followed, so no edit can reach
+    through one into the user's own files."""
+    seen = (*seen, folder.resolve())
+    for path in sorted(folder.iterdir()):
+        name = within + path.name
+        if path.name == ".git" or path.name.endswith((".o", STORE_SUFFIX)):
+            continue
+        if path.is_file():
+            yield name, path
+        elif path.is_dir() and name != "build" and not (path / "CMakeCache.txt").exists():
+            real = path.resolve()
+            if real not in seen and not real.parent.name.endswith(STORE_SUFFIX):
+                yield from _source_files(path, name + "/", seen)

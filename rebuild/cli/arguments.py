@@ -1,0 +1,216 @@
+"""The command line's grammar."""
+
+import argparse
+import math
+from collections.abc import Sequence
+
+from rebuild import __version__
+from rebuild.errors import UsageError, did_you_mean
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
+
+
+def _amount(text: str) -> float:
+    try:
+        if math.isfinite(value := float(text)) and 0 <= value < 1e6:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"'{text}' is not a number from 0 to 999999")
+
+
+def _flag(text: str) -> "dict[str, Any]":
+    return {"action": "store_true", "default": None, "help": text}
+
+
+def _value(metavar: str, text: str, **more: object) -> "dict[str, Any]":
+    return {"metavar": metavar, "help": text, **more}
+
+
+_ARGUMENTS = {
+    "names": _value("NAME", "recipes or stacks; see 'rebuild recipes'", nargs="+"),
+    "name": _value("NAME", "the recipe or stack to show", nargs="?"),
+    "paths": _value("PATH", "files or folders", nargs="+"),
+    "log": _value("LOG", "a run's or a build's output; - for standard input"),
+    "file": _value("FILE", "the bundle"),
+    "number": _value("N", "the generation (default: the one live before)", nargs="?", type=int),
+    "numbers": _value("N", "remove only these generations", nargs="*", type=int),
+    "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
+    "--arch": _value("LIST", "targets: 6.1,5.2, sm_86, 8.6+PTX, 'GTX 1080', all", action="append"),
+    "--prefix": _value("DIR", "the install (default: the one on PATH, else ~/torch/install)"),
+    "--source": _value("DIR", "build from this checkout, laid out like torch/distro"),
+    "--upstream": _flag("build the pinned commits, not the checkout used before"),
+    "--recipes": _value("DIR", "add or override recipes", action="append"),
+    "--toolkit": _value("PATH|VERSION", "the CUDA toolkit to use"),
+    "--compiler": _value("PATH|VERSION", "the gcc to use"),
+    "--driver-cuda": _value("X.Y", "the CUDA level of the driver that will run the code"),
+    "--fetch-toolchain": _flag("get missing tools from conda-forge, CUDA under NVIDIA's licence"),
+    "--ptx": _flag("add PTX, which also serves cards newer than the toolkit"),
+    "--cache": _value("DIR", "the cache, which users may share (default: ~/.cache/rebuild)"),
+    "-j --jobs": _value("N", "compiler jobs (default: what cores and memory allow)", type=int),
+    "--force": _flag("do it even if it looks unneeded; build without the package cache"),
+    "--dry-run": _flag("only say what would be done"),
+    "--full": _flag("also run the packages' own tests"),
+    "--test-timeout": _value("SECONDS", "limit for each test (default: 300)", type=_amount),
+    "--keep-days": _value("DAYS", "keep what was live this lately (default: 14)", type=_amount),
+    "--cache-size": _value("GB", "trim the package cache to this (default: 10)", type=_amount),
+    "--slurm": _flag("reach the nodes through Slurm"),
+    "--partition": _value("P", "only this Slurm partition"),
+    "--nodes": _value("NODESET", "these nodes, such as gpu[01-16]; without --slurm, over SSH"),
+    "--ssh-config": _value("FILE", "the SSH settings to use"),
+    "--timeout": _value("SECONDS", "limit for each step on a node", type=_amount),
+    "--no-probe": _flag("read Slurm's inventory only"),
+    "--build-on": {"choices": ["here", "slurm"], "help": "where to compile (default: here)"},
+    "--json": _flag("print one JSON object"),
+    "-v --verbose": _flag("show more, and the builds' output"),
+    "-q --quiet": _flag("show no progress"),
+}
+_BUILDING = (
+    "--arch --prefix --source --upstream --recipes --toolkit --compiler --driver-cuda "
+    "--fetch-toolchain --ptx --cache -j --force"
+)
+_NODES = "--slurm --partition --nodes --ssh-config --timeout"
+
+# Each command: its job, its arguments, and an example.
+COMMANDS = {
+    "build": (
+        "bring recipes or stacks up to date for the targets",
+        f"names {_BUILDING} --dry-run",
+        "torch-stack --arch 6.1,5.2 --fetch-toolchain",
+    ),
+    "plan": (
+        "say what build would do, and why",
+        f"names {_BUILDING}",
+        "plan torch-stack --arch 8.6",
+    ),
+    "recipes": ("list recipes and stacks, or show one", "name --recipes", "recipes cutorch"),
+    "detect": ("show GPUs, driver, toolkits and compilers", "", "detect --json"),
+    "inspect": (
+        "show the GPU code in libraries or folders",
+        "paths --arch --driver-cuda",
+        "inspect ~/torch/install --arch 8.6",
+    ),
+    "verify": (
+        "check the install against the targets",
+        "--arch --prefix --recipes --full --test-timeout",
+        "verify --full",
+    ),
+    "doctor": (
+        "say what is wrong with the install on this machine",
+        "--arch --prefix --recipes --driver-cuda",
+        "doctor --prefix ~/torch/install",
+    ),
+    "repair": (
+        "do the least work that mends what doctor finds",
+        f"{_BUILDING} --dry-run",
+        "repair --fetch-toolchain",
+    ),
+    "explain": ("name the cause of the failure in a log", "log", "explain slurm-1234.out"),
+    "generations": ("list the install's generations", "--prefix", "generations"),
+    "rollback": ("go back to the generation that was live before", "number --prefix", "rollback"),
+    "gc": (
+        "free disk space",
+        "numbers --prefix --cache --keep-days --cache-size --dry-run",
+        "gc --dry-run",
+    ),
+    "export": ("write the install as one file", "file --prefix --force", "export torch7.tar"),
+    "import": (
+        "make such a file the live install",
+        "file --prefix --recipes",
+        "import torch7.tar --prefix /opt/torch/install",
+    ),
+    "cluster": ("survey, deploy to or verify many nodes", "", "cluster survey --slurm"),
+    "cluster survey": (
+        "show each node's GPUs, and the targets that cover them all",
+        f"{_NODES} --no-probe",
+        "cluster survey --slurm --partition gpu",
+    ),
+    "cluster deploy": (
+        "build once for all nodes, verify on them, and switch",
+        f"names {_NODES} --no-probe --build-on {_BUILDING} --dry-run",
+        "cluster deploy torch-stack --nodes 'gpu[01-16]' --prefix /opt/torch/install",
+    ),
+    "cluster verify": (
+        "check the install on every node",
+        f"{_NODES} --prefix --recipes",
+        "cluster verify --slurm --prefix /apps/torch/install",
+    ),
+    "completion": ("print a script for shell completion", "shell", "completion bash"),
+}
+
+_BY_FIRST_NAME = {names.split()[0]: (names.split(), keys) for names, keys in _ARGUMENTS.items()}
+_OPTIONS = {
+    name: keys for names, keys in _BY_FIRST_NAME.values() for name in names if name[0] == "-"
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> "NoReturn":
+        raise UsageError(message, f"See '{self.prog} --help'.")
+
+
+def make_parser(only: str = "") -> argparse.ArgumentParser:
+    """With `only`, just that command gets its arguments; the rest would cost start-up time."""
+    common: dict[str, Any] = {
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "allow_abbrev": False,
+    }
+    top = _Parser(
+        prog="rebuild",
+        description="Rebuild Lua Torch7 for your GPUs, prove it, and keep the old install."
+        "\n'rebuild NAME' is short for 'rebuild build NAME'.",
+        epilog="examples:\n  rebuild torch-stack --arch 6.1,5.2 --fetch-toolchain\n  rebuild repair",
+        **common,
+    )
+    top.add_argument("--version", action="version", version=f"rebuild {__version__}")
+    groups = {"": top.add_subparsers(metavar="COMMAND", required=True)}
+    for command, (job, arguments, example) in COMMANDS.items():
+        group, _, name = command.rpartition(" ")
+        parser = groups[group].add_parser(
+            name,
+            help=job,
+            description=f"{job[0].upper()}{job[1:]}.",
+            epilog=f"example:\n  rebuild {example}",
+            **common,
+        )
+        parser.set_defaults(command=command)
+        if command == "cluster":
+            groups[command] = parser.add_subparsers(metavar="JOB", required=True)
+        elif not only or only == command.split()[0]:
+            for argument in (*arguments.split(), "--json", "-v", "-q"):
+                names, keys = _BY_FIRST_NAME[argument]
+                parser.add_argument(*names, **keys)
+    return top
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    words = _with_command(list(words)) if words else ["--help"]
+    arguments, unknown = make_parser(words[0]).parse_known_args(words)
+    # argparse takes a list of names only in one piece, with no option in its midst.
+    for several in ("names", "paths"):
+        if hasattr(arguments, several) and not any(word.startswith("-") for word in unknown):
+            getattr(arguments, several).extend(unknown)
+            unknown = []
+    if unknown:
+        word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
+        own = [_BY_FIRST_NAME[name][0][-1] for name in COMMANDS[arguments.command][1].split()]
+        raise UsageError(
+            f"'{arguments.command}' takes no '{word}'",
+            f"{did_you_mean(word, own)}See 'rebuild {arguments.command} --help'.",
+        )
+    return arguments
+
+
+def _with_command(words: list[str]) -> list[str]:
+    """Puts the command first: options may come before it, and `build` may be left out."""
+    for index, word in enumerate(words):
+        is_value = index > 0 and "metavar" in _OPTIONS.get(words[index - 1], {})
+        if word.startswith("-") or is_value:
+            continue
+        command = words[index : index + (2 if word == "cluster" else 1)]
+        if word in COMMANDS:
+            return [*command, *words[:index], *words[index + len(command) :]]
+        return ["--help"] if word == "help" else ["build", *words]
+    return words if {"-h", "--help", "--version"} & set(words) else ["build", *words]

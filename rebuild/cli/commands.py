@@ -1,0 +1,113 @@
+"""Each command is one call to a public function, and a report of what it returned."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import rebuild
+from rebuild.cli import reports
+from rebuild.cli.output import Report
+
+if TYPE_CHECKING:
+    from rebuild.events import Progress
+
+
+def run(given: Namespace) -> Report:
+    match given.command:
+        case "explain":
+            log = sys.stdin.buffer if given.log == "-" else given.log
+            return reports.explanation(rebuild.explain_log(log))
+        case "inspect":
+            found = rebuild.inspect_files(given.paths, **_chosen(given, "arch", "driver_cuda"))
+            return reports.inspection(found)
+        case "completion":
+            return _completion(given.shell)
+        case "detect":
+            return reports.machine(rebuild.detect())
+    options = rebuild.Options(**_chosen(given, *rebuild.Options.__dataclass_fields__))
+    with _display(given) as progress:
+        if given.command.startswith("cluster"):
+            return _on_cluster(given, options, progress)
+        return _on_install(given, options, progress)
+
+
+def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) -> Report:
+    dry_run = bool(getattr(given, "dry_run", False))
+    match given.command:
+        case "build" if not dry_run:
+            return reports.build(rebuild.build(given.names, options, progress=progress))
+        case "build" | "plan":
+            return reports.plan(rebuild.plan_build(given.names, options))
+        case "recipes":
+            book = rebuild.list_recipes(options)
+            return reports.recipe(book, given.name) if given.name else reports.recipes(book)
+        case "verify":
+            more = _chosen(given, "full", "test_timeout")
+            return reports.verification(rebuild.verify_install(options, progress=progress, **more))
+        case "doctor":
+            return reports.diagnosis(rebuild.doctor(options))
+        case "repair":
+            return reports.repair(rebuild.repair(options, dry_run=dry_run, progress=progress))
+        case "generations":
+            return reports.generations(rebuild.list_generations(options))
+        case "rollback":
+            return reports.rollback(rebuild.rollback(given.number, options))
+        case "gc":
+            more = _chosen(given, "keep_days")
+            if given.cache_size is not None:
+                more["cache_bytes"] = int(given.cache_size * 1e9)
+            collected = rebuild.collect_garbage(given.numbers, options, dry_run=dry_run, **more)
+            return reports.collection(collected, dry_run)
+        case "export":
+            return reports.export(rebuild.export_bundle(given.file, options, progress=progress))
+        case _:
+            return reports.imported(rebuild.import_bundle(given.file, options, progress=progress))
+
+
+def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) -> Report:
+    from rebuild.cli import cluster_reports
+
+    nodes = rebuild.Nodes(**_chosen(given, "slurm", "partition", "nodes", "ssh_config", "timeout"))
+    match given.command:
+        case "cluster survey":
+            found = rebuild.survey_cluster(nodes, probe=not given.no_probe, progress=progress)
+            return cluster_reports.survey(found)
+        case "cluster verify":
+            return cluster_reports.outcome(
+                rebuild.verify_cluster(nodes, options, progress=progress)
+            )
+        case _:
+            more = _chosen(given, "build_on", "dry_run")
+            done = rebuild.deploy_cluster(
+                given.names, nodes, options, probe=not given.no_probe, progress=progress, **more
+            )
+            return cluster_reports.outcome(done)
+
+
+def _chosen(given: Namespace, *names: str) -> dict[str, Any]:
+    """The options that were given, so that the library's own defaults hold for the others."""
+    return {name: value for name in names if (value := getattr(given, name, None)) is not None}
+
+
+@contextmanager
+def _display(given: Namespace) -> Iterator[Progress]:
+    from rebuild.cli.progress import Display
+
+    display = Display(verbose=bool(given.verbose), quiet=bool(given.quiet))
+    try:
+        yield display
+    finally:
+        display.close()
+
+
+def _completion(shell: str) -> Report:
+    import shtab
+
+    from rebuild.cli.arguments import make_parser
+
+    script = shtab.complete(make_parser(), shell)
+    return Report(script.splitlines(), {"script": script})

@@ -1,0 +1,230 @@
+"""What each command says, to a person and to a script."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rebuild.cli import parts
+from rebuild.cli.output import Report, table
+from rebuild.cli.parts import strings
+from rebuild.errors import RebuildError
+from rebuild.text import listed, size, some
+
+if TYPE_CHECKING:
+    from rebuild.api import Machine, Verification
+    from rebuild.builder.importing import Imported
+    from rebuild.builder.run import BuildResult
+    from rebuild.cuda.inspection import InspectedFile
+    from rebuild.diagnose.doctor import Diagnosis
+    from rebuild.diagnose.finding import Finding
+    from rebuild.diagnose.repair import RepairResult
+    from rebuild.plan.model import Plan
+    from rebuild.recipe.book import RecipeBook
+    from rebuild.store.bundle import Bundle
+    from rebuild.store.collect import Collected
+    from rebuild.store.history import Generation, Rollback
+
+
+def plan(planned: Plan) -> Report:
+    ending = [] if planned.changes_anything else ["Nothing to do."]
+    return Report([*parts.plan_lines(planned), *ending], parts.plan_data(planned))
+
+
+def build(result: BuildResult) -> Report:
+    data = parts.plan_data(result.plan) | {
+        "generation": result.generation,
+        "switched": result.switched,
+        "checks": parts.checks_data(result.checks),
+        "edits": [vars(edit) for edit in result.edits],
+        "logs": result.logs,
+    }
+    if not result.switched:
+        return Report(plan(result.plan).lines, data)
+    import shlex
+
+    edits = table(("edited" if e.applied else "not edited", e.package, e) for e in result.edits)
+    activate = shlex.quote(f"{result.plan.prefix}/bin/torch-activate")
+    done = f"Generation {result.generation} is live. To use it: . {activate}"
+    return Report([*edits, *parts.check_lines(result.checks), done], data)
+
+
+def repair(result: RepairResult) -> Report:
+    built = build(result.build)
+    data = built.data | parts.findings_data(result.found)
+    data |= parts.findings_data(result.remaining, "remaining")
+    lines = list(built.lines) if result.build.plan.changes_anything else []
+    if not result.found and not lines:
+        lines = [f"{result.build.plan.prefix} is healthy. Nothing to do."]
+    failure = None
+    if not result.works:
+        first = result.remaining[0]
+        failure = RebuildError(f"a rebuild cannot mend this: {first.summary}", first.remedy)
+    return Report([*lines, *parts.finding_lines(result.remaining)], data, failure)
+
+
+def diagnosis(found: Diagnosis) -> Report:
+    data = {"prefix": found.prefix, "checks": parts.checks_data(found.checks)}
+    data |= parts.findings_data(found.findings)
+    if found.findings:
+        failure = RebuildError(f"{found.prefix} has a fault: {found.findings[0].cause}")
+        return Report(parts.finding_lines(found.findings), data, failure)
+    unrun = {f"Not checked: {check.detail}." for check in found.checks if check.status == "not-run"}
+    return Report([f"{found.prefix} is healthy.", *sorted(unrun)], data)
+
+
+def explanation(findings: Sequence[Finding]) -> Report:
+    lines = parts.finding_lines(findings) or ["This log shows no failure."]
+    return Report(lines, parts.findings_data(findings))
+
+
+def verification(result: Verification) -> Report:
+    heading = f"{result.prefix}, for {listed(result.targets)} (from {result.targets_from}):"
+    data = {
+        "prefix": result.prefix,
+        "targets": strings(result.targets),
+        "passed": result.passed,
+        "checks": parts.checks_data(result.checks),
+    }
+    failed = [f"{c.package} ({c.name})" for c in result.checks if c.status == "failed"]
+    failure = RebuildError(f"failed: {some(failed)}", "'rebuild doctor' says why, and what helps.")
+    return Report([heading, *parts.check_lines(result.checks)], data, failure if failed else None)
+
+
+def inspection(found: Sequence[InspectedFile]) -> Report:
+    lines = []
+    for file in found:
+        verdicts = [f"  {arch}: {verdict}" for arch, verdict in file.verdicts.items()]
+        lines += [f"{file.code.path}: {file.code.describe()}", *verdicts]
+    data = [
+        {
+            "path": file.code.path,
+            "sass": strings(file.code.sass),
+            "ptx": strings(file.code.ptx),
+            "verdicts": {str(arch): verdict for arch, verdict in file.verdicts.items()},
+            "error": file.code.error or None,
+        }
+        for file in found
+    ]
+    failing = [file.code.path.name for file in found if file.fails]
+    failure = RebuildError(f"would not run: {some(failing)}", "For Torch7: rebuild repair")
+    return Report(lines or ["No GPU code found."], {"files": data}, failure if failing else None)
+
+
+def machine(found: Machine) -> Report:
+    survey = found.gpus
+    driver = f"{survey.driver}, runs CUDA up to {survey.driver_cuda}" if survey.driver else "none"
+    toolkits = [
+        (f"CUDA {t.version}", t.path, f"builds {min(t.chips)} to {max(t.chips)}" if t.chips else "",
+         "" if "cublas" in t.libraries else "has no cuBLAS")
+        for t in found.toolkits
+    ]  # fmt: skip
+    sections: dict[str, Sequence[Sequence[object]]] = {
+        "GPUs": [(gpu.index, gpu.name, gpu.arch or "unknown") for gpu in survey.gpus],
+        "Driver": [(driver, survey.problem)],
+        "Toolkits": toolkits,
+        "Compilers": [(f"gcc {compiler.release}", compiler.cc) for compiler in found.compilers],
+    }
+    lines = [
+        line for title, rows in sections.items() for line in (title, *(table(rows) or ["  none"]))
+    ]
+    data = {
+        "gpus": [{"index": g.index, "name": g.name, "arch": g.arch} for g in survey.gpus],
+        "driver": {
+            "version": survey.driver or None,
+            "cuda": str(survey.driver_cuda) if survey.driver_cuda else None,
+            "problem": survey.problem or None,
+        },
+        "toolkits": [
+            {
+                "path": toolkit.path,
+                "version": str(toolkit.version),
+                "archs": strings(toolkit.chips),
+                "libraries": sorted(toolkit.libraries),
+            }
+            for toolkit in found.toolkits
+        ],
+        "compilers": [{"path": c.cc, "version": c.release} for c in found.compilers],
+    }
+    return Report(lines, data)
+
+
+def recipes(book: RecipeBook) -> Report:
+    stacks = [(name, stack.summary) for name, stack in sorted(book.stacks.items())]
+    singles = [(name, entry.summary) for name, entry in sorted(book.recipes.items())]
+    data = {
+        kind: [{"name": n, "summary": summary, "file": book.files[n]} for n, summary in rows]
+        for kind, rows in (("stacks", stacks), ("recipes", singles))
+    }
+    return Report(["Stacks", *table(stacks), "Recipes", *table(singles)], data)
+
+
+def recipe(book: RecipeBook, typed: str) -> Report:
+    name = book.name_of(typed)
+    entry, order = book.recipes.get(name) or book.stacks[name], book.in_order([name])
+    text = book.files[name].read_text(encoding="utf-8-sig", errors="replace")
+    lines = [f"# {book.files[name]}", f"# builds, in order: {', '.join(order)}", *text.splitlines()]
+    data = {"name": name, "file": book.files[name], "order": order, "recipe": entry.model_dump()}
+    return Report(lines, data)
+
+
+def generations(found: Sequence[Generation]) -> Report:
+    def notes(generation: Generation) -> str:
+        changed = len(generation.changed_by_hand)
+        marks = {"live": generation.live, "adopted": generation.adopted}
+        marks[f"{changed} changed by hand"] = changed > 0
+        return ", ".join(mark for mark, applies in marks.items() if applies)
+
+    rows = [
+        (
+            g.number,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(g.created)),
+            " ".join(strings(g.targets)),
+            f"CUDA {g.toolkit}" if g.toolkit else "",
+            size(g.size),
+            notes(g),
+        )
+        for g in found
+    ]
+    data = [vars(generation) | {"targets": strings(generation.targets)} for generation in found]
+    return Report(table(rows) or ["No generations yet."], {"generations": data})
+
+
+def rollback(done: Rollback) -> Report:
+    lines = [f"Generation {done.generation} is live."]
+    left = {"rocks": done.rocks_left_behind, "changes by hand": done.files_left_behind}
+    lines += [f"Left behind, {what}: {some(names, 20)}." for what, names in left.items() if names]
+    if done.left not in (None, done.generation):
+        lines.append(f"To return: rebuild rollback {done.left}")
+    return Report(lines, vars(done))
+
+
+def collection(done: Collected, dry_run: bool) -> Report:
+    gone = "would remove" if dry_run else "removed"
+    rows = [
+        (verb, item.path, size(item.size), item.reason)
+        for verb, items in ((gone, done.removed), ("kept", done.kept))
+        for item in items
+    ]
+    freed = sum(item.size for item in done.removed)
+    data = {"removed": [*map(vars, done.removed)], "kept": [*map(vars, done.kept)], "bytes": freed}
+    return Report([*table(rows), f"{gone.capitalize()} {size(freed)}."], data)
+
+
+def export(done: Bundle) -> Report:
+    manifest = done.manifest
+    glibc = "{}.{}".format(*manifest.glibc)
+    lines = [
+        f"{done.path}: {size(manifest.size)}, for {listed(manifest.targets or ['the CPU'])}; "
+        f"needs {manifest.machine} and glibc {glibc}.",
+        *(f"warning: left out {name}, a link to outside the install." for name in done.left_out),
+    ]
+    data = {"path": done.path, "bytes": manifest.size, "targets": manifest.targets}
+    return Report(lines, data | {"glibc": glibc, "left_out": done.left_out})
+
+
+def imported(done: Imported) -> Report:
+    data = vars(done) | {"targets": strings(done.targets), "checks": parts.checks_data(done.checks)}
+    ending = f"Generation {done.generation} is live at {done.prefix}."
+    return Report([*parts.check_lines(done.checks), ending], data)

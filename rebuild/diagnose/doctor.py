@@ -1,0 +1,120 @@
+"""Compares an install with this machine. Reads only."""
+
+import io
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.diagnose import machine, tree
+from rebuild.diagnose.explain import explain_log
+from rebuild.diagnose.finding import Finding
+from rebuild.diagnose.gpu_code import gpu_code_faults
+from rebuild.diagnose.patient import Fault, Patient
+from rebuild.plan.spelling import ARCH_LIST
+from rebuild.recipe.book import RecipeBook
+from rebuild.settings import Settings
+from rebuild.store.layout import Store
+from rebuild.store.switch import is_interrupted
+from rebuild.verify import load
+from rebuild.verify.check import Check
+from rebuild.verify.install import lua_checks, run_on_cpu, run_on_gpus
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`findings` is empty when the install is healthy; `checks` are those that were tried."""
+
+    prefix: Path
+    findings: tuple[Finding, ...]
+    checks: tuple[Check, ...] = ()
+
+
+def diagnose(settings: Settings, book: RecipeBook, gpus: GpuSurvey) -> Diagnosis:
+    store = Store(settings.prefix)
+    if finding := lost_link(store):
+        return Diagnosis(store.prefix, (finding,))
+    faults, checks = examine(Patient(store.require_install(), settings, book, gpus))
+    return Diagnosis(store.prefix, tuple(fault.finding for fault in faults), tuple(checks))
+
+
+def examine(patient: Patient) -> tuple[list[Fault], list[Check]]:
+    """Root causes first. Code is run only when the files alone explain nothing."""
+    faults = [*map(Fault, _machine_findings(patient)), *tree.moved(patient)]
+    faults += [*tree.missing_rocks(patient), *tree.missing_libraries(patient)]
+    cannot_load = any(fault.finding.cause not in machine.CAUSES for fault in faults)
+    archs = wanted_archs(patient)
+    faults += gpu_code_faults(patient, archs)
+    faults += [*tree.shadowed(patient), *tree.different_dates(patient), *tree.cudnn(patient)]
+    if cannot_load:
+        return faults, []
+    scripts = list(lua_checks(patient.install, patient.book, list(patient.packages)))
+    checks = run_on_cpu(patient.install, [s for s in scripts if s.name == load.NAME])
+    # A wrong card would only fail as foretold, and PTX would take minutes.
+    if not faults and all(check.status == "passed" for check in checks):
+        on_gpu = [script for script in scripts if script.on_gpu]
+        targets = [Target(arch) for arch in archs]
+        checks += run_on_gpus(patient.install, on_gpu, targets, patient.gpus, built=False)
+    return [*faults, *_explained(patient, checks)], checks
+
+
+def is_told(settings: Settings) -> bool:
+    """Whether the user named the targets for us. The old variable may be an image's leftover."""
+    return settings.targets is not None and settings.targets_from != ARCH_LIST
+
+
+def wanted_archs(patient: Patient) -> list[Arch]:
+    named = patient.settings.targets
+    if named and named.targets and is_told(patient.settings):
+        return sorted({target.arch.chip for target in named.targets})
+    return patient.gpus.archs
+
+
+def lost_link(store: Store) -> Finding | None:
+    prefix = shlex.quote(str(store.prefix))
+    if is_interrupted(store):
+        evidence = f"{store.path}/journal is there"
+        summary, remedy = "An adoption was cut short.", f"rebuild repair --prefix {prefix}"
+    elif store.live_install():
+        return None
+    elif finished := store.finished():
+        summary = "The prefix's link is lost, but its generations are there."
+        evidence = f"{store.prefix} leads nowhere; {store.path} has generation {finished[-1]}"
+        remedy = f"rebuild repair --prefix {prefix}"
+    elif store.prefix.is_symlink():
+        summary = "The prefix is a link into a store that is gone."
+        evidence = f"{store.prefix} points to {store.prefix.readlink()}, which does not exist"
+        remedy = (
+            f"Copy or mount {store.path} too; to ship an install, use 'rebuild export'. "
+            f"Or start afresh: rebuild torch-stack --prefix {prefix}"
+        )
+    else:
+        return None
+    return Finding("module-not-found", "no", summary, evidence, remedy)
+
+
+def _machine_findings(patient: Patient) -> Iterator[Finding]:
+    uses_gpus = patient.gpu_code or any(patient.book.recipes[n].gpu for n in patient.packages)
+    if uses_gpus and not is_told(patient.settings):
+        yield from machine.device_findings(patient.gpus)
+    if set(wanted_archs(patient)) & set(patient.gpus.archs):
+        yield from machine.driver_findings(patient.gpus, patient.runtime, patient.repair)
+
+
+def _explained(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
+    """One fault for each cause among the failed checks."""
+    faults: dict[str, Fault] = {}
+    for check in (check for check in checks if check.status == "failed"):
+        evidence = f"{check.package}, {check.name}: {check.detail}"
+        unknown = Finding("undetermined", "unknown", "A check failed.", "", patient.repair)
+        finding = next(iter(explain_log(io.BytesIO(check.detail.encode()))), unknown)
+        mendable = finding.cause not in (*machine.CAUSES, "gpu-out-of-memory", "cudnn-mismatch")
+        if mendable:
+            finding = finding._replace(remedy=patient.repair)
+        known = faults.get(finding.cause, Fault(finding._replace(evidence=evidence)))
+        faults[finding.cause] = replace(
+            known, packages=known.packages + (check.package,) * mendable
+        )
+    yield from faults.values()

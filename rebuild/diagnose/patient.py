@@ -1,0 +1,96 @@
+"""The install under examination, and what doctor has learnt of it."""
+
+import re
+import shlex
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from rebuild import elf, files
+from rebuild.cuda.coverage import GpuCode, find_gpu_code
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.releases import Version
+from rebuild.diagnose.finding import Finding
+from rebuild.recipe.book import RecipeBook
+from rebuild.settings import Settings
+from rebuild.store.install import Install, Installed
+from rebuild.store.linking import RUNTIME_FOLDER
+from rebuild.store.record import OWN_FOLDER
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A finding, and the packages whose rebuild would mend it."""
+
+    finding: Finding
+    packages: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Patient:
+    install: Install
+    settings: Settings
+    book: RecipeBook
+    gpus: GpuSurvey
+
+    @cached_property
+    def packages(self) -> dict[str, Installed]:
+        return self.install.packages(self.book)
+
+    @cached_property
+    def gpu_code(self) -> list[GpuCode]:
+        """Every library with kernels, but for the toolkit's own that a bundle brought."""
+        runtime = self.install.root / RUNTIME_FOLDER
+        found = find_gpu_code(self.install.root)
+        return [code for code in found if code.containers and runtime not in code.path.parents]
+
+    @cached_property
+    def binaries(self) -> list[Path]:
+        root = self.install.root
+        names = (name for name, _ in files.walk(root, skip=(OWN_FOLDER, RUNTIME_FOLDER)))
+        likely = (n for n in names if ".so" in n or n.startswith(("bin/", "libexec/")))
+        return [root / name for name in sorted(likely) if elf.is_elf(root / name)]
+
+    @cached_property
+    def runtime(self) -> Version | None:
+        """The CUDA that it runs on: from the record, else from the names of what it links."""
+        versions = [
+            Version.parse(found.package.toolkit)
+            for found in self.packages.values()
+            if found.package and found.package.toolkit
+        ]
+        versions += [
+            Version.parse(match[1])
+            for code in self.gpu_code
+            for need in elf.read_linkage(code.path).needed
+            if (match := re.fullmatch(r"libcu(?:blas|dart)\.so\.(\d\d?(?:\.\d)?)", need))
+        ]
+        return max(versions, default=None)
+
+    def command(self, words: str) -> str:
+        """A command for this install, to paste."""
+        return f"rebuild {words} --prefix {shlex.quote(str(self.settings.prefix))}"
+
+    @property
+    def repair(self) -> str:
+        settings = self.settings
+        words = [self.command("repair")]
+        words += [f"--recipes {shlex.quote(str(folder))}" for folder in settings.recipes]
+        if settings.targets and settings.targets.targets and settings.targets_from == "--arch":
+            words.append(f"--arch {','.join(map(str, settings.targets.targets))}")
+        return " ".join(words)
+
+    def rock_of(self, path: Path) -> str:
+        name = str(path.relative_to(self.install.root))
+        return next((r.name for r in self.install.rocks.values() if name in (r.files or ())), "")
+
+    def package_of(self, path: Path) -> str:
+        """The package with a recipe that a file belongs to, if any."""
+        name, rock = str(path.relative_to(self.install.root)), self.rock_of(path)
+        for package, found in self.packages.items():
+            recipe = self.book.recipes[package]
+            patterns = [*recipe.build.owns, *(recipe.gpu.files if recipe.gpu else ())]
+            recorded = found.package is not None and name in found.package.files
+            if recorded or recipe.rock == rock or path in self.install.matching(patterns):
+                return package
+        return ""

@@ -1,0 +1,143 @@
+"""Small file operations that must be done right once."""
+
+import errno
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+_FICLONE = 0x40049409
+
+
+def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    with path.open("rb") as file:
+        hasher = hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False))
+    return hasher.hexdigest()
+
+
+def digest_text(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode(errors="surrogateescape")).hexdigest()
+
+
+def walk(root: Path, skip: tuple[str, ...] = ()) -> Iterator[tuple[str, os.stat_result]]:
+    """Every file and symlink below `root`, by its relative path. `skip` names whole subtrees."""
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        with os.scandir(root / folder) as entries:
+            for entry in entries:
+                name = folder + entry.name
+                if name in skip:
+                    continue
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(name + "/")
+                elif entry.is_symlink() or entry.is_file():
+                    yield name, entry.stat(follow_symlinks=False)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_text(path: Path, text: str, *, executable: bool = False) -> None:
+    """Makes the folders too, and never writes through a symlink."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o777 if executable else 0o666), "wb") as f:
+        f.write(text.encode(errors="surrogateescape"))
+
+
+def copy_file(source: str | Path, target: str | Path) -> None:
+    """A copy with the same mode and times, which shares its blocks where the filesystem can."""
+    try:
+        with open(source, "rb") as original, open(target, "wb") as copy:
+            fcntl.ioctl(copy, _FICLONE, original.fileno())
+    except OSError:
+        shutil.copyfile(source, target)
+    shutil.copystat(source, target)
+
+
+def copy_tree(source: Path, target: Path) -> None:
+    """As `shutil.copytree`, but it stops at the first error and passes over sockets and pipes."""
+    target.mkdir(parents=True, exist_ok=True)
+    with os.scandir(source) as entries:
+        for entry in entries:
+            copy = target / entry.name
+            if entry.is_symlink():
+                copy.symlink_to(os.readlink(entry))
+            elif entry.is_dir():
+                copy_tree(Path(entry), copy)
+            elif entry.is_file():
+                copy_file(entry.path, copy)
+            else:
+                continue
+            if os.geteuid() == 0:
+                # A container's entry point runs as root, and the owner must keep the install.
+                owner = entry.stat(follow_symlinks=False)
+                with suppress(OSError):
+                    os.lchown(copy, owner.st_uid, owner.st_gid)
+    target.chmod(stat.S_IMODE(source.stat().st_mode) | stat.S_IRWXU)
+
+
+@contextmanager
+def writable(path: Path) -> Iterator[None]:
+    mode = stat.S_IMODE(path.stat().st_mode)
+    if mode & stat.S_IWUSR:
+        yield
+        return
+    path.chmod(mode | stat.S_IWUSR)
+    try:
+        yield
+    finally:
+        path.chmod(mode)
+
+
+def remove(path: Path) -> None:
+    """A file, a symlink or a whole tree, read-only folders included. It need not exist."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM):
+            raise
+        for parent, folders, _ in os.walk(path):
+            for folder in (Path(parent), *(Path(parent, name) for name in folders)):
+                if not folder.is_symlink():
+                    folder.chmod(0o700)
+        shutil.rmtree(path)
+
+
+def tree_size(root: Path) -> int:
+    return sum(status.st_size for _, status in walk(root))
+
+
+def flush_to_disk(path: Path) -> None:
+    """Writes out the whole filesystem of `path`, so that a power cut cannot reorder a switch."""
+    import ctypes
+
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor) != 0:
+            number = ctypes.get_errno()
+            if number in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+                raise OSError(number, os.strerror(number), str(path))
+    finally:
+        os.close(descriptor)

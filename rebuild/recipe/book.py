@@ -1,0 +1,78 @@
+"""All known recipes and stacks, and the order they build in."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild.errors import UsageError, did_you_mean
+from rebuild.recipe.model import Recipe, Setting, Stack
+
+
+@dataclass(frozen=True)
+class RecipeBook:
+    """`digests` covers whatever in a recipe decides its build, headers and patches included."""
+
+    recipes: Mapping[str, Recipe]
+    stacks: Mapping[str, Stack]
+    files: Mapping[str, Path]
+    digests: Mapping[str, str]
+
+    def name_of(self, typed: str) -> str:
+        if typed.lower() not in self.files:
+            raise UsageError(
+                f"there is no recipe or stack '{typed}'",
+                f"{did_you_mean(typed, self.files)}'rebuild recipes' lists them.",
+            )
+        return typed.lower()
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        """These recipes, the members of these stacks, and all that they need; needs first."""
+        done: dict[str, None] = {}
+        for root in map(self.name_of, names):
+            path = {root: iter(self._entry(root).needs)}
+            while path:
+                name = next(reversed(path))
+                need = next((need for need in path[name] if need not in done), None)
+                if need is None:
+                    done[name] = None
+                    del path[name]
+                else:
+                    self._check_edge(name, need, path)
+                    path[need] = iter(self._entry(need).needs)
+        return [name for name in done if name in self.recipes]
+
+    def compiled_against(self, name: str) -> list[str]:
+        """Everything that `name` is compiled against, directly or not; the lowest first."""
+        reached = {name}
+        order = self.in_order([name])
+        for dependent in reversed(order):
+            if dependent in reached:
+                reached.update(self.recipes[dependent].depends)
+        return [other for other in order[:-1] if other in reached]
+
+    def settings_of(self, name: str) -> list[Setting]:
+        """The settings that a recipe inherits, then its own."""
+        recipe = self.recipes[name]
+        below = self.compiled_against(name) if recipe.gpu else []
+        inherited = [s for other in below for s in self.recipes[other].settings if s.inherited]
+        return [*inherited, *recipe.settings]
+
+    def _entry(self, name: str) -> Recipe | Stack:
+        return self.recipes.get(name) or self.stacks[name]
+
+    def _check_edge(self, name: str, need: str, path: Mapping[str, object]) -> None:
+        recipe = self.recipes.get(name)
+        key = "stack" if not recipe else "depends" if need in recipe.depends else "lua_depends"
+        where = f"{self.files[name]}: key '{key}'"
+        if need not in self.files:
+            raise UsageError(
+                f"{where}: there is no recipe '{need}'",
+                f"{did_you_mean(need, self.files)}Recipes of your own go in a --recipes folder.",
+            )
+        if recipe and need in self.stacks:
+            raise UsageError(f"{where}: '{need}' is a stack", "Name the recipes themselves.")
+        if need in path:
+            cycle = [*list(path)[list(path).index(need) :], need]
+            raise UsageError(
+                f"{where}: a cycle: {' -> '.join(cycle)}", "Remove one of these dependencies."
+            )

@@ -1,0 +1,112 @@
+"""Reads the shipped recipes and the user's, one TOML file each."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from rebuild.errors import UsageError
+from rebuild.files import digest_of, digest_text
+from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import NAME, Recipe, Stack
+from rebuild.text import read_toml
+from rebuild.validation import validate
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel holds the recipes inside the package; a checkout holds them beside it.
+SHIPPED = next(
+    folder
+    for folder in (_PACKAGE / "shipped-recipes", _PACKAGE.parent / "recipes")
+    if folder.is_dir()
+)
+
+_HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
+# An amendment adds to these lists, and replaces every other value.
+_GROWING = ("depends", "lua_depends", "libraries", "settings", "checks", "stack")
+
+
+def load_recipes(folders: Iterable[Path] = ()) -> RecipeBook:
+    """The shipped recipes, overridden by those in `folders`; a later folder wins."""
+    written: dict[str, tuple[dict[str, Any], list[Path]]] = {}
+    for folder in (SHIPPED, *folders):
+        for name, file in _files_in(folder).items():
+            data = read_toml(file)
+            if data.get("amend") is not True:
+                written[name] = data, [file]
+            elif name in written:
+                written[name] = _amended(written[name][0], data), [file, *written[name][1]]
+            else:
+                raise UsageError(
+                    f"{file}: key 'amend': there is no recipe '{name}' to amend",
+                    "Name the file like the recipe that it changes, or remove the key.",
+                )
+    recipes, stacks = {}, {}
+    for name, (data, files) in written.items():
+        if "stack" in data:
+            stacks[name] = validate(Stack, data, files[0])
+        else:
+            context = [*(file.parent for file in files), SHIPPED]
+            recipes[name] = validate(Recipe, {"rock": name, **data}, files[0], context)
+    book = RecipeBook(
+        recipes,
+        stacks,
+        files={name: files[0] for name, (_, files) in written.items()},
+        digests={name: _digest(recipe) for name, recipe in recipes.items()},
+    )
+    book.in_order(book.files)
+    return book
+
+
+def with_neighbours(header: Path) -> list[Path]:
+    """A forced header and the headers beside it, which it may include."""
+    beside = (path for path in header.parent.iterdir() if path.suffix in _HEADER_SUFFIXES)
+    return sorted({header, *beside})
+
+
+def _files_in(folder: Path) -> dict[str, Path]:
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder", "Give --recipes a folder of .toml files.")
+    found: dict[str, Path] = {}
+    for file in sorted(folder.iterdir()):
+        name = file.stem.lower()
+        if file.suffix.lower() != ".toml" or name[0] == "." or name in ("rebuild", "pyproject"):
+            continue
+        if not re.fullmatch(NAME, name):
+            raise UsageError(f"{file}: not a recipe's name", "Use letters, digits and . _ + -")
+        if found.setdefault(name, file) != file:
+            raise UsageError(f"{file} and {found[name]} name the same recipe", "Remove one.")
+    return found
+
+
+def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        old = base.get(key)
+        if isinstance(old, dict) and isinstance(value, dict):
+            value = old | value
+        elif key in _GROWING and isinstance(old, list) and isinstance(value, list):
+            value = old + value
+        merged[key] = value
+    return merged
+
+
+def _digest(recipe: Recipe) -> str:
+    """Defaults are left out, so that a release that adds a key rebuilds nothing."""
+    deciding = recipe.model_dump(
+        include={
+            "rock": True,
+            "depends": True,
+            "build": {"kind", "rockspec"},
+            "gpu": {"libraries"},
+            "settings": True,
+        },
+        exclude_defaults=True,
+    )
+    return digest_text(json.dumps(deciding, sort_keys=True, default=_contents))
+
+
+def _contents(file: Path) -> list[str]:
+    """A header or patch counts by what it says, not by where it lies."""
+    files = with_neighbours(file) if file.suffix in _HEADER_SUFFIXES else [file]
+    return [file.name, *(digest_of(path) for path in files)]

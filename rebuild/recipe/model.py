@@ -1,0 +1,227 @@
+"""What a recipe file may say. `docs/recipe-reference.md` is generated from these descriptions."""
+
+import operator
+import os
+import re
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from rebuild.validation import Table
+
+NAME = r"^[a-z0-9][a-z0-9._+-]*$"
+PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
+PLACEHOLDERS = ("prefix", "arch_bin", "arch_ptx", "gencode")
+
+_COMPARE = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_BOUND = re.compile(r"\s*(>=|<=|==|>|<|)\s*(\d{1,2})(?:\.(\d{1,2}))?\s*", re.ASCII)
+
+
+def in_range(version: tuple[int, int], bounds: str) -> bool:
+    """Whether a version meets bounds such as `>=9,<11.2`. A bare major means all its minors."""
+    verdicts = []
+    for text in bounds.split(",") if bounds else ():
+        bound = _BOUND.fullmatch(text)
+        if not bound:
+            raise ValueError(f"'{text}' is not a bound such as '>=9.0'")
+        limit = tuple(int(part) for part in bound.groups()[1:] if part)
+        verdicts.append(_COMPARE.get(bound[1], operator.eq)(version[: len(limit)], limit))
+    return all(verdicts)
+
+
+def _range(bounds: str) -> str:
+    in_range((0, 0), bounds)
+    return bounds
+
+
+def _inside(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if not parts or path.startswith("/") or ".." in parts or "\0" in path:
+        raise ValueError(f"'{path}' must be a relative path that stays inside its folder")
+    if any("**" in part and part != "**" for part in parts):
+        raise ValueError(f"in '{path}', ** must stand alone between slashes")
+    return path
+
+
+def _beside_recipe(path: Path, info: ValidationInfo) -> Path:
+    """The context lists the recipe's folder, then those of the recipes that it may build on."""
+    places = [Path(folder, os.path.expanduser(path)) for folder in info.context or ["."]]
+    return Path(os.path.abspath(next((p for p in places if os.path.exists(p)), places[0])))
+
+
+def _existing_file(path: Path) -> Path:
+    if not os.path.isfile(path):
+        raise ValueError(f"there is no file {path}")
+    return path
+
+
+def _template(text: str) -> str:
+    if unknown := set(PLACEHOLDER.findall(text)) - set(PLACEHOLDERS):
+        raise ValueError(f"{{{min(unknown)}}} is none of the placeholders {PLACEHOLDERS}")
+    return text
+
+
+Name = Annotated[str, Field(pattern=NAME)]
+Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Range = Annotated[str, AfterValidator(_range)]
+Inside = Annotated[str, AfterValidator(_inside)]
+Place = Annotated[Path, AfterValidator(_beside_recipe)]
+File = Annotated[Place, AfterValidator(_existing_file)]
+Template = Annotated[str, Field(pattern=r"^[^\x00]*$"), AfterValidator(_template)]
+
+
+def _key(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)
+
+
+class Source(Table):
+    """Where the code is."""
+
+    git: str | None = _key(None, "The repository's URL.", pattern=r"^[^\x00-][^\x00]*$")
+    commit: str | None = _key(None, "The pinned commit, in full.", pattern=r"^[0-9a-f]{40}$")
+    path: Place | None = _key(None, "A local folder, from the recipe's; it wins over `git`.")
+    folder: Inside | None = _key(None, "Its folder in a `--source` checkout; that wins over both.")
+    optional: bool = _key(False, "Leave the package out when a checkout has no such folder.")
+    generated: tuple[str, ...] = _key((), "Names of installed Lua files that the build writes.")
+
+    @model_validator(mode="after")
+    def _is_somewhere(self) -> Self:
+        if bool(self.git) != bool(self.commit):
+            raise ValueError("git and commit go together")
+        if not (self.git or self.path or self.folder):
+            raise ValueError("give git and commit, path, or folder")
+        return self
+
+
+class Build(Table):
+    """How it builds."""
+
+    kind: Literal["luarocks", "cmake"] = _key("luarocks", "`luarocks make`, or plain CMake.")
+    rockspec: Inside | None = _key(None, "The rockspec; failing that, any one named for the rock.")
+    compiles: bool = _key(True, "False for pure Lua, which needs no compiler.")
+    owns: tuple[Inside, ...] = _key((), "Patterns for what it installs behind luarocks' back.")
+    memory_mb: int = _key(300, "Memory for one compiler job.", ge=1)
+    disk_mb: int = _key(20, "Disk for building and installing; with `[gpu]`, per target.", ge=1)
+
+
+class Gpu(Table):
+    """Present when the package holds GPU code."""
+
+    files: tuple[Inside, ...] = _key(
+        ..., "Patterns for its GPU libraries in the prefix. At least one must match.", min_length=1
+    )
+    cuda: Range = _key("", "The toolkits that can build it, such as `>=7.0`.")
+    libraries: tuple[Identifier, ...] = _key((), "Toolkit libraries it links, such as `cublas`.")
+
+
+class Library(Table):
+    """A C library that the build needs."""
+
+    name: Name = _key(..., "What messages call it.")
+    header: Inside | None = _key(None, "A header that the compiler must find.")
+    link: tuple[Name, ...] = _key(..., "Names to link; any one will do.", min_length=1)
+    prefixes: tuple[Path, ...] = _key((), "Further places to look, each with a `lib` folder.")
+    conda: tuple[str, ...] = _key((), "The conda-forge packages that `--fetch-toolchain` gets.")
+    without: str = _key("", "What is lost without it. Given this, the build goes on and warns.")
+
+
+class When(Table):
+    """Conditions, all of which must hold."""
+
+    cuda: Range = _key("", "The toolkit's version, such as `>=9,<11`.")
+    target: Range = _key("", "Bounds that at least one target meets, such as `>=7.0`.")
+    file: Inside | None = _key(None, "A pattern that matches in the package's source.")
+
+
+class Edit(Table):
+    """A replacement in the work copy."""
+
+    file: Inside = _key(..., "The file, in the package's source.")
+    anchor: str = _key(..., "The text to replace. Any spacing matches any other.", pattern=r"\S")
+    replacement: str = _key(..., "What takes its place, wherever it occurs.")
+    why: str = _key(..., "The reason, for the report.")
+
+
+class Setting(Table):
+    """Flags and changes, applied when the conditions hold."""
+
+    when: When = _key(When(), "The conditions.")
+    inherited: bool = _key(False, "Also for the GPU packages that are compiled against this one.")
+    env: dict[Identifier, Template] = _key({}, "Environment variables.")
+    cmake: dict[Identifier, Template] = _key({}, "CMake variables, for every configure step.")
+    nvcc_flags: tuple[Template, ...] = _key((), "Flags for every call of nvcc.")
+    nvcc_headers: tuple[File, ...] = _key((), "Headers forced into every `.cu` file.")
+    c_flags: tuple[Template, ...] = _key((), "Flags for every call of the C compiler.")
+    c_headers: tuple[File, ...] = _key((), "Headers forced into every C file.")
+    hide: tuple[Inside, ...] = _key((), "Patterns in the prefix to set aside during the build.")
+    edits: tuple[Edit, ...] = _key((), "Anchored edits.")
+    patches: tuple[File, ...] = _key((), "Patch files, as `git diff` writes them.")
+
+    @model_validator(mode="after")
+    def _changes_only_its_own_source(self) -> Self:
+        if self.inherited and (self.edits or self.patches):
+            raise ValueError("edits and patches cannot be inherited")
+        return self
+
+
+class Load(Table):
+    """The load check. It must pass without a GPU."""
+
+    require: tuple[str, ...] | None = _key(
+        None, "Lua modules to require. By default the rock's name, unless it has `[gpu]`."
+    )
+    open: tuple[Inside, ...] = _key((), "Patterns for libraries to open, besides `gpu.files`.")
+
+
+class Check(Table):
+    """Lua that raises an error if the package computes wrongly."""
+
+    name: str = _key(..., "What the report calls it.")
+    lua: str = _key(..., "The code. It may call `close(got, want)` and `skip(reason)`.")
+    gpu: bool = _key(False, "Run it on each model of GPU that is present.")
+    warning: str = _key("", "Given this, a failure is only a warning, with this text.")
+
+
+class Suite(Table):
+    """The package's own tests, for `verify --full`."""
+
+    list: str = _key(..., "Lua that returns the tests' names.")
+    run: str = _key(..., "Lua that runs the test in the variable `name`, and raises if it fails.")
+    needs: dict[str, str] = _key({}, "What a test may lack, with the text that then appears.")
+
+
+class Recipe(Table):
+    """One package. Its name is its file's."""
+
+    format: Literal[1] = _key(1, "The version of this file format.")
+    amend: bool = _key(False, "Change the recipe of the same name instead of replacing it.")
+    summary: str = _key("", "One line for `rebuild recipes`.")
+    rock: Name = _key(..., "The name that luarocks knows it by. By default the recipe's.")
+    depends: tuple[Name, ...] = _key((), "What it is compiled against, and is rebuilt with.")
+    lua_depends: tuple[Name, ...] = _key((), "What it only requires from Lua.")
+    source: Source = _key(..., "Where the code is.")
+    build: Build = _key(Build(), "How it builds.")
+    gpu: Gpu | None = _key(None, "Its GPU code.")
+    libraries: tuple[Library, ...] = _key((), "C libraries that it needs.")
+    settings: tuple[Setting, ...] = _key((), "Conditional settings, in order.")
+    load: Load = _key(Load(), "The load check.")
+    checks: tuple[Check, ...] = _key((), "Checks of its results.")
+    suite: Suite | None = _key(None, "Its own tests.")
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.depends + self.lua_depends
+
+
+class Stack(Table):
+    """A name for several recipes."""
+
+    format: Literal[1] = _key(1, "The version of this file format.")
+    amend: bool = _key(False, "Add to the stack of the same name instead of replacing it.")
+    summary: str = _key("", "One line for `rebuild recipes`.")
+    stack: tuple[Name, ...] = _key(..., "Recipes and other stacks.", min_length=1)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return self.stack

@@ -1,0 +1,141 @@
+"""Frees disk space: old generations, toolchains that nothing uses, and the cache's excess."""
+
+import os
+import time
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild import files, places
+from rebuild.errors import RebuildError, UsageError
+from rebuild.store import toolchains
+from rebuild.store.generation import linked_toolchains
+from rebuild.store.history import Generation, list_generations
+from rebuild.store.layout import Store
+from rebuild.store.lock import locked
+from rebuild.store.switch import discard, exclusive
+
+KEEP_DAYS = 14
+CACHE_BYTES = 10_000_000_000
+
+_DAY = 86400
+
+
+@dataclass(frozen=True)
+class Item:
+    """`kind` is generation, toolchain or cache."""
+
+    kind: str
+    path: Path
+    size: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Collected:
+    removed: tuple[Item, ...]
+    kept: tuple[Item, ...]
+
+
+def collect(
+    store: Store,
+    cache: Path,
+    numbers: Collection[int],
+    *,
+    keep_days: float,
+    cache_bytes: int,
+    dry_run: bool,
+) -> Collected:
+    """With `numbers`, removes those generations and nothing else."""
+    cutoff = time.time() - keep_days * _DAY
+    with ExitStack() as locks:
+        if store.path.is_dir() and not dry_run:
+            locks.enter_context(exclusive(store))
+        generations = list_generations(store)
+        if unknown := set(numbers) - {generation.number for generation in generations}:
+            raise UsageError(f"there is no generation {min(unknown)}", "See 'rebuild generations'.")
+        removed, kept = [], []
+        for generation in generations:
+            named = generation.number in numbers
+            why = _reason_to_keep(generation, named, cutoff, keep_days)
+            if why and named:
+                raise RebuildError(
+                    f"generation {generation.number} stays: {why}",
+                    "Roll back first." if generation.live else "--keep-days sets that time.",
+                )
+            if why or (numbers and not named):
+                kept.append(
+                    Item("generation", generation.path, generation.size, why or "not named")
+                )
+            else:
+                why = "named" if named else "no longer in use"
+                removed.append(Item("generation", generation.path, generation.size, why))
+        if not numbers:
+            home = places.toolchains_folder()
+            if home.is_dir() and places.can_write(home):
+                if not dry_run:
+                    locks.enter_context(locked(home / ".lock", str(home), wait=True))
+                removed += _unused_toolchains(kept, {item.path for item in removed}, cutoff)
+            removed += _cache_excess(cache / "packages", cache_bytes)
+        for item in () if dry_run else removed:
+            _remove(store, item)
+    return Collected(tuple(removed), tuple(kept))
+
+
+def _reason_to_keep(generation: Generation, named: bool, cutoff: float, days: float) -> str:
+    if generation.live:
+        return "it is live"
+    if generation.last_live is not None and generation.last_live > cutoff:
+        return f"it was live in the last {days:g} days, and jobs may still use it"
+    if generation.adopted and not named:
+        return "it is the adopted original, which goes only by name"
+    if generation.changed_by_hand and not named:
+        return "it was changed by hand, and goes only by name"
+    return ""
+
+
+def _unused_toolchains(kept: list[Item], going: set[Path], cutoff: float) -> Iterator[Item]:
+    linked = {toolchain for item in kept for toolchain in linked_toolchains(item.path)}
+    for toolchain in toolchains.fetched():
+        users = toolchains.users(toolchain)
+        fetched_at = (toolchain / toolchains.MARKER).stat().st_mtime
+        # A generation whose whole store is gone may only have moved, or not be mounted.
+        in_use = any(
+            user not in going and (os.path.exists(user) or not os.path.exists(user.parent))
+            for user in users
+        )
+        if toolchain not in linked and not in_use and max([fetched_at, *users.values()]) <= cutoff:
+            yield Item("toolchain", toolchain, files.tree_size(toolchain), "no generation uses it")
+
+
+def _cache_excess(folder: Path, limit: int) -> Iterator[Item]:
+    entries = {}
+    for path in folder.iterdir() if folder.is_dir() else ():
+        # Another user's gc may be here too.
+        with suppress(FileNotFoundError):
+            entries[path] = path.stat()
+    total = 0
+    for path, status in sorted(entries.items(), key=lambda entry: -entry[1].st_mtime):
+        if path.suffix == ".partial" and status.st_mtime < time.time() - _DAY:
+            yield Item("cache", path, status.st_size, "left by a killed build")
+        elif path.suffix == ".tar" and (total := total + status.st_size) > limit:
+            yield Item("cache", path, status.st_size, "over the cache's size; used longest ago")
+
+
+def _remove(store: Store, item: Item) -> None:
+    if item.kind == "cache":
+        # In a shared folder, another user's entry may not be ours to remove.
+        with suppress(PermissionError):
+            item.path.unlink(missing_ok=True)
+    elif item.kind == "toolchain":
+        (item.path / toolchains.MARKER).unlink()
+        files.remove(item.path)
+    else:
+        logs = store.logs(int(item.path.name))
+        for log in logs.glob("*"):
+            files.remove(log)
+        discard(item.path)
+        item.path.with_suffix(".adopted").unlink(missing_ok=True)
+        # The empty folder keeps the number from being used again.
+        logs.mkdir(parents=True, exist_ok=True)

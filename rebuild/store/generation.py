@@ -1,0 +1,152 @@
+"""A new generation: begun as a copy of the live one, finished with a record, or thrown away."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rebuild import elf, files
+from rebuild.errors import RebuildError
+from rebuild.store import linking, record, relocate, scripts, toolchains
+from rebuild.store.install import Install
+from rebuild.store.layout import UNFINISHED, Store
+from rebuild.store.prefix import STORE_SUFFIX
+from rebuild.store.record import FileState, Package, Record
+from rebuild.store.switch import discard, switch
+from rebuild.text import some
+
+
+@dataclass
+class Draft:
+    """`original` is the number set aside for a plain install, which the switch will adopt."""
+
+    store: Store
+    number: int
+    original: int | None
+    packages: dict[str, Package] = field(default_factory=dict)
+    checkout: str = ""
+    known: dict[str, FileState] = field(default_factory=dict)
+    _parent: tuple[Path, dict[str, tuple[int, ...]]] | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.store.generation(self.number)
+
+    @property
+    def work(self) -> Path:
+        """Inside the generation, so that every build has the same layout, as ccache needs."""
+        return self.root / record.OWN_FOLDER / "work"
+
+    def copy(self, live: Install) -> None:
+        """Takes over everything in `live`, and cuts every tie to it."""
+        self._parent = live.root, record.stamps(live.root)
+        files.copy_tree(live.root, self.root)
+        self.take_over(live.record, [str(live.root), *live.built_at])
+
+    def take_over(self, former: Record | None, former_roots: Sequence[str]) -> None:
+        """Relocates the files that are here, which came from `former_roots`."""
+        store, root = self.store, self.root
+        before = dict(files.walk(root, skip=(record.OWN_FOLDER,)))
+        if former:
+            self.checkout = former.checkout
+            self.known = dict(former.files)
+            self.packages = dict(former.packages)
+            prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
+        else:
+            relocate.anchor_outward_links(root, store.prefix)
+            former_roots = prefixes = [*former_roots, str(store.prefix)]
+        intact = self._intact_binaries(former)
+        moves = dict.fromkeys(former_roots, str(root))
+        facing_users = [name for name in (scripts.ACTIVATE, scripts.MODULEFILE) if name in before]
+        relocate.relocate_files(root, before.keys() - facing_users, moves)
+        to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
+        relocate.relocate_files(root, facing_users, to_prefix)
+        scripts.write_scripts(store, root)
+        for name, _ in list(files.walk(root, skip=(record.OWN_FOLDER,))):
+            if name not in intact:
+                linking.set_search_path(root, name, former_roots=[*former_roots, *prefixes])
+
+    def add(self, name: str, package: Package) -> None:
+        """Notes a package that was just installed. A file belongs to the last that wrote it."""
+        for other, earlier in self.packages.items():
+            kept = {file: d for file, d in earlier.files.items() if file not in package.files}
+            self.packages[other] = earlier.model_copy(update={"files": kept})
+        self.packages[name] = package
+        for file, digest in package.files.items():
+            status = (self.root / file).lstat()
+            self.known[file] = FileState(status.st_size, status.st_mtime_ns, digest)
+
+    def finish(self) -> Record:
+        """Writes the record. The generation stays unfinished until it is made live."""
+        files.remove(self.work)
+        self._drop_unused_runtimes()
+        finished = Record(
+            id=os.urandom(8).hex(),
+            path=str(self.root),
+            created=int(time.time()),
+            checkout=self.checkout,
+            packages=self.packages,
+            files=record.scan(self.root, self.known),
+        )
+        record.write_record(self.root, finished)
+        toolchains.register(self.root, linked_toolchains(self.root))
+        return finished
+
+    def make_live(self) -> None:
+        if self._parent:
+            parent, then = self._parent
+            if changed := record.differing(then, record.stamps(parent)):
+                raise RebuildError(
+                    f"the live install changed during the build: {some(changed)}",
+                    "Nothing was switched. Run the command again to take those changes along; "
+                    "finished packages come from the cache.",
+                )
+        files.flush_to_disk(self.root)
+        (self.root / UNFINISHED).unlink()
+        switch(self.store, self.number, self.original)
+
+    def _intact_binaries(self, former: Record | None) -> set[str]:
+        """Files that are as we left them: their search paths are relative already."""
+        return {
+            name
+            for package in (former.packages.values() if former else ())
+            for name, digest in package.files.items()
+            if record.current_digest(self.root, name, former) == digest
+        }
+
+    def _drop_unused_runtimes(self) -> None:
+        if (runtimes := self.root / linking.RUNTIME_FOLDER).is_dir():
+            used = {Path(entry).name for entry in _search_entries(self.root)}
+            for folder in runtimes.iterdir():
+                if folder.name not in used:
+                    files.remove(folder)
+
+
+@contextmanager
+def drafting(store: Store) -> Iterator[Draft]:
+    """A new generation, which is removed at the end unless it was made live. Hold the lock."""
+    original = store.allocate() if store.is_plain() else None
+    draft = Draft(store, store.allocate(), original)
+    try:
+        files.write_text(draft.root / UNFINISHED, "")
+        yield draft
+    finally:
+        if (draft.root / UNFINISHED).exists() or not any(draft.root.glob("bin/*")):
+            discard(draft.root)
+
+
+def linked_toolchains(root: Path) -> set[Path]:
+    """The fetched toolchains in the search paths of an install's binaries."""
+    folders = (Path(entry) for entry in _search_entries(root) if entry.startswith("/"))
+    return {toolchain for folder in folders if (toolchain := toolchains.fetched_root(folder))}
+
+
+def _search_entries(root: Path) -> set[str]:
+    entries: set[str] = set()
+    for name, _ in files.walk(root, skip=(record.OWN_FOLDER, linking.RUNTIME_FOLDER)):
+        if elf.is_elf(root / name):
+            linkage = elf.read_linkage(root / name)
+            entries.update(linkage.rpath, linkage.runpath)
+    return entries

@@ -1,0 +1,123 @@
+"""Lists the generations, and goes back to an earlier one."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild import files
+from rebuild.cuda.arch import Target, merge_targets
+from rebuild.cuda.coverage import find_gpu_code
+from rebuild.errors import RebuildError, UsageError
+from rebuild.store.install import Install
+from rebuild.store.layout import Store
+from rebuild.store.switch import exclusive, switch
+from rebuild.text import listed
+
+
+@dataclass(frozen=True)
+class Generation:
+    """`last_live` is when it stopped being live, or now; None if it never was."""
+
+    number: int
+    path: Path
+    live: bool
+    adopted: bool
+    created: int
+    last_live: int | None
+    targets: tuple[Target, ...]
+    toolkit: str
+    size: int
+    changed_by_hand: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Rollback:
+    """What stays behind in the generation `left`: rocks that this one lacks, and hand edits."""
+
+    prefix: Path
+    generation: int
+    left: int | None
+    rocks_left_behind: tuple[str, ...] = ()
+    files_left_behind: tuple[str, ...] = ()
+
+
+def list_generations(store: Store) -> list[Generation]:
+    switches, live = store.history(), store.live()
+    ends = [*(following.at for following in switches[1:]), int(time.time())]
+    last_live = {switch.generation: end for switch, end in zip(switches, ends, strict=False)}
+    return [_describe(store, n, n == live, last_live.get(n)) for n in store.finished()]
+
+
+def roll_back(store: Store, number: int | None = None) -> Rollback:
+    """To `number`, else to the generation that was live before. It also mends a lost link."""
+    if not store.finished():
+        raise RebuildError(
+            f"{store.prefix} has no generations to go back to",
+            "They appear with the first build. Is --prefix right?",
+        )
+    with exclusive(store):
+        available, left = store.finished(), store.live()
+        if number is None:
+            number = _previous(store, available)
+        elif number not in available:
+            raise UsageError(f"there is no generation {number}", f"There are {listed(available)}.")
+        before, after = store.live_install(), Install(store.generation(number))
+        if number == left or not before:
+            behind: tuple[tuple[str, ...], ...] = ()
+        else:
+            behind = (
+                tuple(sorted(before.rocks.keys() - after.rocks.keys())),
+                _hand_changes(before),
+            )
+        if number != left:
+            switch(store, number)
+    return Rollback(store.prefix, number, left, *behind)
+
+
+def _previous(store: Store, available: list[int]) -> int:
+    live = store.live()
+    earlier = [entry.generation for entry in store.history() if entry.generation != live]
+    if earlier and earlier[-1] in available:
+        return earlier[-1]
+    others = [number for number in available if number != live]
+    raise RebuildError(
+        f"generation {earlier[-1]}, which was live before, has been removed"
+        if earlier
+        else "no other generation has been live",
+        f"Name one: rebuild rollback {others[-1]}" if others else "There is nothing to undo.",
+    )
+
+
+def _hand_changes(install: Install) -> tuple[str, ...]:
+    """A damaged record must not stand in the way of leaving its generation."""
+    try:
+        return tuple(install.changed_by_hand())
+    except RebuildError as error:
+        return (error.message,)
+
+
+def _describe(store: Store, number: int, live: bool, last_live: int | None) -> Generation:
+    install = Install(store.generation(number))
+    changes = _hand_changes(install)
+    try:
+        record = install.record
+    except RebuildError:
+        record = None
+    packages = record.gpu_packages if record else []
+    targets = [Target.parse(target) for package in packages for target in package.targets]
+    if not packages:
+        held = (code for code in find_gpu_code(install.root / "lib") if not code.is_nvidias)
+        targets = [target for code in held for target in code.targets()]
+    return Generation(
+        number=number,
+        path=install.root,
+        live=live,
+        # One with no record is not ours either, whatever became of its marker.
+        adopted=store.is_adopted(number) or not record,
+        created=record.created if record else int(install.root.stat().st_mtime),
+        last_live=last_live,
+        targets=merge_targets(targets),
+        toolkit=packages[0].toolkit if packages else "",
+        size=files.tree_size(install.root),
+        changed_by_hand=changes,
+    )

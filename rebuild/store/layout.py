@@ -1,0 +1,116 @@
+"""The store beside a prefix. Its files are plain enough for a node's POSIX sh to keep too."""
+
+import os
+import re
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from rebuild import files
+from rebuild.errors import RebuildError
+from rebuild.store.install import Install
+from rebuild.store.prefix import STORE_SUFFIX, is_lua_tree
+from rebuild.store.record import OWN_FOLDER
+
+FORMAT = 1
+# Inside a generation from its start until it has passed its checks.
+UNFINISHED = f"{OWN_FOLDER}/unfinished"
+
+
+class Switch(NamedTuple):
+    at: int
+    generation: int
+
+
+class Store:
+    def __init__(self, prefix: Path) -> None:
+        self.prefix = prefix
+        self.path = prefix.with_name(prefix.name + STORE_SUFFIX)
+        stated = self._read("format").strip()
+        if stated and stated != str(FORMAT):
+            raise RebuildError(f"{self.path} was made by a later release", "Upgrade rebuild.")
+
+    def create(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        # The store often lies in a checkout, where this keeps it from `git clean -fd`.
+        for name, text in ((".gitignore", "*\n"), ("format", f"{FORMAT}\n")):
+            if not self._read(name):
+                files.write_text(self.path / name, text)
+
+    def generation(self, number: int) -> Path:
+        return self.path / str(number)
+
+    def logs(self, number: int) -> Path:
+        return self.path / "logs" / str(number)
+
+    def link_target(self, number: int) -> str:
+        return f"{self.path.name}/{number}"
+
+    def numbers(self) -> list[int]:
+        """Every generation that has a folder, finished or not."""
+        return [n for n in _numbered(self.path) if not self.generation(n).is_symlink()]
+
+    def finished(self) -> list[int]:
+        """The generations that can be made live."""
+        return [
+            number
+            for number in self.numbers()
+            if is_lua_tree(root := self.generation(number)) and not (root / UNFINISHED).exists()
+        ]
+
+    def is_adopted(self, number: int) -> bool:
+        return (self.path / f"{number}.adopted").exists()
+
+    def allocate(self) -> int:
+        """A number that was never used: its folder in logs/ outlives the generation."""
+        number = max([0, *_numbered(self.path), *_numbered(self.path / "logs")]) + 1
+        self.logs(number).mkdir(parents=True)
+        return number
+
+    def live(self) -> int | None:
+        """The generation that the prefix names. It may be gone."""
+        if not self.prefix.is_symlink():
+            return None
+        target = Path(os.readlink(self.prefix))
+        ours = target.parent.name == self.path.name and re.fullmatch(r"[0-9]+", target.name)
+        return int(target.name) if ours else None
+
+    def is_plain(self) -> bool:
+        """Whether the prefix is an install that has yet to be adopted."""
+        return not self.prefix.is_symlink() and is_lua_tree(self.prefix)
+
+    def live_install(self) -> Install | None:
+        return Install(self.prefix.resolve()) if is_lua_tree(self.prefix) else None
+
+    def require_install(self) -> Install:
+        if install := self.live_install():
+            return install
+        raise RebuildError(
+            f"there is no Torch7 install at {self.prefix}",
+            "Name it with --prefix, or build one: rebuild torch-stack",
+        )
+
+    def history(self) -> list[Switch]:
+        """The switches that took place. Each is noted beforehand, so the last may not have."""
+        lines = re.findall(r"^([0-9]+) ([0-9]+)$", self._read("history"), re.MULTILINE)
+        switches = [Switch(int(at), int(number)) for at, number in lines]
+        live = self.live()
+        if switches and live not in (None, switches[-1].generation):
+            switches.pop()
+        return switches
+
+    def note_switch(self, *numbers: int) -> None:
+        switches = [*self.history(), *(Switch(int(time.time()), number) for number in numbers)]
+        with files.replacing(self.path / "history") as file:
+            file.write("".join(f"{at} {number}\n" for at, number in switches).encode())
+
+    def _read(self, name: str) -> str:
+        try:
+            return (self.path / name).read_text(errors="replace")
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+
+
+def _numbered(folder: Path) -> list[int]:
+    names = os.listdir(folder) if folder.is_dir() else []
+    return sorted(int(name) for name in names if re.fullmatch(r"[0-9]+", name))

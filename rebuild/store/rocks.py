@@ -1,0 +1,76 @@
+"""Reads what luarocks installed from its files: 2.3 and 3.x cannot list each other's trees."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+_TOKEN = re.compile(r'(?:\[(["\'])(.*?)\1\]|(\w+))\s*=\s*(?:(\{)|"(\w*)")|(\})')
+
+
+@dataclass(frozen=True)
+class Rock:
+    """`files` maps each deployed module to its MD5 as installed. None: it has no manifest."""
+
+    name: str
+    version: str
+    folder: str
+    files: dict[str, str] | None
+    commands: tuple[str, ...] = ()
+
+
+def rocks_folder(root: Path, lua_version: str) -> str:
+    """Where the install's own luarocks keeps its notes."""
+    older, newer = "lib/luarocks/rocks", f"lib/luarocks/rocks-{lua_version}"
+    is_luarocks_2 = (root / f"share/lua/{lua_version}/luarocks/cfg.lua").exists()
+    if is_luarocks_2 or ((root / older).is_dir() and not (root / newer).is_dir()):
+        return older
+    return newer
+
+
+def read_rocks(root: Path, lua_version: str) -> dict[str, Rock]:
+    """Each rock, in the version that was installed last."""
+    folders = (p for p in root.glob(f"{rocks_folder(root, lua_version)}/*/*") if p.is_dir())
+    return {
+        folder.parent.name: _read_rock(root, folder, lua_version)
+        for folder in sorted(folders, key=lambda folder: folder.stat().st_mtime_ns)
+    }
+
+
+def listed_rocks(root: Path, lua_version: str) -> set[str]:
+    """The rocks that the tree's manifest claims, whether or not they are there."""
+    manifest = root / rocks_folder(root, lua_version) / "manifest"
+    text = manifest.read_text(errors="replace") if manifest.is_file() else ""
+    section = text.partition("\nrepository = {")[2]
+    return set(re.findall(r"""^ {3}(?:\[["'])?([\w.+-]+)(?:["']\])? = \{""", section, re.MULTILINE))
+
+
+def _read_rock(root: Path, folder: Path, lua_version: str) -> Rock:
+    identity = folder.parent.name, folder.name, str(folder.relative_to(root))
+    manifest = folder / "rock_manifest"
+    if not manifest.is_file():
+        return Rock(*identity, None)
+    deployed = {"lua": f"share/lua/{lua_version}", "lib": f"lib/lua/{lua_version}"}
+    files, commands = {}, []
+    for path, md5 in _leaves(manifest.read_text(errors="surrogateescape")).items():
+        _, kind, rest = (*path.split("/", 2), "", "")[:3]
+        if ".." in rest.split("/"):
+            continue
+        if kind in deployed and rest:
+            files[f"{deployed[kind]}/{rest}"] = md5
+        elif kind == "bin" and rest:
+            commands.append(f"bin/{rest}")
+    return Rock(*identity, files, tuple(commands))
+
+
+def _leaves(text: str) -> dict[str, str]:
+    """The strings in nested Lua tables, by their keys joined with slashes."""
+    leaves: dict[str, str] = {}
+    path: list[str] = []
+    for _, quoted, bare, opens, value, closes in _TOKEN.findall(text):
+        if closes:
+            path = path[:-1]
+        elif opens:
+            path.append(quoted or bare)
+        else:
+            leaves["/".join([*path, quoted or bare])] = value
+    return leaves

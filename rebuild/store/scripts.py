@@ -1,0 +1,102 @@
+"""The scripts that each generation gets: the launcher, torch-activate and the modulefile."""
+
+import re
+from pathlib import Path
+from shlex import quote
+
+from rebuild import files
+from rebuild.store.install import Install
+from rebuild.store.layout import Store
+
+ACTIVATE = "bin/torch-activate"
+MODULEFILE = "share/modulefiles/torch7"
+
+_LAUNCHER = """\
+#!/bin/sh
+# Written by rebuild. Starts the interpreter with this generation first in its search paths.
+root={root}
+
+# Appends the user's entries in $2 to $1, less those that lead into another generation.
+extend() {{
+    result=$1
+    set -f
+    IFS=';'
+    for entry in $2; do
+        case $entry in
+            '' | {prefix}/* | {store}/*) ;;
+            *) case ";$result;" in *";$entry;"*) ;; *) result="$result;$entry" ;; esac ;;
+        esac
+    done
+}}
+
+extend {path} "${{LUA_PATH_{suffix}-$LUA_PATH}};"{usual_path}
+export LUA_PATH="$result"
+extend {cpath} "${{LUA_CPATH_{suffix}-$LUA_CPATH}};"{usual_cpath}
+export LUA_CPATH="$result"
+unset LUA_PATH_{suffix} LUA_CPATH_{suffix}
+exec "$root"/libexec/{name} "$@"
+"""
+
+_ACTIVATE = """\
+# Written by rebuild. Source this file to use Torch7; it follows every switch and rollback.
+export PATH={bin}":$PATH"
+export LUA_PATH={path}";${{LUA_PATH:-;}}"
+export LUA_CPATH={cpath}";${{LUA_CPATH:-;}}"
+"""
+
+_MODULEFILE = """\
+#%Module1.0
+# Written by rebuild, for Lmod and Environment Modules. It follows every switch and rollback.
+module-whatis "Torch7"
+set prefix {prefix}
+setenv TORCH_PREFIX $prefix
+prepend-path PATH $prefix/bin
+"""
+
+
+def lua_path(root: Path, version: str) -> str:
+    return f"{root}/share/lua/{version}/?.lua;{root}/share/lua/{version}/?/init.lua"
+
+
+def lua_cpath(root: Path, version: str) -> str:
+    return f"{root}/lib/lua/{version}/?.so;{root}/lib/?.so"
+
+
+def write_scripts(store: Store, root: Path) -> None:
+    """Puts the launcher in the interpreter's place. A torch-activate that is there stays."""
+    install = Install(root)
+    launcher, version = install.interpreter, install.lua_version
+    real = root / "libexec" / launcher.name
+    if launcher.exists() and not _is_launcher(launcher):
+        real.parent.mkdir(exist_ok=True)
+        real.unlink(missing_ok=True)
+        files.copy_file(launcher, real)
+    # These stand in for the interpreter's built-in path, which names the prefix it was built for.
+    usual = Path("/usr/local")
+    script = _LAUNCHER.format(
+        root=quote(str(root)),
+        prefix=quote(str(store.prefix)),
+        store=quote(str(store.path)),
+        path=quote(lua_path(root, version)),
+        cpath=quote(lua_cpath(root, version)),
+        usual_path=quote(f"./?.lua;./?/init.lua;{lua_path(usual, version)}"),
+        usual_cpath=quote(f"./?.so;{usual}/lib/lua/{version}/?.so"),
+        suffix=version.replace(".", "_"),
+        name=launcher.name,
+    )
+    files.write_text(launcher, script, executable=True)
+    if not (root / ACTIVATE).exists():
+        activate = _ACTIVATE.format(
+            bin=quote(str(store.prefix / "bin")),
+            path=quote(lua_path(store.prefix, version)),
+            cpath=quote(lua_cpath(store.prefix, version)),
+        )
+        files.write_text(root / ACTIVATE, activate, executable=True)
+    if not (root / MODULEFILE).exists():
+        prefix = re.sub(r'([\s"$;\[\\\]{}])', r"\\\1", str(store.prefix))
+        files.write_text(root / MODULEFILE, _MODULEFILE.format(prefix=prefix))
+
+
+def _is_launcher(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b"# Written by rebuild." in file.read(64)

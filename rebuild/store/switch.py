@@ -1,0 +1,121 @@
+"""Makes a generation live. If the prefix is a plain install, that is adopted in the same step."""
+
+import ctypes
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rebuild import files
+from rebuild.store.layout import UNFINISHED, Store
+from rebuild.store.lock import locked
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_CANNOT_EXCHANGE = (errno.EINVAL, errno.ENOSYS, errno.EXDEV, errno.EOPNOTSUPP, errno.EPERM)
+# Holds "ORIGINAL NEW" while an adoption is in the steps that cannot be atomic.
+_JOURNAL = "journal"
+
+
+@contextmanager
+def exclusive(store: Store) -> Iterator[None]:
+    """Locks the store, and finishes or clears away whatever a killed run left."""
+    store.create()
+    with locked(store.path / "lock", str(store.prefix)):
+        _finish_adoption(store)
+        for entry in store.path.iterdir():
+            unfinished = not entry.is_symlink() and (entry / UNFINISHED).exists()
+            if entry.is_symlink() or entry.suffix == ".partial" or unfinished:
+                discard(entry)
+        yield
+
+
+def is_interrupted(store: Store) -> bool:
+    return (store.path / _JOURNAL).exists()
+
+
+def discard(path: Path) -> None:
+    """Renames first, so that a half-removed generation is never taken for a whole one."""
+    # A killed run's compilers may still be writing here; what stays goes next time.
+    with suppress(OSError):
+        if path.suffix != ".partial":
+            path = path.rename(path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial"))
+        files.remove(path)
+
+
+def switch(store: Store, number: int, original: int | None = None) -> None:
+    """`original` is the number set aside for a plain install at the prefix."""
+    files.flush_to_disk(store.path)
+    if store.is_plain():
+        _adopt(store, store.allocate() if original is None else original, number)
+        return
+    store.note_switch(number)
+    if store.prefix.is_dir() and not store.prefix.is_symlink():
+        store.prefix.rmdir()
+    _point(store, number)
+
+
+def _point(store: Store, number: int) -> None:
+    link = store.path / "link.partial"
+    link.unlink(missing_ok=True)
+    link.symlink_to(store.link_target(number))
+    link.replace(store.prefix)
+
+
+def _adopt(store: Store, original: int, number: int) -> None:
+    kept = store.generation(original)
+    (store.path / f"{original}.adopted").touch()
+    store.note_switch(original, number)
+    kept.symlink_to(store.link_target(number))
+    try:
+        _exchange(store.prefix, kept)
+        return
+    except OSError as error:
+        kept.unlink()
+        if error.errno not in _CANNOT_EXCHANGE:
+            raise
+    with files.replacing(store.path / _JOURNAL) as journal:
+        journal.write(f"{original} {number}\n".encode())
+    try:
+        _move_into_store(store, kept)
+    finally:
+        _finish_adoption(store)
+
+
+def _move_into_store(store: Store, kept: Path) -> None:
+    try:
+        store.prefix.rename(kept)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        # A folder from a container's image layer cannot be renamed.
+        partial = kept.with_name(f"{kept.name}.partial")
+        try:
+            files.copy_tree(store.prefix, partial)
+            files.flush_to_disk(partial)
+            partial.rename(kept)
+        finally:
+            discard(partial)
+
+
+def _finish_adoption(store: Store) -> None:
+    """Goes on if the original is safe in the store. Until then the prefix is untouched."""
+    journal = store.path / _JOURNAL
+    if not journal.exists():
+        return
+    original, number = map(int, journal.read_text().split())
+    if store.generation(original).is_dir():
+        if not store.prefix.is_symlink():
+            files.remove(store.prefix)
+        _point(store, number)
+    journal.unlink()
+
+
+def _exchange(first: Path, second: Path) -> None:
+    libc = ctypes.CDLL(None, use_errno=True)
+    if not hasattr(libc, "renameat2"):
+        raise OSError(errno.ENOSYS, "no renameat2")
+    paths = os.fsencode(first), os.fsencode(second)
+    if libc.renameat2(_AT_FDCWD, paths[0], _AT_FDCWD, paths[1], _RENAME_EXCHANGE) != 0:
+        number = ctypes.get_errno()
+        raise OSError(number, os.strerror(number), str(first))

@@ -1,0 +1,38 @@
+"""The result of one check."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from rebuild.errors import RebuildError
+
+Status = Literal["passed", "failed", "warning", "not-run"]
+
+
+@dataclass(frozen=True)
+class Check:
+    """`not-run` is a result of its own: never a pass, and never a failure."""
+
+    package: str
+    name: str
+    status: Status
+    detail: str = ""
+
+
+class VerificationError(RebuildError):
+    """`checks` holds all that were made, the passed ones too."""
+
+    def __init__(self, checks: Iterable[Check]) -> None:
+        self.checks = tuple(checks)
+        first = next(check for check in self.checks if check.status == "failed")
+        super().__init__(
+            f"{first.package} failed the check '{first.name}': {first.detail}",
+            "Nothing was switched; the live install is as it was. "
+            "'rebuild doctor' checks this machine, and --force builds without the cache.",
+        )
+
+
+def require_passed(checks: Iterable[Check]) -> None:
+    checks = tuple(checks)
+    if any(check.status == "failed" for check in checks):
+        raise VerificationError(checks)

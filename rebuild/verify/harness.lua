@@ -1,0 +1,73 @@
+-- Runs one check, and reports on tagged lines. `check` is the text of the check, set above.
+
+local function report(kind, text)
+   io.write('\n::rebuild:: ', kind, ' ', (tostring(text or ''):gsub('%s+', ' ')), '\n')
+end
+
+local skipped = {}
+
+-- Ends the check as "not run".
+function skip(reason)
+   skipped.reason = reason
+   error(skipped)
+end
+
+local function length(value)
+   return type(value) == 'table' and not value.size and #value or value:size(1)
+end
+
+-- Compares numbers, nested tables or CPU tensors, element by element.
+function close(got, want, where)
+   where = where or 'the result'
+   if type(want) == 'number' then
+      -- Written so that NaN fails.
+      if not (type(got) == 'number' and math.abs(got - want) <= 1e-4 * (1 + math.abs(want))) then
+         error(('%s is %s, not %s'):format(where, tostring(got), want), 0)
+      end
+   elseif type(got) == 'number' or length(got) ~= length(want) then
+      error(where .. ' has the wrong shape', 0)
+   else
+      for i = 1, length(want) do close(got[i], want[i], where .. '[' .. i .. ']') end
+   end
+end
+
+-- Opens a library and binds its symbols, without running the code that wants a GPU.
+function open_library(path)
+   local _, message, stage = package.loadlib(path, 'rebuild_has_no_such_symbol')
+   if stage ~= 'init' then error(message, 0) end
+end
+
+local function report_loaded_files()
+   for name in pairs(package.loaded) do
+      for template in package.path:gmatch('[^;]+') do
+         local path = template:gsub('%?', function() return (tostring(name):gsub('%.', '/')) end)
+         local file = io.open(path)
+         if file then
+            file:close()
+            report('file', path)
+            break
+         end
+      end
+   end
+   local seen = {}
+   for line in io.lines('/proc/self/maps') do
+      local path = line:match('/.*')
+      if path and not seen[path] then
+         seen[path] = true
+         report('file', path)
+      end
+   end
+end
+
+local chunk, message = (loadstring or load)(check, '=check')
+local ok, result = false, message
+if chunk then ok, result = pcall(chunk) end
+if ok then
+   for _, item in ipairs(type(result) == 'table' and result or {}) do report('item', item) end
+   report_loaded_files()
+   report('end', 'passed')
+elseif result == skipped then
+   report('end', 'not-run ' .. tostring(skipped.reason))
+else
+   report('end', 'failed ' .. tostring(result))
+end

@@ -1,0 +1,174 @@
+"""All checks of an install, package by package."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from rebuild import process
+from rebuild.cuda.arch import Target
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.events import Progress, silent
+from rebuild.recipe.book import RecipeBook
+from rebuild.store.install import Install
+from rebuild.text import some
+from rebuild.verify import binaries, gpu, load, lua
+from rebuild.verify.check import Check
+from rebuild.verify.suites import run_suite
+
+_AT_ONCE = min(4, len(os.sched_getaffinity(0)))
+# From PTX, the driver first compiles a library of 300 MB.
+_SECONDS_ON_GPU = 1800
+
+
+@dataclass(frozen=True)
+class LuaCheck:
+    """A check that can run here, or be sent to a node; `judge` reads its outcome either way."""
+
+    package: str
+    name: str
+    code: str
+    on_gpu: bool = False
+    warning: str = ""
+    env: dict[str, str] = field(default_factory=dict)
+
+    def judge(self, install: Install, outcome: lua.Outcome) -> Check:
+        if self.name == load.NAME:
+            return load.judge_load(self.package, install, outcome)
+        if self.warning and outcome.status == "failed":
+            return Check(self.package, self.name, "warning", f"{self.warning} ({outcome.detail})")
+        return Check(self.package, self.name, outcome.status, outcome.detail)
+
+
+def lua_checks(install: Install, book: RecipeBook, names: Sequence[str]) -> Iterator[LuaCheck]:
+    for name in names:
+        recipe = book.recipes[name]
+        if code := load.load_code(install, recipe):
+            yield LuaCheck(name, load.NAME, code, env=load.load_environment(recipe))
+        for check in recipe.checks:
+            yield LuaCheck(name, check.name, check.lua, check.gpu, check.warning)
+
+
+def check_packages(
+    install: Install,
+    book: RecipeBook,
+    names: Sequence[str],
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    *,
+    built: bool = True,
+) -> list[Check]:
+    """`built`: this is a new generation, and a machine where CUDA cannot start is not its fault."""
+    checks = [
+        _check_code(name, install, book, targets, survey, built)
+        for name in names
+        if book.recipes[name].gpu
+    ]
+    scripts = list(lua_checks(install, book, names))
+    checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
+    checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)
+    return sorted(checks, key=lambda check: names.index(check.package))
+
+
+def run_on_cpu(install: Install, scripts: Sequence[LuaCheck]) -> list[Check]:
+    ours = install.record.packages if install.record else {}
+
+    def run(script: LuaCheck) -> Check:
+        # What we built must need no help; what came before may count on the user's settings.
+        help_ = {} if script.package in ours else lua.users_library_path(install)
+        return script.judge(install, lua.run_lua(install, script.code, script.env | help_))
+
+    return process.in_parallel([partial(run, script) for script in scripts], _AT_ONCE)
+
+
+def check_suites(
+    install: Install,
+    book: RecipeBook,
+    names: Sequence[str],
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    seconds: float,
+    progress: Progress = silent,
+) -> Iterator[Check]:
+    devices, why_not = gpu.choose_devices(survey, targets, _visible())
+    for name in names:
+        recipe = book.recipes[name]
+        if recipe.suite and not recipe.gpu:
+            env = lua.users_library_path(install)
+            yield from run_suite(name, recipe.suite, install, env, seconds, progress)
+        elif recipe.suite and not devices:
+            yield Check(name, "test suite", "not-run", why_not)
+        elif recipe.suite:
+            for device in devices:
+                env = _gpu_environment(install, device)
+                for check in run_suite(name, recipe.suite, install, env, seconds, progress):
+                    yield replace(check, name=f"{check.name} on {device.gpu.name}")
+
+
+def check_carried_rocks(install: Install, former: Install) -> list[Check]:
+    """Compiled rocks that we did not build must open as well as they did before."""
+    assert install.record
+    ours = {file for package in install.record.packages.values() for file in package.files}
+    modules = (str(path.relative_to(install.root)) for path in install.root.glob("lib/lua/**/*.so"))
+    carried = sorted(name for name in modules if name not in ours)
+
+    def opener(place: Install, name: str) -> Callable[[], lua.Outcome]:
+        code = f"open_library({lua.literal(str(place.root / name))})"
+        return partial(lua.run_lua, place, code, lua.users_library_path(place))
+
+    outcomes = process.in_parallel([opener(install, name) for name in carried], _AT_ONCE)
+    broken = [
+        outcome.detail
+        for name, outcome in zip(carried, outcomes, strict=True)
+        if outcome.status != "passed" and opener(former, name)().status == "passed"
+    ]
+    if broken:
+        detail = f"{some(broken)}. Give that rock a recipe, or reinstall it with luarocks."
+        return [Check("other rocks", load.NAME, "warning", detail)]
+    return [Check("other rocks", load.NAME, "passed", "as they did before")] if carried else []
+
+
+def _check_code(
+    name: str,
+    install: Install,
+    book: RecipeBook,
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    built: bool,
+) -> Check:
+    libraries = install.gpu_code(book.recipes[name])
+    found = install.find(name, book.recipes[name])
+    if built and found and found.package:
+        return binaries.check_exact(name, libraries, targets)
+    local = {target.arch.chip for target in targets} <= set(survey.archs)
+    return binaries.check_covers(name, libraries, targets, survey.driver_cuda if local else None)
+
+
+def run_on_gpus(
+    install: Install,
+    scripts: Sequence[LuaCheck],
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    built: bool,
+) -> Iterator[Check]:
+    devices, why_not = gpu.choose_devices(survey, targets, _visible())
+    packages = list(dict.fromkeys(script.package for script in scripts))
+    if why_not:
+        yield from (Check(p, gpu.NAME, "not-run", f"{why_not}: kernels not run") for p in packages)
+    for device in devices:
+        env = _gpu_environment(install, device)
+        for script in scripts:
+            outcome = lua.run_lua(install, script.code, env, _SECONDS_ON_GPU)
+            check = script.judge(install, outcome)
+            if built and gpu.cuda_cannot_start(outcome.detail):
+                detail = f"CUDA cannot start here, see 'rebuild doctor': {outcome.detail}"
+                check = replace(check, status="not-run", detail=detail)
+            yield replace(check, name=f"{check.name} on {device.gpu.name}")
+
+
+def _gpu_environment(install: Install, device: gpu.Device) -> dict[str, str]:
+    return gpu.users_cuda_settings() | lua.users_library_path(install) | device.env
+
+
+def _visible() -> str | None:
+    return os.environ.get("CUDA_VISIBLE_DEVICES")

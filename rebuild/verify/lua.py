@@ -1,0 +1,103 @@
+"""Runs Lua in an install. A check counts as passed only when its own end marker says so."""
+
+import os
+import re
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import cast
+
+from rebuild import process
+from rebuild.store import scripts
+from rebuild.store.install import Install
+from rebuild.store.prefix import STORE_SUFFIX
+from rebuild.verify.check import Status
+
+SECONDS = 300
+
+_TAGGED = re.compile(r"^::rebuild:: (\w+) (.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`files` are those it had loaded at its end; `items` is the list that it returned."""
+
+    status: Status
+    detail: str = ""
+    files: list[str] = field(default_factory=list)
+    items: list[str] = field(default_factory=list)
+    output: str = ""
+
+
+def literal(text: str) -> str:
+    """`text` as a Lua string, whatever it holds."""
+    return '"' + re.sub(rb"[^\w /.,()=+-]", _escape, os.fsencode(text)).decode() + '"'
+
+
+def script_for(code: str) -> str:
+    return f"local check = {literal(code)}\n{_harness()}"
+
+
+def run_lua(
+    install: Install, code: str, env: Mapping[str, str] | None = None, timeout: float = SECONDS
+) -> Outcome:
+    """In an empty environment, and in a folder where `./?.lua` finds nothing."""
+    base = {"PATH": process.SYSTEM_PATH}
+    if install.real_interpreter == install.interpreter:
+        # No launcher: do what its torch-activate would.
+        base |= {
+            "LUA_PATH": scripts.lua_path(install.root, install.lua_version),
+            "LUA_CPATH": scripts.lua_cpath(install.root, install.lua_version),
+        }
+    result = process.run(
+        [install.interpreter, "-"],
+        stdin=script_for(code).encode(),
+        env=base | dict(env or {}),
+        cwd=Path("/proc/self"),
+        timeout=timeout,
+    )
+    if result.timed_out:
+        return Outcome("failed", f"no result after {timeout:.0f} s", output=result.output)
+    return read_outcome(result.output, result.status)
+
+
+def read_outcome(output: str, status: int) -> Outcome:
+    tagged: dict[str, list[str]] = {"end": [], "file": [], "item": []}
+    for kind, text in _TAGGED.findall(output):
+        tagged.setdefault(kind, []).append(text.strip())
+    word, _, detail = "".join(tagged["end"][-1:]).partition(" ")
+    if word not in ("passed", "failed", "not-run"):
+        last = output.strip().rpartition("\n")[2]
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        return Outcome("failed", f"it stopped early ({ending}) {last}".strip(), output=output)
+    # Lua follows "not found" with every path it tried.
+    detail = re.sub(r" no (field package\.preload|file ').*", "", detail)[:600]
+    return Outcome(cast(Status, word), detail, tagged["file"], tagged["item"], output)
+
+
+def users_library_path(install: Install) -> dict[str, str]:
+    """LD_LIBRARY_PATH less other generations: containers and old installs find CUDA by it."""
+    store = install.root.parent
+    others = (store, Path(str(store).removesuffix(STORE_SUFFIX))) if is_in_store(install) else ()
+    entries = [] if install.record else [str(install.root / "lib")]
+    entries += [
+        entry
+        for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":")
+        if os.path.isabs(entry) and not any(Path(entry).is_relative_to(o) for o in others)
+    ]
+    return {"LD_LIBRARY_PATH": ":".join(entries)} if entries else {}
+
+
+def is_in_store(install: Install) -> bool:
+    return install.root.parent.name.endswith(STORE_SUFFIX)
+
+
+def _escape(match: re.Match[bytes]) -> bytes:
+    return b"\\%03d" % match[0][0]
+
+
+@cache
+def _harness() -> str:
+    return Path(__file__).with_name("harness.lua").read_text()

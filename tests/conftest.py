@@ -1,0 +1,31 @@
+"""Every test gets a home of its own, and none of the caller's settings."""
+
+import os
+
+import plumbum  # noqa: F401  pytest-subprocess intercepts plumbum only if this comes first.
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+_SETTINGS = ("REBUILD_", "XDG_", "SLURM_", "LUA_", "LUAROCKS_", "TORCH_")
+
+
+def pytest_configure():
+    for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
+        del os.environ[name]
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("home")
+    monkeypatch.setenv("HOME", str(folder))
+    monkeypatch.chdir(folder)
+    return folder

@@ -1,0 +1,90 @@
+"""Helpers that tests of every kind share."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+PROJECT = Path(__file__).resolve().parent.parent
+MINI_TORCH = PROJECT / "examples/mini-torch"
+# XDG_DATA_HOME for tests that build: toolchains are fetched once, and kept between runs.
+TOOLS = PROJECT / ".tools/data"
+COMMAND = [sys.executable, "-m", "rebuild"]
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def actions(self):
+        return {step["name"]: step["action"] for step in self.json["steps"]}
+
+    @property
+    def causes(self):
+        return [finding["cause"] for finding in self.json["findings"]]
+
+
+def rebuild(*words, status=0, env=None, **popen):
+    """Runs the command as a user would, and asserts its exit status unless that is None."""
+    done = subprocess.run(
+        [*COMMAND, *map(str, words)],
+        capture_output=True,
+        text=True,
+        errors="replace",
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        **popen,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
+    return Run(done.returncode, done.stdout, done.stderr)
+
+
+def lua(prefix, code, interpreter="luajit", env=None):
+    """What the code prints, run from / with an empty environment."""
+    done = subprocess.run(
+        [f"{prefix}/bin/{interpreter}", "-e", code],
+        capture_output=True,
+        text=True,
+        cwd="/",
+        env=env or {},
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def write(path, text, executable=False):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    if executable:
+        path.chmod(0o755)
+    return path
+
+
+def stand_in_gpus(folder, *cards, driver="580.65.06"):
+    """Writes an nvidia-smi for cards given as (name, capability), and returns a PATH with it.
+
+    Like the real one, it rejects compute_cap up to driver 470.
+    """
+
+    def answer(with_capability):
+        rows = (
+            ", ".join([str(index), name, *([capability] * with_capability), driver, "[N/A]"])
+            for index, (name, capability) in enumerate(cards)
+        )
+        return f"printf '%s\\n' {shlex.join(rows)}"
+
+    rejected = """echo 'Field "compute_cap" is not a valid field to query.'; exit 2"""
+    new = answer(True) if int(driver.split(".")[0]) > 470 else rejected
+    script = f'#!/bin/sh\ncase "$*" in\n*compute_cap*) {new} ;;\n*) {answer(False)} ;;\nesac\n'
+    write(folder / "nvidia-smi", script, executable=True)
+    return f"{folder}:{os.environ['PATH']}"
