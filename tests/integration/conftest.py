@@ -1,0 +1,40 @@
+"""Real luarocks, CMake and nvcc. One cold build fills a cache that the other tests restore from.
+
+To keep that cache between runs, name a folder for it in TEST_CACHE.
+"""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.integration.rig import BUILD, TARGETS
+from tests.support import TOOLS, rebuild
+
+
+@pytest.fixture(scope="session")
+def real_tools(tmp_path_factory):
+    cache = Path(os.environ.get("TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+    return {"XDG_DATA_HOME": str(TOOLS), "XDG_CACHE_HOME": str(cache)}
+
+
+@pytest.fixture(autouse=True)
+def _use_real_tools(real_tools, monkeypatch):
+    for name, value in real_tools.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="session")
+def built(real_tools, tmp_path_factory):
+    """The run of the main job. Its prefix is `built.json["prefix"]`; leave that as it is."""
+    folder = tmp_path_factory.mktemp("built")
+    options = ("--prefix", folder / "install", "--fetch-toolchain", "--json")
+    return rebuild(*BUILD, *TARGETS, *options, env=real_tools | {"HOME": folder}, cwd=folder)
+
+
+@pytest.fixture
+def prefix(built, tmp_path):
+    """An install of its own for 5.2 and 6.1."""
+    path = tmp_path / "torch/install"
+    rebuild(*BUILD, *TARGETS, "--prefix", path)
+    return path
