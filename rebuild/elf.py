@@ -5,9 +5,8 @@ import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 MAGIC = b"\x7fELF"
 
@@ -22,8 +21,7 @@ class DamagedBinaryError(ValueError):
     """A header points outside the file, or makes no sense."""
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(NamedTuple):
     """A range of bytes that refuses to be read outside itself."""
 
     data: bytes | mmap.mmap
@@ -57,16 +55,14 @@ class Span:
         return os.fsdecode(self.data[self.start + offset : end])
 
 
-@dataclass(frozen=True)
-class Section:
+class Section(NamedTuple):
     name: str
     kind: int
     link: int
     contents: Span
 
 
-@dataclass(frozen=True)
-class Linkage:
+class Linkage(NamedTuple):
     """What a binary asks of the dynamic loader."""
 
     soname: str = ""
@@ -160,9 +156,11 @@ def read_linkage(path: Path) -> Linkage:
 def _needed_versions(needs: Span, strings: Span) -> Iterator[str]:
     """Symbol versions such as GLIBC_2.34: a list of libraries, each with a list of names."""
     library, version = struct.Struct("<2xH4xII"), struct.Struct("<8xII")
-    at, step = 0, needs.size
+    at, step, room = 0, needs.size, needs.size // version.size
     while step:
         count, first, step = needs.unpack(library, at)
+        if (room := room - count) < 0:
+            raise DamagedBinaryError("it lists more symbol versions than their section holds")
         version_at = at + first
         for _ in range(count):
             name, further = needs.unpack(version, version_at)

@@ -78,7 +78,16 @@ def _print_error(error: RebuildError) -> None:
 def _print_json(data: dict[str, Any]) -> None:
     import json
 
-    print(json.dumps({"schema": SCHEMA, **data}, indent=2, default=str), flush=True)
+    print(json.dumps(_plain({"schema": SCHEMA, **data}), indent=2, default=str), flush=True)
+
+
+def _plain(value: Any) -> Any:
+    """An architecture or a version is a named tuple, which json would write as a list."""
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return str(value) if "__str__" in vars(type(value)) else [_plain(item) for item in value]
+    return value
 
 
 def _print(lines: Iterable[str], stream: Any) -> None:

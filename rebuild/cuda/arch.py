@@ -1,15 +1,17 @@
-"""GPU architectures, and which code runs on which."""
+"""GPU architectures, and which code runs on which.
+
+Values that `inspect` and `explain` need are named tuples: dataclasses are slow to import.
+"""
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _DOTTED = re.compile(r"(\d{1,2})\.(\d)([af]?)", re.ASCII)
 _TEGRA = {(3, 2), (5, 3), (6, 2), (7, 2), (8, 7), (8, 8), (10, 1), (11, 0)}
 
 
-@dataclass(frozen=True, order=True)
-class Arch:
+class Arch(NamedTuple):
     """A compute capability. Variant `a` is for exactly that chip, `f` for its family."""
 
     major: int
@@ -60,8 +62,7 @@ class Arch:
         return self.machine_code_runs_on(gpu) if self.variant else self <= gpu.chip
 
 
-@dataclass(frozen=True, order=True)
-class Target:
+class Target(NamedTuple):
     """An architecture to compile machine code for, and perhaps PTX too."""
 
     arch: Arch

@@ -21,11 +21,15 @@ _PACKAGING = re.compile(
 )
 # What sites and board makers append to a model: a100l, K20s, RTX 4090 D, GRID T4-2Q.
 _APPENDIX = re.compile(r"(?<=\d)(l|s|c|d|x|e|se|ls)$")
+# Without their punctuation, 5.0-9.0 and 50 60 would be an RTX 5090 and an RTX 5060.
+_ONLY_NUMBERS = re.compile(r"\d+[\W_][\d\W_]*")
 _VIRTUAL_PROFILE = re.compile(r"-\d{1,2}[abcq]$")
 
 
 def chips_of_card(name: str) -> tuple[Arch, ...]:
     """Every architecture that a card's name may mean: one if it is clear, none if unknown."""
+    if _ONLY_NUMBERS.fullmatch(name.strip()):
+        return ()
     spelt = _VIRTUAL_PROFILE.sub("", name.lower().strip())
     key = _squash(_PACKAGING.sub(" ", spelt.replace("_", " ")))
     unbranded = key.removeprefix("grid").removeprefix("tesla")

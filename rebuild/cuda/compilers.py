@@ -10,6 +10,7 @@ from pathlib import Path
 from rebuild import process
 
 _COLLECTIONS = ("opt/rh/devtoolset-*/root/usr/bin", "opt/rh/gcc-toolset-*/root/usr/bin")
+_ROOT = Path("/")
 _BARE = {"PATH": process.SYSTEM_PATH, "LC_ALL": "C"}
 
 
@@ -64,10 +65,11 @@ def _candidates(also: Iterable[Path]) -> Iterator[Path]:
     if named := shutil.which(os.environ.get("CC", "")):
         yield Path(named).absolute()
     folders = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
-    folders += [folder for pattern in _COLLECTIONS for folder in Path("/").glob(pattern)]
+    folders += [folder for pattern in _COLLECTIONS for folder in _ROOT.glob(pattern)]
     # An active conda environment's libraries are a known way to break the build.
     folders = [f for f in folders if not os.path.exists(f.parent / "conda-meta")]
-    folders = [f for f in folders if f.name != "ccache"]
+    # After su, PATH may hold folders that we cannot enter, and glob would raise.
+    folders = [f for f in folders if f.name != "ccache" and os.path.isdir(f)]
     yield from (folder / "gcc" for folder in folders if os.path.isfile(folder / "gcc"))
     numbered = [path for folder in folders for path in folder.glob("gcc-[0-9]*")]
     yield from sorted(numbered, key=lambda p: [*map(int, re.findall(r"\d+", p.name))], reverse=True)

@@ -3,9 +3,8 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rebuild import elf
 from rebuild.cuda import fatbin, releases
@@ -20,12 +19,11 @@ _BEST_FIRST: tuple[Verdict, ...] = ("native", "jit", "fails")
 _PICKS_ITS_CODE = re.compile(r"lib(cu(blas|dnn|fft|rand|solver|sparse|tensor)|nccl|npp|nvjpeg)")
 
 
-@dataclass(frozen=True)
-class GpuCode:
+class GpuCode(NamedTuple):
     """The containers with kernels in one file. `error` says why it could not be read."""
 
     path: Path
-    containers: Mapping[Container, int] = field(default_factory=dict)
+    containers: Mapping[Container, int] = {}
     error: str = ""
 
     @property

@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from rebuild import elf
@@ -35,14 +34,19 @@ class Container(NamedTuple):
     ptx: frozenset[Ptx]
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(NamedTuple):
     kind: int
     arch: int
     flags: int
     version: tuple[int, int]
-    header: Span
-    payload: Span
+    whole: Span
+    header_size: int
+    compressed_size: int
+
+    @property
+    def payload_size(self) -> int:
+        packed = self.flags & (_LZ4 | _ZSTD)
+        return self.compressed_size if packed else self.whole.size - self.header_size
 
 
 def read_containers(file: Span) -> dict[Container, int]:
@@ -101,12 +105,10 @@ def _entries(body: Span) -> Iterator[_Entry]:
         kind, header_size, size, compressed, minor, major, arch, flags = body.unpack(_ENTRY, at)
         if header_size < _ENTRY.size:
             raise DamagedBinaryError(f"the fatbin entry at {body.start + at} has no header")
-        payload = body.part(at + header_size, size)
+        whole = body.part(at, header_size + size)
         if kind in (_PTX, _MACHINE_CODE):
-            if flags & (_LZ4 | _ZSTD):
-                payload = payload.part(0, compressed)
-            yield _Entry(kind, arch, flags, (major, minor), body.part(at, header_size), payload)
-        at += header_size + size
+            yield _Entry(kind, arch, flags, (major, minor), whole, header_size, compressed)
+        at += whole.size
 
 
 def _summary(entries: list[_Entry]) -> Container:
@@ -122,7 +124,7 @@ def _summary(entries: list[_Entry]) -> Container:
 
 def _holds_kernels(entries: list[_Entry]) -> bool:
     """Opens the smallest entry. One that cannot be opened is taken to hold kernels."""
-    entry = min(entries, key=lambda e: e.payload.size)
+    entry = min(entries, key=lambda e: e.payload_size)
     try:
         code = _open(entry)
         if entry.kind == _PTX:
@@ -135,22 +137,24 @@ def _holds_kernels(entries: list[_Entry]) -> bool:
 
 def _open(entry: _Entry) -> bytes:
     compressed = entry.flags & (_LZ4 | _ZSTD)
-    size = entry.header.unpack(_UNCOMPRESSED_SIZE)[0] if compressed else entry.payload.size
-    if max(size, entry.payload.size) > _LARGEST_TO_OPEN:
+    header = entry.whole.part(0, entry.header_size)
+    payload = entry.whole.part(entry.header_size, entry.payload_size)
+    size = header.unpack(_UNCOMPRESSED_SIZE)[0] if compressed else payload.size
+    if max(size, payload.size) > _LARGEST_TO_OPEN:
         raise DamagedBinaryError("too large to open")
     if not compressed:
-        return entry.payload.read()
+        return payload.read()
     if compressed == _LZ4:
         import lz4.block
 
         try:
-            return bytes(lz4.block.decompress(entry.payload.read(), uncompressed_size=size))
+            return bytes(lz4.block.decompress(payload.read(), uncompressed_size=size))
         except (lz4.block.LZ4BlockError, ValueError) as error:
             raise DamagedBinaryError(str(error)) from error
 
     import zstandard
 
     try:
-        return zstandard.ZstdDecompressor().stream_reader(entry.payload.read()).read(size)
+        return zstandard.ZstdDecompressor().stream_reader(payload.read()).read(size)
     except zstandard.ZstdError as error:
         raise DamagedBinaryError(str(error)) from error

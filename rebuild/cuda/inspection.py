@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from rebuild.cuda.arch import KNOWN_CHIPS, Arch
 from rebuild.cuda.coverage import GpuCode, Verdict, find_gpu_code, jit_allowed, read_gpu_code
@@ -11,8 +11,7 @@ from rebuild.cuda.releases import Version
 from rebuild.errors import UsageError
 
 
-@dataclass(frozen=True)
-class InspectedFile:
+class InspectedFile(NamedTuple):
     """A file with no kernels has nothing that could fail, and gets no verdicts."""
 
     code: GpuCode

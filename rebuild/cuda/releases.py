@@ -1,6 +1,7 @@
 """What each CUDA release can build and needs of the driver, for when it cannot be asked."""
 
 import re
+from functools import cache
 from typing import NamedTuple
 
 from rebuild.cuda.arch import KNOWN_CHIPS, Arch
@@ -86,6 +87,7 @@ _SPANS = {
 }
 
 
+@cache
 def chips_of(release: Version) -> tuple[Arch, ...]:
     """The chips that a release builds machine code for."""
     return tuple(chip for chip in KNOWN_CHIPS if _SPANS[chip][0] <= release < _SPANS[chip][1])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from rebuild.cuda.arch import KNOWN_CHIPS, Arch, Target, merge_targets
 from rebuild.errors import UsageError
@@ -24,8 +24,7 @@ _FEATURE_LABEL = re.compile(r"^gpu_(cc|sku|gen):")
 _WITH_PTX = re.compile(r"\s*\+\s*ptx\b")
 
 
-@dataclass(frozen=True)
-class TargetList:
+class TargetList(NamedTuple):
     """`everything` stands for `all`, which only a toolkit can spell out."""
 
     targets: tuple[Target, ...] = ()

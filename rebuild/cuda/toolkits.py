@@ -95,7 +95,9 @@ def _root(path: Path) -> Path | None:
 
 
 def _chips(nvcc: Path) -> tuple[Arch, ...]:
-    codes = re.findall(r"\bsm_(\d{2,3})\b", _ask(nvcc, "--list-gpu-code") or _ask(nvcc, "--help"))
+    codes = re.findall(r"\bsm_(\d{2,3})\b", _ask(nvcc, "--list-gpu-code"))
+    # The help quotes each allowed value; its examples may name others.
+    codes = codes or re.findall(r"'sm_(\d{2,3})'", _ask(nvcc, "--help"))
     return tuple(sorted({Arch.from_code(code) for code in codes}))
 
 
@@ -103,7 +105,7 @@ def _library_folders(root: Path, version: Version) -> tuple[Path, ...]:
     multiarch = f"lib/{platform.machine()}-linux-gnu"
     folders = [root / "lib64", root / "lib", root / multiarch]
     if version in _SPLIT:
-        folders += [Path("/usr", multiarch), Path("/usr/lib64")]
+        folders += [_ROOT / "usr" / multiarch, _ROOT / "usr/lib64"]
     return tuple(dict.fromkeys(f.resolve() for f in folders if any(f.glob("libcu*"))))
 
 
@@ -115,7 +117,7 @@ def _libraries(root: Path, folders: tuple[Path, ...], version: Version) -> froze
         for library in folder.glob(pattern)
         if library.exists()
     }
-    includes = [root / "include", *([Path("/usr/include")] if version in _SPLIT else [])]
+    includes = [root / "include", *([_ROOT / "usr/include"] if version in _SPLIT else [])]
     return frozenset(
         name
         for name in names
