@@ -1,6 +1,7 @@
 """Flag, then `REBUILD_*` variable, then `rebuild.toml`, then the default."""
 
 import os
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -35,7 +36,14 @@ def _path(value: Any, info: ValidationInfo) -> Any:
 
 def _path_or_version(value: Any, info: ValidationInfo) -> Any:
     text = str(_text(value))
-    return text if text.replace(".", "").isdecimal() else str(_path(value, info))
+    return _version(text) if text.replace(".", "").isdecimal() else str(_path(value, info))
+
+
+def _version(value: Any) -> str:
+    text = str(value).strip()
+    if not re.fullmatch(r"\d{1,2}(\.\d{1,2}(\.\d+)?)?", text, re.ASCII):
+        raise ValueError("must be a version such as 12.4")
+    return text
 
 
 def _several(value: Any) -> Any:
@@ -57,7 +65,7 @@ class _Layer(Table):
     recipes: Annotated[tuple[_Path, ...], BeforeValidator(_several)] = ()
     toolkit: _PathOrVersion | None = None
     compiler: _PathOrVersion | None = None
-    driver_cuda: _Text | None = None
+    driver_cuda: Annotated[str, BeforeValidator(_version)] | None = None
     cache: _Path | None = None
     jobs: int | None = Field(default=None, ge=1, le=4096)
     fetch_toolchain: bool = False
@@ -127,8 +135,13 @@ def _targets(typed: str, origin: str) -> TargetList:
 def _from_file() -> tuple[_Layer, str]:
     for file in (Path.cwd() / FILE_NAME, places.config_folder() / FILE_NAME):
         if os.path.isfile(file):
-            # People write a key as they know the flag.
-            data = {key.lower().replace("-", "_"): value for key, value in read_toml(file).items()}
+            data: dict[str, Any] = {}
+            for written, value in read_toml(file).items():
+                # People write a key as they know the flag.
+                key = written.lower().replace("-", "_")
+                if key in data:
+                    raise UsageError(f"{file}: key '{key}' is given twice", "Remove one.")
+                data[key] = value
             return validate(_Layer, data, file, file.parent), str(file)
     return _Layer(), ""
 

@@ -22,8 +22,11 @@ def validate(model: type[T], data: dict[str, Any], file: Path, context: Any = No
     try:
         return model.model_validate(data, context=context)
     except ValidationError as invalid:
-        # A misspelt key also leaves the right one missing; the misspelling is the news.
-        error = min(invalid.errors(), key=lambda error: error["type"] != "extra_forbidden")
+        # A later format has unknown keys, and a misspelt key leaves the right one missing.
+        error = min(
+            invalid.errors(),
+            key=lambda e: (e["loc"] != ("format",), e["type"] != "extra_forbidden"),
+        )
         location = error["loc"]
         key = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in location).lstrip(".")
         if error["type"] == "extra_forbidden":
@@ -35,7 +38,7 @@ def validate(model: type[T], data: dict[str, Any], file: Path, context: Any = No
         if key == "format":
             raise UsageError(
                 f"{file}: key 'format' is {error['input']!r}; this release reads format 1",
-                "Upgrade rebuild, or correct the key.",
+                "Upgrade rebuild, or write format = 1, without quotes.",
             ) from None
         problem = error["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
         where = f"key '{key}': " if key else ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from rebuild.errors import UsageError, did_you_mean
@@ -32,13 +33,14 @@ class RecipeBook:
             path = {root: iter(self._entry(root).needs)}
             while path:
                 name = next(reversed(path))
-                need = next((need for need in path[name] if need not in done), None)
+                need = next(path[name], None)
                 if need is None:
                     done[name] = None
                     del path[name]
                 else:
                     self._check_edge(name, need, path)
-                    path[need] = iter(self._entry(need).needs)
+                    if need not in done:
+                        path[need] = iter(self._entry(need).needs)
         return [name for name in done if name in self.recipes]
 
     def compiled_against(self, name: str) -> list[str]:
@@ -60,19 +62,24 @@ class RecipeBook:
     def _entry(self, name: str) -> Recipe | Stack:
         return self.recipes.get(name) or self.stacks[name]
 
-    def _check_edge(self, name: str, need: str, path: Mapping[str, object]) -> None:
+    def _where(self, name: str, need: str) -> str:
         recipe = self.recipes.get(name)
         key = "stack" if not recipe else "depends" if need in recipe.depends else "lua_depends"
-        where = f"{self.files[name]}: key '{key}'"
+        return f"{self.files[name]}: key '{key}'"
+
+    def _check_edge(self, name: str, need: str, path: Mapping[str, object]) -> None:
+        where = self._where(name, need)
         if need not in self.files:
             raise UsageError(
                 f"{where}: there is no recipe '{need}'",
                 f"{did_you_mean(need, self.files)}Recipes of your own go in a --recipes folder.",
             )
-        if recipe and need in self.stacks:
+        if name in self.recipes and need in self.stacks:
             raise UsageError(f"{where}: '{need}' is a stack", "Name the recipes themselves.")
         if need in path:
             cycle = [*list(path)[list(path).index(need) :], need]
+            # The file that closes the circle may well be a shipped one, so name them all.
+            edges = "".join(f"\n  {self._where(a, b)}: {b}" for a, b in pairwise(cycle))
             raise UsageError(
-                f"{where}: a cycle: {' -> '.join(cycle)}", "Remove one of these dependencies."
+                f"{where}: a cycle: {' -> '.join(cycle)}", f"Remove one of these:{edges}"
             )

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,9 @@ SHIPPED = next(
 )
 
 _HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
+_TABLE_LISTS = ("libraries", "settings", "checks")
 # An amendment adds to these lists, and replaces every other value.
-_GROWING = ("depends", "lua_depends", "libraries", "settings", "checks", "stack")
+_GROWING = ("depends", "lua_depends", "stack", *_TABLE_LISTS)
 
 
 def load_recipes(folders: Iterable[Path] = ()) -> RecipeBook:
@@ -35,19 +36,18 @@ def load_recipes(folders: Iterable[Path] = ()) -> RecipeBook:
             if data.get("amend") is not True:
                 written[name] = data, [file]
             elif name in written:
-                written[name] = _amended(written[name][0], data), [file, *written[name][1]]
+                base, files = written[name][0], [file, *written[name][1]]
+                # First without the base's tables, so that an error counts those in this file.
+                _parse(name, _amended(_without(base, _TABLE_LISTS), data), files)
+                written[name] = _amended(base, data), files
             else:
                 raise UsageError(
                     f"{file}: key 'amend': there is no recipe '{name}' to amend",
                     "Name the file like the recipe that it changes, or remove the key.",
                 )
-    recipes, stacks = {}, {}
-    for name, (data, files) in written.items():
-        if "stack" in data:
-            stacks[name] = validate(Stack, data, files[0])
-        else:
-            context = [*(file.parent for file in files), SHIPPED]
-            recipes[name] = validate(Recipe, {"rock": name, **data}, files[0], context)
+    entries = {name: _parse(name, data, files) for name, (data, files) in written.items()}
+    recipes = {name: entry for name, entry in entries.items() if isinstance(entry, Recipe)}
+    stacks = {name: entry for name, entry in entries.items() if isinstance(entry, Stack)}
     book = RecipeBook(
         recipes,
         stacks,
@@ -77,6 +77,17 @@ def _files_in(folder: Path) -> dict[str, Path]:
         if found.setdefault(name, file) != file:
             raise UsageError(f"{file} and {found[name]} name the same recipe", "Remove one.")
     return found
+
+
+def _parse(name: str, data: dict[str, Any], files: list[Path]) -> Recipe | Stack:
+    if "stack" in data:
+        return validate(Stack, data, files[0])
+    context = [*(file.parent for file in files), SHIPPED]
+    return validate(Recipe, {"rock": name, **data}, files[0], context)
+
+
+def _without(data: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key not in keys}
 
 
 def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

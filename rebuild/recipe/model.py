@@ -6,7 +6,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from rebuild.validation import Table
 
@@ -62,7 +62,12 @@ def _template(text: str) -> str:
     return text
 
 
-Name = Annotated[str, Field(pattern=NAME)]
+def _lower(name: Any) -> Any:
+    return name.lower() if isinstance(name, str) else name
+
+
+Name = Annotated[str, Field(pattern=NAME), BeforeValidator(_lower)]
+LinkName = Annotated[str, Field(pattern=f"(?i){NAME}")]
 Identifier = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Range = Annotated[str, AfterValidator(_range)]
 Inside = Annotated[str, AfterValidator(_inside)]
@@ -120,7 +125,7 @@ class Library(Table):
 
     name: Name = _key(..., "What messages call it.")
     header: Inside | None = _key(None, "A header that the compiler must find.")
-    link: tuple[Name, ...] = _key(..., "Names to link; any one will do.", min_length=1)
+    link: tuple[LinkName, ...] = _key(..., "Names to link; any one will do.", min_length=1)
     prefixes: tuple[Path, ...] = _key((), "Further places to look, each with a `lib` folder.")
     conda: tuple[str, ...] = _key((), "The conda-forge packages that `--fetch-toolchain` gets.")
     without: str = _key("", "What is lost without it. Given this, the build goes on and warns.")

@@ -1,0 +1,159 @@
+import shutil
+
+import pytest
+
+from rebuild.errors import UsageError
+from rebuild.recipe.loader import SHIPPED, load_recipes
+from rebuild.recipe.model import in_range
+from tests.support import write
+
+SOURCE = '\n[source]\npath = "src"\n'
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(**texts):
+        for name, text in texts.items():
+            write(tmp_path / f"{name}.toml", text)
+        return load_recipes([tmp_path])
+
+    return load
+
+
+def test_a_recipe_of_ten_lines(load, tmp_path):
+    book = load(Warp='depends = ["CuTorch"]' + SOURCE + '[gpu]\nfiles = ["lib/libwarp.so"]')
+    assert (book.recipes["warp"].rock, book.recipes["warp"].source.path) == (
+        "warp",
+        tmp_path / "src",
+    )
+    assert book.in_order(["WARP"]) == ["cwrap", "paths", "torch", "cutorch", "warp"]
+    assert book.settings_of("warp") == [s for s in book.recipes["cutorch"].settings if s.inherited]
+
+
+@pytest.mark.parametrize(
+    ("text", "says", "hint"),
+    [
+        ('depends = ["toch"]' + SOURCE, "key 'depends': there is no recipe 'toch'", "'torch'?"),
+        ('lua_depends = ["mine"]' + SOURCE, "key 'lua_depends': a cycle: mine -> mine", "Remove"),
+        ('depends = ["torch-stack"]' + SOURCE, "key 'depends': 'torch-stack' is a stack", "Name"),
+        ('stack = ["nope"]', "key 'stack': there is no recipe 'nope'", "--recipes"),
+        ("depend = []" + SOURCE, "unknown key 'depend'", "Did you mean 'depends'?"),
+        ('[Source]\npath = "x"', "unknown key 'Source'", "Did you mean 'source'?"),
+        (
+            SOURCE + '[[settings]]\nwhen.cdua = "9"',
+            "unknown key 'settings[1].when.cdua'",
+            "'cuda'?",
+        ),
+        (SOURCE + "[gpu]\nfile = []", "unknown key 'gpu.file'", "Did you mean 'files'?"),
+        ("", "key 'source' is missing", "Add it"),
+        ("format = 2" + SOURCE, "key 'format' is 2; this release reads format 1", "Upgrade"),
+        ("format = 2\nnew = 1" + SOURCE, "key 'format' is 2", "Upgrade"),
+        ('depends = "torch"' + SOURCE, "key 'depends': Input should be a list", ""),
+        ('[source]\ngit = "url"', "key 'source': git and commit go together", ""),
+        ('[source]\ngit = "url"\ncommit = "5e9d86c"', "key 'source.commit': ", ""),
+        ('[source]\nfolder = "../up"', "key 'source.folder': '../up' must be a relative", ""),
+        (SOURCE + '[[settings]]\nwhen.cuda = "9+"', "key 'settings[1].when.cuda': '9+' is not", ""),
+        (
+            SOURCE + '[[settings]]\nenv.A = "{archs}"',
+            "key 'settings[1].env.A': {archs} is none",
+            "",
+        ),
+        (SOURCE + '[[settings]]\npatches = ["x"]', "key 'settings[1].patches[1]': there is no", ""),
+        ("amend = true", "key 'amend': there is no recipe 'mine' to amend", "Name the file"),
+    ],
+)
+def test_errors_name_the_file_and_the_key(load, tmp_path, text, says, hint):
+    with pytest.raises(UsageError) as raised:
+        load(mine=text)
+    assert raised.value.message.startswith(f"{tmp_path}/mine.toml: {says}")
+    assert hint in raised.value.hint
+
+
+def test_a_cycle_is_spelt_out(load):
+    with pytest.raises(UsageError, match=r"c\.toml: key 'depends': a cycle: a -> b -> c -> a"):
+        load(**{name: f'depends = ["{need}"]{SOURCE}' for name, need in ("ab", "bc", "ca")})
+
+
+def test_a_cycle_through_shipped_recipes_names_the_users_file(load, tmp_path):
+    with pytest.raises(UsageError, match="a cycle") as raised:
+        load(cwrap='amend = true\nlua_depends = ["nn"]')
+    assert f"{tmp_path}/cwrap.toml: key 'lua_depends': nn" in raised.value.hint
+
+
+def test_a_chain_longer_than_pythons_stack(load):
+    book = load(r0=SOURCE, **{f"r{n}": f'depends = ["r{n - 1}"]{SOURCE}' for n in range(1, 1100)})
+    assert book.in_order(["r1099"]) == [f"r{n}" for n in range(1100)]
+
+
+def test_an_override_replaces(load):
+    recipe = load(cunn=SOURCE).recipes["cunn"]
+    assert (recipe.depends, recipe.gpu, recipe.source.git) == ((), None, None)
+
+
+def test_an_amendment_adds_to_lists_and_merges_tables(load):
+    text = f'amend = true\n[source]\ncommit = "{"a" * 40}"\n[[settings]]\nnvcc_flags = ["-G"]'
+    old, new = load().recipes["cutorch"], load(cutorch=text).recipes["cutorch"]
+    assert (new.source.commit, new.source.git) == ("a" * 40, old.source.git)
+    assert (new.settings[:-1], new.settings[-1].nvcc_flags) == (old.settings, ("-G",))
+    stacks = load(**{"torch-stack": 'amend = true\nstack = ["optim"]'}).stacks
+    assert stacks["torch-stack"].stack[-2:] == ("cunn", "optim")
+
+
+def test_an_error_in_an_amendment_counts_its_own_tables(load):
+    with pytest.raises(UsageError, match=r"cutorch\.toml: unknown key 'settings\[1\]\.flags'"):
+        load(cutorch="amend = true\n[[settings]]\nflags = []")
+
+
+def test_a_later_folder_wins(tmp_path):
+    for name in "ab":
+        write(tmp_path / name / "mine.toml", f'summary = "{name}"{SOURCE}')
+    assert load_recipes([tmp_path / "a", tmp_path / "b"]).recipes["mine"].summary == "b"
+
+
+def test_other_files_in_the_folder_are_passed_over(load, tmp_path):
+    for name in ("rebuild.toml", "pyproject.toml", "._mine.toml", "mine.toml~", "README.md"):
+        write(tmp_path / name, "junk")
+    assert load().files == load_recipes().files
+
+
+def test_folders_and_file_names_that_will_not_do(load, tmp_path):
+    with pytest.raises(UsageError, match="is not a folder"):
+        load_recipes([tmp_path / "absent"])
+    with pytest.raises(UsageError, match="name the same recipe"):
+        load(mine=SOURCE, MINE=SOURCE)
+    with pytest.raises(UsageError, match="not a recipe's name"):
+        load(**{"A copy": SOURCE})
+
+
+def test_paths_count_from_the_recipe_or_from_home(load, home):
+    assert load(a='[source]\npath = "~/caf\u00e9"').recipes["a"].source.path == home / "caf\u00e9"
+
+
+def test_a_library_to_link_keeps_its_letter_case(load):
+    book = load(a=SOURCE + '[[libraries]]\nname = "x11"\nlink = ["X11"]')
+    assert book.recipes["a"].libraries[0].link == ("X11",)
+
+
+def test_a_digest_follows_contents_not_places_or_prose(tmp_path):
+    copy = shutil.copytree(SHIPPED, tmp_path / "copy")
+    write(copy / "nn.toml", 'amend = true\nsummary = "other words"')
+    shipped = load_recipes().digests
+    assert load_recipes([copy]).digests == shipped
+    write(copy / "compat/legacy_warp.h", "// changed")
+    assert load_recipes([copy]).digests["cutorch"] != shipped["cutorch"]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "inside"),
+    [
+        ("", [9.0, 11.1, 11.2, 12.9]),
+        (">=9,<11.2", [9.0, 11.1]),
+        ("11", [11.1, 11.2]),
+        ("<=11", [9.0, 11.1, 11.2]),
+        (" > 11 ", [12.9]),
+        ("==11.2", [11.2]),
+    ],
+)
+def test_ranges(bounds, inside):
+    versions = [(9, 0), (11, 1), (11, 2), (12, 9)]
+    assert [float(f"{a}.{b}") for a, b in versions if in_range((a, b), bounds)] == inside
