@@ -197,7 +197,9 @@ def conflict_among(archs: Sequence[Arch]) -> NoToolkitError | None:
     groups = compatible_groups(archs)
     if len(groups) < 2:
         return None
-    old, new = groups[0][0], groups[-1][-1]
+    old = min(groups[0], key=lambda arch: releases.releases_for(arch)[-1])
+    newest_first = [arch for group in groups for arch in group][::-1]
+    new = max(newest_first, key=lambda arch: releases.releases_for(arch)[0])
     each = " and ".join(f"--arch {','.join(map(str, group))}" for group in groups)
     return NoToolkitError(
         f"targets {old} and {new} conflict: CUDA {releases.releases_for(old)[-1]} is the last to "
