@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -91,11 +92,13 @@ def in_parallel(jobs: Sequence[Callable[[], Any]], width: int) -> list[Any]:
                 future.result()
         except BaseException:
             busy = {future for future in futures if not future.cancel()}
+            patience = time.monotonic() + _GRACE_SECONDS
             # A job may start another program after its first one is ended, hence the loop.
             while busy:
+                number = signal.SIGTERM if time.monotonic() < patience else signal.SIGKILL
                 for child, thread in _running.copy().items():
                     if thread in workers:
-                        _signal_group(child, signal.SIGTERM)
+                        _signal_group(child, number)
                 busy = wait(busy, timeout=0.2).not_done
             raise
     return [future.result() for future in futures]

@@ -9,10 +9,13 @@ from rebuild.errors import RebuildError
 _ERRORS = (
     re.compile(
         r"\berror( #[\w-]+)?\s*:|\bfatal( error)?\s*:|^CMake Error|undefined reference to"
-        r"|\bld: cannot find|^Killed\b|No space left on device|: not found$|^\S*lua(jit)?: "
+        r"|\bld: cannot find|^Killed\b|No space left on device|: (command )?not found$"
+        r"|^\S*lua(jit)?: "
     ),
     re.compile(r"^Error:|\*\*\* "),
 )
+# After one of these, the word belongs to a status line, a warning or luarocks' summary.
+_NO_CAUSE = re.compile(r"^-- |\bwarning\b|^Error: Build ")
 _LONGEST_EXCERPT = 6
 
 
@@ -30,7 +33,7 @@ def first_error(log: Path) -> list[str]:
     lines = log.read_text(errors="replace").splitlines()
     for pattern in _ERRORS:
         for index, line in enumerate(lines):
-            if pattern.search(line) and not re.match(r"-- |.*\bwarning\b", line):
+            if (found := pattern.search(line)) and not _NO_CAUSE.search(line, 0, found.start()):
                 following = lines[index + 1 : index + _LONGEST_EXCERPT]
                 end = next((i for i, text in enumerate(following) if not text[:1].isspace()), None)
                 return [line, *following[:end]]
