@@ -1,7 +1,7 @@
 """The command line's grammar."""
 
 import argparse
-import math
+import os
 from collections.abc import Sequence
 
 from rebuild import __version__
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def _amount(text: str) -> float:
     try:
-        if math.isfinite(value := float(text)) and 0 <= value < 1e6:
+        if 0 <= (value := float(text)) < 1e6:
             return value
     except ValueError:
         pass
@@ -71,6 +71,7 @@ _BUILDING = (
     "--arch --prefix --source --upstream --recipes --toolkit --compiler --driver-cuda "
     "--fetch-toolchain --ptx --cache -j --force"
 )
+_EVERYWHERE = "--json -v -q"
 _NODES = "--slurm --partition --nodes --ssh-config --timeout"
 
 # Each command: its job, its arguments, and an example.
@@ -129,7 +130,7 @@ COMMANDS = {
     ),
     "cluster deploy": (
         "build once for all nodes, verify on them, and switch",
-        f"names {_NODES} --no-probe --build-on {_BUILDING} --dry-run",
+        f"names {_NODES} --build-on {_BUILDING} --dry-run",
         "cluster deploy torch-stack --nodes 'gpu[01-16]' --prefix /opt/torch/install",
     ),
     "cluster verify": (
@@ -151,22 +152,31 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(message, f"See '{self.prog} --help'.")
 
 
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # Left to itself, argparse imports shutil and three compression libraries to learn this.
+    columns = os.get_terminal_size(1).columns if os.isatty(1) else 0
+    return argparse.RawDescriptionHelpFormatter(prog, width=(columns or 80) - 2)
+
+
 def make_parser(only: str = "") -> argparse.ArgumentParser:
-    """With `only`, just that command gets its arguments; the rest would cost start-up time."""
+    """With `only`, just that command is set up; the rest would cost start-up time."""
     common: dict[str, Any] = {
-        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "formatter_class": _formatter,
         "allow_abbrev": False,
     }
     top = _Parser(
         prog="rebuild",
         description="Rebuild Lua Torch7 for your GPUs, prove it, and keep the old install."
         "\n'rebuild NAME' is short for 'rebuild build NAME'.",
-        epilog="examples:\n  rebuild torch-stack --arch 6.1,5.2 --fetch-toolchain\n  rebuild repair",
+        epilog="examples:\n  rebuild torch-stack --arch 6.1,5.2 --fetch-toolchain"
+        "\n  rebuild repair",
         **common,
     )
     top.add_argument("--version", action="version", version=f"rebuild {__version__}")
     groups = {"": top.add_subparsers(metavar="COMMAND", required=True)}
     for command, (job, arguments, example) in COMMANDS.items():
+        if only in COMMANDS and only != command.split()[0]:
+            continue
         group, _, name = command.rpartition(" ")
         parser = groups[group].add_parser(
             name,
@@ -178,8 +188,8 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
         parser.set_defaults(command=command)
         if command == "cluster":
             groups[command] = parser.add_subparsers(metavar="JOB", required=True)
-        elif not only or only == command.split()[0]:
-            for argument in (*arguments.split(), "--json", "-v", "-q"):
+        elif not only or only in COMMANDS:
+            for argument in f"{arguments} {_EVERYWHERE}".split():
                 names, keys = _BY_FIRST_NAME[argument]
                 parser.add_argument(*names, **keys)
     return top
@@ -195,7 +205,8 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
             unknown = []
     if unknown:
         word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
-        own = [_BY_FIRST_NAME[name][0][-1] for name in COMMANDS[arguments.command][1].split()]
+        taken = f"{COMMANDS[arguments.command][1]} {_EVERYWHERE}".split()
+        own = [_BY_FIRST_NAME[name][0][-1] for name in taken if name[0] == "-"]
         raise UsageError(
             f"'{arguments.command}' takes no '{word}'",
             f"{did_you_mean(word, own)}See 'rebuild {arguments.command} --help'.",
@@ -203,14 +214,32 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def plain_words(words: Sequence[str]) -> list[int]:
+    """The places of the words that are neither an option nor an option's value."""
+    valued = {name for name, keys in _OPTIONS.items() if keys.get("action") != "store_true"}
+    return [
+        index
+        for index, word in enumerate(words)
+        if not word.startswith("-") and not (index and words[index - 1] in valued)
+    ]
+
+
 def _with_command(words: list[str]) -> list[str]:
     """Puts the command first: options may come before it, and `build` may be left out."""
-    for index, word in enumerate(words):
-        is_value = index > 0 and "metavar" in _OPTIONS.get(words[index - 1], {})
-        if word.startswith("-") or is_value:
-            continue
-        command = words[index : index + (2 if word == "cluster" else 1)]
-        if word in COMMANDS:
-            return [*command, *words[:index], *words[index + len(command) :]]
-        return ["--help"] if word == "help" else ["build", *words]
-    return words if {"-h", "--help", "--version"} & set(words) else ["build", *words]
+    places = plain_words(words)
+    if not places:
+        return words if {"-h", "--help", "--version"} & set(words) else ["build", *words]
+    first = words[places[0]]
+    if first == "help":
+        return _with_command([*words[places[0] + 1 :], "--help"])
+    if first not in COMMANDS or " " in first:
+        return ["build", *words]
+    places = places[: 2 if first == "cluster" else 1]
+    command = [words[place] for place in places]
+    if " ".join(command) not in COMMANDS:
+        jobs = [name.split()[1] for name in COMMANDS if " " in name]
+        raise UsageError(
+            f"there is no command '{' '.join(command)}'",
+            f"{did_you_mean(command[1], jobs)}See 'rebuild cluster --help'.",
+        )
+    return [*command, *(word for place, word in enumerate(words) if place not in places)]

@@ -20,10 +20,18 @@ _HINTS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    as_json = "--json" in words
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, signal.default_int_handler)
+    try:
+        return _run(words, as_json="--json" in words)
+    except BrokenPipeError:
+        # Or Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+
+
+def _run(words: Sequence[str], as_json: bool) -> int:
     try:
         parsed = arguments.parse(words)
 
@@ -31,9 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
         return output.show(commands.run(parsed), as_json)
     except BrokenPipeError:
-        # Or Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        raise
     except KeyboardInterrupt:
         error = RebuildError("interrupted", "Run it again to go on; finished packages are kept.")
         error.exit_status = _INTERRUPTED
@@ -57,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _with_likely_command(error: UsageError, words: Sequence[str]) -> UsageError:
     """A mistyped command is read as a recipe's name, and the error would be about that."""
-    first = words[0] if words else ""
+    first = next((words[place] for place in arguments.plain_words(words)), "")
     as_recipe = (
         f"no recipe or stack '{first}'" in error.message or "'build' takes no" in error.message
     )
