@@ -2,8 +2,9 @@
 
 import asyncio
 import json
-import tempfile
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -30,28 +31,46 @@ def fetch(
     downloads: Sequence[Download], progress: Progress, meanwhile: Callable[[], object]
 ) -> None:
     """`meanwhile` runs beside the downloads, and stops them if it fails."""
+    if not downloads:
+        meanwhile()
+        return
     home = places.toolchains_folder()
     elsewhere = "Set XDG_DATA_HOME to a folder of yours that will stay."
     check_spelling(home, "its toolchain", elsewhere)
     if not places.can_write(home):
         raise RebuildError(f"you may not write in {places.nearest_existing(home)}", elsewhere)
     home.mkdir(parents=True, exist_ok=True)
-    with (
-        locked(home / ".lock", str(home), wait=True),
-        tempfile.TemporaryDirectory(dir=home) as cache,
-    ):
+    with locked(home / ".lock", str(home), wait=True), _event_loop() as loop:
         missing = [d for d in downloads if not (folder_of(d) / MARKER).exists()]
+        scratch = home / ".downloads"
+        fetching = asyncio.run_coroutine_threadsafe(_fetch(missing, scratch, progress), loop)
+        try:
+            meanwhile()
+            fetching.result()
+        finally:
+            fetching.cancel()
+        # Only now: after a failure, the next run goes on from what has arrived.
+        files.remove(scratch)
 
-        async def both() -> None:
-            await asyncio.gather(
-                asyncio.to_thread(meanwhile), _fetch(missing, Path(cache), progress)
-            )
 
-        if missing:
-            asyncio.run(both())
+@contextmanager
+def _event_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    """On a thread of its own: the main one must stay free for Ctrl-C, and may have a loop."""
+    loop = asyncio.new_event_loop()
+    thread = threading.Thread(target=loop.run_forever, daemon=True)
+    thread.start()
+    try:
+        yield loop
+    finally:
+        # One more turn lets a cancelled task unwind.
+        asyncio.run_coroutine_threadsafe(asyncio.sleep(0.01), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
 
 
 async def _fetch(downloads: Sequence[Download], cache: Path, progress: Progress) -> None:
+    if not downloads:
+        return
     import rattler
 
     gateway = rattler.Gateway(cache_dir=cache / "index")

@@ -23,13 +23,17 @@ from rebuild.recipe.model import in_range
 from rebuild.settings import Settings
 from rebuild.store.install import Install, Installed
 from rebuild.store.layout import Store
+from rebuild.store.linking import fetched_libraries
 from rebuild.store.prefix import check_spelling, check_usable
 from rebuild.text import listed
 
 
 @dataclass(frozen=True)
 class Request:
-    """`forced` and `least` are as in `Facts`."""
+    """`forced` and `least` are as in `Facts`.
+
+    `self_contained` copies in what it needs of fetched toolchains, for those who cannot see them.
+    """
 
     names: Sequence[str]
     settings: Settings
@@ -37,6 +41,7 @@ class Request:
     gpus: GpuSurvey
     forced: Mapping[str, str] = field(default_factory=dict)
     least: bool = False
+    self_contained: bool = False
 
 
 def make_plan(request: Request) -> Plan:
@@ -91,6 +96,7 @@ def make_plan(request: Request) -> Plan:
         if gpu_package
         else "",
         checkout=checkout,
+        copies_runtime=request.self_contained and bool(install and _leans_on_toolchains(install)),
         relocates=bool(install and install.moved_from),
     )
     plan = replace(plan, adopts=plan.changes_anything and store.is_plain())
@@ -119,6 +125,10 @@ def local_targets(survey: GpuSurvey, installed: Iterable[Installed] = ()) -> Tar
         f"{EXAMPLES} REBUILD_ARCH, or arch in rebuild.toml, does the same. On a login node, "
         f"'rebuild cluster survey --slurm' lists the nodes' targets.{now}",
     )
+
+
+def _leans_on_toolchains(install: Install) -> bool:
+    return not install.record or bool(fetched_libraries(install.root, install.record.files))
 
 
 def _targets(request: Request, installed: Mapping[str, Installed]) -> tuple[TargetList, str]:

@@ -1,7 +1,7 @@
 """Carries a plan out: fetch, copy, build, verify, switch."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,6 +15,7 @@ from rebuild.builder.fetch import fetch
 from rebuild.builder.interpreter import install_interpreter
 from rebuild.builder.package import build_package, restore_package
 from rebuild.builder.planning import Request, make_plan
+from rebuild.builder.runtime import copy_runtime
 from rebuild.builder.sources import make_work_copy
 from rebuild.builder.workshop import Workshop
 from rebuild.errors import RebuildError
@@ -36,7 +37,7 @@ _SOURCES_AT_ONCE = 6
 
 @dataclass(frozen=True)
 class BuildResult:
-    """`generation` is the one that is live now; `switched` says whether this run made it so."""
+    """`generation` is the one that this run made, if it has `logs`; else the live one."""
 
     plan: Plan
     generation: int | None = None
@@ -46,12 +47,8 @@ class BuildResult:
     logs: Path | None = None
 
 
-def carry_out(
-    request: Request,
-    progress: Progress,
-    before_switch: Callable[[Draft], None] | None = None,
-) -> BuildResult:
-    """`before_switch` sees the finished, verified generation, and may raise to reject it."""
+def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -> BuildResult:
+    """Without `make_live`, the verified generation is left for the caller to switch to."""
     store = Store(request.settings.prefix)
     if is_interrupted(store):
         with exclusive(store):
@@ -63,7 +60,7 @@ def carry_out(
     _check_room(request, plan, store)
     with exclusive(store):
         if plan.toolchain.downloads:
-            _fetch_side_by_side(request, plan, progress)
+            fetch_needs(request, plan, progress)
         # Again, now that the downloads are in and no one else can change the install.
         plan = make_plan(request)
         if plan.toolchain.downloads:
@@ -79,13 +76,14 @@ def carry_out(
             run.prepare()
             run.install_packages()
             run.verify()
-            if before_switch:
-                before_switch(draft)
-            draft.make_live()
+            if make_live:
+                draft.make_live()
+            else:
+                draft.keep()
     return BuildResult(
         replace(plan, steps=tuple(run.steps.values())),
         generation=draft.number,
-        switched=True,
+        switched=make_live,
         checks=tuple(run.checks),
         edits=tuple(run.changes),
         logs=store.logs(draft.number),
@@ -105,8 +103,8 @@ def _check_room(request: Request, plan: Plan, store: Store) -> None:
     resources.check_disk(store.path, needed, "the new generation")
 
 
-def _fetch_side_by_side(request: Request, plan: Plan, progress: Progress) -> None:
-    """An unreachable repository then shows at once, not after the toolkit has come."""
+def fetch_needs(request: Request, plan: Plan, progress: Progress) -> None:
+    """Toolchain and sources side by side, so that an unreachable repository shows at once."""
 
     def fill_clone(step: Step) -> None:
         assert step.source
@@ -171,6 +169,8 @@ class _Run:
     def verify(self) -> None:
         draft, request = self.draft, self.request
         with task(self.progress, "checks", "verify"):
+            if request.self_contained or (draft.root / linking.RUNTIME_FOLDER).exists():
+                copy_runtime(draft.root)
             draft.finish()
             toolchains.register(draft.root, self._fetched_tools())
             install = Install(draft.root)

@@ -83,9 +83,9 @@ def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) 
         case _:
             more = _chosen(given, "build_on", "dry_run")
             done = rebuild.deploy_cluster(
-                given.names, nodes, options, probe=not given.no_probe, progress=progress, **more
+                given.names, nodes, options, progress=progress, **more
             )
-            return cluster_reports.outcome(done)
+            return cluster_reports.outcome(done, dry_run=bool(given.dry_run))
 
 
 def _chosen(given: Namespace, *names: str) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from rebuild.cli import parts
 from rebuild.cli.output import Report, table
 from rebuild.cli.parts import strings
 from rebuild.errors import RebuildError
-from rebuild.text import listed, size, some
+from rebuild.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
     from rebuild.api import Machine, Verification
@@ -163,7 +163,7 @@ def recipes(book: RecipeBook) -> Report:
 def recipe(book: RecipeBook, typed: str) -> Report:
     name = book.name_of(typed)
     entry, order = book.recipes.get(name) or book.stacks[name], book.in_order([name])
-    text = book.files[name].read_text(encoding="utf-8-sig", errors="replace")
+    text = read_text(book.files[name])
     lines = [f"# {book.files[name]}", f"# builds, in order: {', '.join(order)}", *text.splitlines()]
     data = {"name": name, "file": book.files[name], "order": order, "recipe": entry.model_dump()}
     return Report(lines, data)

@@ -147,17 +147,23 @@ def _ask_kernel() -> GpuSurvey:
         if (model := re.search(r"^Model:(.*)", _read(path), re.MULTILINE))
     }
     devices = {
-        slot.name: int(_read(slot / "device") or "0", 16)
+        slot.name: _read(slot / "device")
         for slot in _ROOT.glob("sys/bus/pci/devices/*")
         if _read(slot / "vendor") == "0x10de" and _read(slot / "class")[:6] in ("0x0300", "0x0302")
     }
+    return read_kernel_facts(names, devices, _read(_ROOT / "proc/driver/nvidia/version"))
+
+
+def read_kernel_facts(names: dict[str, str], devices: dict[str, str], module: str) -> GpuSurvey:
+    """From the model and the device id in each PCI slot, and the kernel module's banner."""
     gpus = []
     for index, slot in enumerate(sorted(names.keys() | devices.keys())):
-        name, device = names.get(slot, "Unknown"), devices.get(slot)
-        if name == "Unknown" and device is not None:
-            name = f"PCI device 10de:{device:04x}"
-        gpus.append(Gpu(name, identify(name, pci_device=device), index))
-    driver = re.search(r"\s(\d{3}\.[\d.]+)\s", _read(_ROOT / "proc/driver/nvidia/version"))
+        name = names.get(slot, "").strip() or "Unknown"
+        code = re.fullmatch(r"0x([0-9a-f]{4})", devices.get(slot, ""))
+        if name == "Unknown" and code:
+            name = f"PCI device 10de:{code[1]}"
+        gpus.append(Gpu(name, identify(name, pci_device=int(code[1], 16) if code else None), index))
+    driver = re.search(r"\s(\d{3}\.[\d.]+)\s", module)
     source = "/proc" if names else "PCI" if devices else ""
     return GpuSurvey(tuple(gpus), driver[1] if driver else "", source)
 

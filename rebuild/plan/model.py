@@ -76,6 +76,7 @@ class Plan:
     checkout: Path | None = None
     adopts: bool = False
     relocates: bool = False
+    copies_runtime: bool = False
     warnings: tuple[str, ...] = ()
 
     @property
@@ -88,4 +89,4 @@ class Plan:
 
     @property
     def changes_anything(self) -> bool:
-        return bool(self.work) or self.relocates
+        return bool(self.work) or self.relocates or self.copies_runtime

@@ -1,10 +1,12 @@
 """Whether a package's GPU libraries hold the targets. This is the check that counts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rebuild.cuda.arch import Target
 from rebuild.cuda.coverage import GpuCode, jit_allowed
-from rebuild.cuda.releases import Version
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.releases import Version, runs_machine_code
+from rebuild.store.install import Install
 from rebuild.text import listed
 from rebuild.verify.check import Check
 
@@ -48,6 +50,19 @@ def check_covers(
                 package, NAME, "warning", f"{held}; {listed(slow)} starts slowly, from PTX"
             )
     return result or Check(package, NAME, "passed", held)
+
+
+def check_driver(install: Install, gpus: GpuSurvey) -> Iterator[Check]:
+    """Whether the driver can run the toolkit that each package was built with."""
+    driver = gpus.driver_cuda
+    for name, package in install.record.packages.items() if install.record else ():
+        if (
+            driver
+            and package.toolkit
+            and not runs_machine_code(driver, Version.parse(package.toolkit))
+        ):
+            detail = f"built with CUDA {package.toolkit}, and the driver is at CUDA {driver}"
+            yield Check(name, "driver", "failed", detail)
 
 
 def _with_kernels(libraries: Sequence[GpuCode]) -> list[GpuCode]:

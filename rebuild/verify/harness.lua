@@ -4,6 +4,7 @@ local function report(kind, text)
    io.write('\n::rebuild:: ', kind, ' ', (tostring(text or ''):gsub('%s+', ' ')), '\n')
 end
 
+local root = os.getenv('REBUILD_ROOT') .. '/'
 local skipped = {}
 
 -- Ends the check as "not run".
@@ -31,10 +32,15 @@ function close(got, want, where)
    end
 end
 
--- Opens a library and binds its symbols, without running the code that wants a GPU.
+-- Opens a library of the install and binds its symbols, without running code that wants a GPU.
 function open_library(path)
+   if path:sub(1, 1) ~= '/' then path = root .. path end
    local _, message, stage = package.loadlib(path, 'rebuild_has_no_such_symbol')
    if stage ~= 'init' then error(message, 0) end
+end
+
+local function report_outside(path)
+   if path:sub(1, #root) ~= root then report('file', path) end
 end
 
 local function report_loaded_files()
@@ -44,7 +50,7 @@ local function report_loaded_files()
          local file = io.open(path)
          if file then
             file:close()
-            report('file', path)
+            report_outside(path)
             break
          end
       end
@@ -54,7 +60,7 @@ local function report_loaded_files()
       local path = line:match('/.*')
       if path and not seen[path] then
          seen[path] = true
-         report('file', path)
+         report_outside(path)
       end
    end
 end

@@ -64,6 +64,8 @@ def check_packages(
         for name in names
         if book.recipes[name].gpu
     ]
+    if not built and any(target.serves(arch) for target in targets for arch in survey.archs):
+        checks += [c for c in binaries.check_driver(install, survey) if c.package in names]
     scripts = list(lua_checks(install, book, names))
     checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
     checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)

@@ -21,7 +21,7 @@ def load_code(install: Install, recipe: Recipe) -> str:
         modules = (recipe.rock,) if recipe.build.kind == "luarocks" and not recipe.gpu else ()
     libraries = install.matching([*(recipe.gpu.files if recipe.gpu else ()), *recipe.load.open])
     lines = [f"require({literal(module)})" for module in modules]
-    lines += [f"open_library({literal(str(library))})" for library in libraries]
+    lines += [f"open_library({literal(os.path.relpath(p, install.root))})" for p in libraries]
     lines += [
         f"error({literal(f'nothing matches {pattern}')}, 0)"
         for pattern in recipe.load.open
@@ -49,8 +49,6 @@ def stray_files(install: Install, loaded: Iterable[str]) -> list[str]:
     own = {path.name for pattern in ("lib/*.so*", "lib/lua/*/*.so") for path in root.glob(pattern)}
     strays = []
     for name in loaded:
-        if name.startswith(f"{root}/"):
-            continue
         path = Path(os.path.realpath(name))
         in_a_store = any(parent.name.endswith(STORE_SUFFIX) for parent in path.parents)
         suspect = path.suffix == ".lua" or path.name in own or in_a_store

@@ -22,7 +22,7 @@ _TAGGED = re.compile(r"^::rebuild:: (\w+) (.*)$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Outcome:
-    """`files` are those it had loaded at its end; `items` is the list that it returned."""
+    """`files` are those it had loaded from outside the install; `items` is the list that it returned."""
 
     status: Status
     detail: str = ""
@@ -36,15 +36,21 @@ def literal(text: str) -> str:
     return '"' + re.sub(rb"[^\w /.,()=+-]", _escape, os.fsencode(text)).decode() + '"'
 
 
-def script_for(code: str) -> str:
-    return f"local check = {literal(code)}\n{_harness()}"
+def declaration(code: str) -> str:
+    """The line that goes before the harness."""
+    return f"local check = {literal(code)}"
+
+
+@cache
+def harness() -> str:
+    return Path(__file__).with_name("harness.lua").read_text()
 
 
 def run_lua(
     install: Install, code: str, env: Mapping[str, str] | None = None, timeout: float = SECONDS
 ) -> Outcome:
     """In an empty environment, and in a folder where `./?.lua` finds nothing."""
-    base = {"PATH": process.SYSTEM_PATH}
+    base = {"PATH": process.SYSTEM_PATH, "REBUILD_ROOT": str(install.root)}
     if install.real_interpreter == install.interpreter:
         # No launcher: do what its torch-activate would.
         base |= {
@@ -53,7 +59,7 @@ def run_lua(
         }
     result = process.run(
         [install.interpreter, "-"],
-        stdin=script_for(code).encode(),
+        stdin=f"{declaration(code)}\n{harness()}".encode(),
         env=base | dict(env or {}),
         cwd=Path("/proc/self"),
         timeout=timeout,
@@ -96,8 +102,3 @@ def is_in_store(install: Install) -> bool:
 
 def _escape(match: re.Match[bytes]) -> bytes:
     return b"\\%03d" % match[0][0]
-
-
-@cache
-def _harness() -> str:
-    return Path(__file__).with_name("harness.lua").read_text()

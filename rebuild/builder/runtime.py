@@ -1,0 +1,22 @@
+"""Copies the run-time libraries of fetched toolchains into a generation."""
+
+import os
+from pathlib import Path
+
+from rebuild import files
+from rebuild.store import linking
+from rebuild.store.record import OWN_FOLDER
+
+
+def copy_runtime(root: Path) -> None:
+    """Nodes and other users may not see the home that a toolchain was fetched into."""
+    names = [name for name, _ in files.walk(root, skip=(OWN_FOLDER,))]
+    for name, library in linking.fetched_libraries(root, names).items():
+        copy = root / name
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.unlink(missing_ok=True)
+        try:
+            # No build ever writes to these, and they weigh a gigabyte.
+            os.link(library, copy)
+        except OSError:
+            files.copy_file(library, copy)

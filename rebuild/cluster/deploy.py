@@ -1,0 +1,211 @@
+"""Survey, build once for all, verify on the nodes, switch."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from rebuild.builder.planning import Request, make_plan
+from rebuild.builder.run import carry_out, fetch_needs
+from rebuild.cluster import remote
+from rebuild.cluster.job import stage_in_job
+from rebuild.cluster.model import Engine, Node, fold
+from rebuild.cluster.rollout import Rollout
+from rebuild.cluster.slurm import Slurm
+from rebuild.cluster.survey import Survey, ask, toolkit_groups
+from rebuild.cuda.arch import Target, merge_targets
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.targets import TargetList
+from rebuild.errors import RebuildError, UsageError
+from rebuild.events import Event, Progress
+from rebuild.plan.model import Plan
+from rebuild.plan.spelling import ARCH_LIST
+from rebuild.recipe.book import RecipeBook
+from rebuild.settings import Settings
+from rebuild.store import record
+from rebuild.store.install import Install
+from rebuild.store.layout import Store
+from rebuild.store.lock import locked
+from rebuild.store.prefix import check_usable
+from rebuild.store.switch import discard, exclusive, switch
+from rebuild.text import some
+
+
+@dataclass(frozen=True)
+class ClusterResult:
+    """`retry` holds the options that name the nodes which are not ok."""
+
+    nodes: tuple[Node, ...]
+    targets: tuple[Target, ...]
+    retry: tuple[str, ...] = ()
+    plan: Plan | None = None
+    switched: bool = False
+
+    @classmethod
+    def of(
+        cls, engine: Engine, nodes: Sequence[Node], targets: Sequence[Target]
+    ) -> "ClusterResult":
+        failing = [node.name for node in nodes if node.status != "ok"]
+        return cls(
+            tuple(nodes), tuple(targets), tuple(engine.options_for(failing) if failing else ())
+        )
+
+
+@dataclass(frozen=True)
+class Deployment:
+    names: Sequence[str]
+    settings: Settings
+    book: RecipeBook
+    engine: Engine
+    probe_seconds: float
+    step_seconds: float
+    progress: Progress
+
+    def rehearse(self) -> ClusterResult:
+        survey = self._survey(token="")
+        plan = make_plan(self._request(survey))
+        return ClusterResult(survey.nodes, plan.targets, plan=plan)
+
+    def run(self, in_job: Slurm | None) -> ClusterResult:
+        store = Store(self.settings.prefix)
+        check_usable(store.prefix)
+        store.create()
+        # Not the store's own lock, which the build takes, perhaps from another node.
+        with locked(store.path / "deploy.lock", f"the deployment of {store.prefix}"):
+            with _token(store) as token:
+                survey = self._survey(token)
+            request = self._request(survey)
+            plan = make_plan(request)
+            live = store.live_install()
+            before = live and (live.root, record.stamps(live.root))
+            number = self._build(request, plan, survey, in_job) if plan.changes_anything else None
+            with exclusive(store):
+                install = Install(store.generation(number)) if number else store.require_install()
+
+                def switch_here() -> None:
+                    if number:
+                        _require_unchanged(store, before)
+                        switch(store, number)
+
+                rollout = Rollout(
+                    self.engine,
+                    store,
+                    install,
+                    self.book,
+                    survey.nodes,
+                    self.step_seconds,
+                    self.progress,
+                )
+                try:
+                    went_on = rollout.run(switch_here)
+                finally:
+                    if number and store.live() != number:
+                        discard(install.root)
+        result = ClusterResult.of(self.engine, list(rollout.nodes.values()), plan.targets)
+        return replace(result, plan=plan, switched=went_on and bool(number))
+
+    def _survey(self, token: str) -> Survey:
+        """Every node is asked: Slurm's inventory knows neither drivers nor filesystems."""
+        nodes = self.engine.inventory()
+        script = remote.probe(self.settings.prefix, token)
+        asked = ask(self.engine, nodes, script, self.probe_seconds, self.progress)
+        survey = Survey(tuple(asked.get(node.name, node) for node in nodes))
+        if not any(node.status == "ok" for node in survey.nodes):
+            first = survey.nodes[0]
+            raise RebuildError(
+                f"no node answered; {first.name}: {first.detail}",
+                "'rebuild cluster survey' shows each node's trouble.",
+            )
+        if survey.unknown:
+            text = f"The GPUs of {fold(survey.unknown)} are unknown; add their targets with --arch."
+            self.progress(Event("warning", text))
+        return survey
+
+    def _request(self, survey: Survey) -> Request:
+        self._require_one_toolkit(survey)
+        settings = self.settings
+        named = settings.targets if settings.targets_from != ARCH_LIST else None
+        needed = [
+            target
+            for target in survey.targets
+            if not named or not any(ours.serves(target.arch) for ours in named.targets)
+        ]
+        targets = [*needed, *(named.targets if named else self._served_already())]
+        if (
+            not targets
+            and not named
+            and any(self.book.recipes[n].gpu for n in self.book.in_order(self.names))
+        ):
+            raise UsageError("none of these nodes has a GPU", "Name the targets with --arch.")
+        drivers = filter(None, (survey.oldest_driver, settings.driver_cuda))
+        settings = replace(
+            settings,
+            targets=TargetList(merge_targets(targets), bool(named and named.everything)),
+            targets_from="the nodes" + (f" and {settings.targets_from}" if named else ""),
+            driver_cuda=min(drivers, default=None),
+        )
+        return Request(self.names, settings, self.book, GpuSurvey(), self_contained=True)
+
+    def _served_already(self) -> list[Target]:
+        """Deploying to some of the nodes must not take their code from the others."""
+        install = Store(self.settings.prefix).live_install()
+        packages = install.record.gpu_packages if install and install.record else []
+        return [Target.parse(target) for package in packages for target in package.targets]
+
+    def _require_one_toolkit(self, survey: Survey) -> None:
+        groups = toolkit_groups(survey.nodes)
+        if len(groups) < 2 or self.settings.ptx:
+            return
+        lines, commands = [], []
+        for release, nodes in groups:
+            group = Survey(tuple(nodes))
+            driver = f", drivers from CUDA {group.oldest_driver}" if group.oldest_driver else ""
+            names = [node.name for node in nodes]
+            lines.append(f"  {fold(names)}: {some(group.targets, 9)}{driver}; up to CUDA {release}")
+            words = ["rebuild", "cluster", "deploy", *self.names, *self.engine.options_for(names)]
+            words += ["--prefix", f"{self.settings.prefix}-cuda{release.major}"]
+            words += ["--source", str(self.settings.source)] if self.settings.source else []
+            words += ["--fetch-toolchain"] if self.settings.fetch_toolchain else []
+            commands.append(f"  {shlex.join(words)}")
+        raise RebuildError(
+            "\n".join(["no one CUDA toolkit serves all of these nodes:", *lines]),
+            "\n".join(["Give each group an install of its own:", *commands]),
+        )
+
+    def _build(
+        self, request: Request, plan: Plan, survey: Survey, in_job: Slurm | None
+    ) -> int | None:
+        if not in_job or not any(step.action == "build" for step in plan.steps):
+            built = carry_out(request, self.progress, make_live=False)
+            return built.generation if built.logs else None
+        sharing = [node.name for node in survey.nodes if node.status == "ok" and node.shares_store]
+        if not sharing:
+            raise RebuildError(
+                f"no node that is up sees {self.settings.prefix.parent}, so none can build there",
+                "Put the prefix on a shared filesystem, or leave out --build-on.",
+            )
+        # Compute nodes often have no network.
+        fetch_needs(request, plan, self.progress)
+        self.progress(Event("planned", plan=make_plan(request)))
+        return stage_in_job(in_job, sharing, request, self.progress)
+
+
+@contextmanager
+def _token(store: Store) -> Iterator[str]:
+    """A file that only the nodes which share this filesystem can see."""
+    token = store.path / f"token-{os.urandom(8).hex()}"
+    token.touch()
+    try:
+        yield token.name
+    finally:
+        token.unlink()
+
+
+def _require_unchanged(store: Store, before: object) -> None:
+    live = store.live_install()
+    if before != (live and (live.root, record.stamps(live.root))):
+        raise RebuildError(
+            "the live install changed during the deployment",
+            "Nothing was switched. Run it again; finished packages come from the cache.",
+        )

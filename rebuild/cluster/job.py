@@ -1,0 +1,96 @@
+"""A build that runs in a Slurm job, and reports its progress and result on tagged lines."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from rebuild import settings
+from rebuild.builder.planning import Request
+from rebuild.builder.run import carry_out
+from rebuild.cluster.slurm import Slurm
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import RebuildError
+from rebuild.events import Event, Progress
+from rebuild.options import Options
+from rebuild.recipe.loader import load_recipes
+
+_TAG = "::job:: "
+
+
+def stage_in_job(
+    slurm: Slurm, nodes: Sequence[str], request: Request, progress: Progress
+) -> int | None:
+    """The number of the generation that the job built, which is not yet live."""
+    wanted = request.settings
+    assert wanted.targets
+    options = {
+        "arch": [
+            *map(str, wanted.targets.targets),
+            *(["all"] if wanted.targets.everything else []),
+        ],
+        "driver_cuda": wanted.driver_cuda and str(wanted.driver_cuda),
+        "recipes": wanted.recipes,
+    }
+    same = ("prefix", "source", "toolkit", "compiler", "cache", "jobs", "ptx", "upstream", "force")
+    options |= {name: getattr(wanted, name) for name in (*same, "fetch_toolchain")}
+    order = json.dumps({"names": request.names, "options": options}, default=os.fspath)
+    results: list[dict[str, Any]] = []
+    noise = [""]
+
+    def on_line(line: str) -> None:
+        if not line.startswith(_TAG):
+            noise[0] = line.strip() or noise[0]
+            progress(Event("note", line))
+        elif "kind" in (said := json.loads(line.removeprefix(_TAG))):
+            progress(Event(**said))
+        else:
+            results.append(said)
+
+    slurm.compile_on(nodes, [sys.executable, "-m", __name__, order], wanted.jobs, on_line)
+    if not results:
+        raise RebuildError(
+            f"the build job ended without a result: {noise[0] or 'its node may have gone down'}",
+            "Run it again; finished packages are kept. The node must see this Python too.",
+        )
+    if "message" in results[0]:
+        error = RebuildError(results[0]["message"], results[0]["hint"])
+        if log := results[0]["log"]:
+            vars(error)["log"] = Path(log)
+        raise error
+    number: int | None = results[0]["generation"]
+    return number
+
+
+def _say(**facts: object) -> None:
+    sys.stdout.write(f"{_TAG}{json.dumps(facts, default=os.fspath)}\n")
+    sys.stdout.flush()
+
+
+def _relay(event: Event) -> None:
+    if not event.plan:
+        _say(kind=event.kind, text=event.text, task=event.task)
+
+
+def _main(order: dict[str, Any]) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        wanted = replace(settings.resolve(Options(**order["options"])), targets_from="the nodes")
+        book = load_recipes(wanted.recipes)
+        request = Request(order["names"], wanted, book, GpuSurvey(), self_contained=True)
+        built = carry_out(request, _relay, make_live=False)
+        _say(generation=built.generation if built.logs else None)
+    except RebuildError as error:
+        _say(message=error.message, hint=error.hint, log=getattr(error, "log", None))
+    except OSError as error:
+        _say(message=str(error), hint="Mend that and run again.", log=None)
+    except KeyboardInterrupt:
+        sys.exit("the job was cancelled, or ran out of time")
+
+
+if __name__ == "__main__":
+    _main(json.loads(sys.argv[1]))

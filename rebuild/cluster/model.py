@@ -1,0 +1,91 @@
+"""Nodes, what they answer, and the small interface that Slurm and SSH both offer."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from ClusterShell.NodeSet import NodeSet
+
+from rebuild.cuda.arch import Arch
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.verify.check import Check
+
+Status = Literal["ok", "failed", "unreachable", "skipped"]
+
+_TAGGED = re.compile(r"^::node:: (\S+) ?(.*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Node:
+    """`archs` are candidates unless `certain`. `gpus` is what the node itself said, if asked."""
+
+    name: str
+    status: Status = "ok"
+    detail: str = ""
+    archs: tuple[Arch, ...] = ()
+    certain: bool = False
+    models: tuple[str, ...] = ()
+    gpus: GpuSurvey | None = None
+    machine: str = ""
+    glibc: tuple[int, ...] = ()
+    shares_store: bool = False
+    live_id: str = ""
+    checks: tuple[Check, ...] = ()
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A script's output, or why there is none. Exit codes are no evidence, and are not kept."""
+
+    status: Status
+    detail: str = ""
+    output: str = ""
+
+    @classmethod
+    def read(cls, output: str, trouble: str, otherwise: Status) -> "Answer":
+        """`ok` only if the script's own end marker says so."""
+        said = dict(_TAGGED.findall(output))
+        if "fail" in said:
+            return cls("failed", said["fail"], output)
+        if "end" in said:
+            return cls("ok", "", output)
+        if "start" in said:
+            return cls("failed", f"it stopped before the end: {trouble}", output)
+        return cls(otherwise, trouble, output)
+
+    def all(self, key: str) -> list[str]:
+        return [value.strip() for tag, value in _TAGGED.findall(self.output) if tag == key]
+
+    def one(self, key: str) -> str:
+        return "".join(self.all(key)[:1])
+
+
+class Engine(Protocol):
+    """Every call works on its nodes side by side, and each node has `seconds` of its own."""
+
+    def inventory(self) -> list[Node]:
+        """The nodes, and what is known of them without asking them."""
+
+    def run(
+        self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
+    ) -> dict[str, list[Answer]]:
+        """Runs a POSIX sh script: once, or with `on_gpus` once for each kind of GPU."""
+
+    def send(
+        self, names: Sequence[str], file: Path, script: str, seconds: float
+    ) -> dict[str, Answer]:
+        """Runs a one-line script with `file` on its standard input."""
+
+    def options_for(self, names: Iterable[str]) -> list[str]:
+        """The command-line options that name these nodes."""
+
+
+def fold(names: Iterable[str]) -> str:
+    """`gpu[1-3,7]`."""
+    return str(NodeSet.fromlist(list(names)))
+
+
+def last_line(text: str, otherwise: str) -> str:
+    return text.strip().rpartition("\n")[2].strip() or otherwise

@@ -1,0 +1,98 @@
+"""Puts together the scripts that nodes run. Every value in them is quoted, and so stays text."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from rebuild.cuda.gpus import QUERIES
+from rebuild.store.bundle import Manifest
+from rebuild.store.install import Install
+from rebuild.store.layout import Store
+from rebuild.verify.install import LuaCheck
+from rebuild.verify.lua import declaration, harness
+
+# In place of a path: the generation that `unpack` left on the node.
+STAGED = "staged"
+
+_PROBING = {"new_query": QUERIES[0], "old_query": QUERIES[1], "token": ""}
+
+
+def probe(prefix: Path | None = None, token: str = "") -> str:
+    return _script(["probe"], _PROBING | {"prefix": str(prefix or ""), "token": token})
+
+
+def check(
+    prefix: Path, root: str, install: Install, checks: Sequence[LuaCheck], sized: Iterable[str]
+) -> str:
+    """`install` is this machine's copy of what the node should have at `root`."""
+    values = {
+        "prefix": str(prefix),
+        "root": root,
+        "staged": _staged(install.record.id if install.record else ""),
+        "interpreter": install.interpreter.name,
+        "lua": install.lua_version,
+        "harness": harness(),
+    }
+    lines = [shlex.join(["say_size", name]) for name in sized]
+    for number, one in enumerate(checks):
+        settings = [f"{name}={value}" for name, value in one.env.items()]
+        words = (
+            ["check_on_gpus", str(number)] if one.on_gpu else ["check", str(number), "-", *settings]
+        )
+        code = shlex.quote(declaration(one.code))
+        lines.append(f"printf '%s\\n' {code} \"$harness\" | {shlex.join(words)}")
+    return _script(["probe", "check"], _PROBING | values, lines)
+
+
+def receive(store: Store, manifest: Manifest) -> str:
+    """One line, for a login shell that may be csh. What arrives is checked by `unpack`."""
+    folder, file = (shlex.quote(str(p)) for p in (store.path, store.path / _incoming(manifest.id)))
+    return (
+        f"echo; echo ::node:: start; mkdir -p {folder} && cat >{file} && echo ::node:: end "
+        f"|| rm -f {file}"
+    )
+
+
+def unpack(store: Store, manifest: Manifest, checksum: str) -> str:
+    values = {
+        "prefix": str(store.prefix),
+        "incoming": _incoming(manifest.id),
+        "staged": _staged(manifest.id),
+        "checksum": checksum,
+        "built_at": manifest.path,
+    }
+    return _script(
+        ["store", "unpack"], values, [shlex.join(["relocate", n]) for n in manifest.relocate]
+    )
+
+
+def switch(store: Store, manifest: Manifest) -> str:
+    places = _assignments({"prefix": str(store.prefix), "store": str(store.path)})
+    heading = "#!/bin/sh\n# Written by rebuild. Goes back to the generation that was live before."
+    rollback = "\n".join([heading, *places, _read("store"), _read("rollback")])
+    values = {"prefix": str(store.prefix), "staged": _staged(manifest.id), "rollback": rollback}
+    return _script(["store", "switch"], values)
+
+
+def discard(store: Store) -> str:
+    return _script(["discard"], {"prefix": str(store.prefix)})
+
+
+def _script(parts: Sequence[str], values: dict[str, str], lines: Sequence[str] = ()) -> str:
+    return "\n".join([*_assignments(values), *map(_read, ["common", *parts]), *lines, "say end\n"])
+
+
+def _assignments(values: dict[str, str]) -> list[str]:
+    return [f"{name}={shlex.quote(value)}" for name, value in values.items()]
+
+
+def _read(name: str) -> str:
+    return (Path(__file__).with_name("scripts") / f"{name}.sh").read_text()
+
+
+def _incoming(identity: str) -> str:
+    return f"incoming-{identity}.partial"
+
+
+def _staged(identity: str) -> str:
+    return f"staged-{identity}"

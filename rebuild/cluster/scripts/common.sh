@@ -1,0 +1,11 @@
+# The start of every script that a node runs. Only POSIX sh and its usual tools are assumed.
+# Login noise may have left a line open, so each tagged line starts a new one.
+say() { printf '\n::node:: %s\n' "$*"; }
+say_each() { while IFS= read -r line; do say "$1 $line"; done; }
+fail() { say "fail $*"; exit 1; }
+id_of() { sed -n 's/^{"format": [0-9]*, "id": "\([0-9a-f]*\)".*/\1/p' "$1/.rebuild/record.json" 2>/dev/null; }
+LC_ALL=C
+export LC_ALL
+store=$prefix.generations
+cd / || exit
+say start

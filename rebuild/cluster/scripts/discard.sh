@@ -1,0 +1,7 @@
+# Removes whatever this and earlier deployments left unfinished in the node's own store.
+for note in "$store"/staged-*; do
+    number=$(cat "$note" 2>/dev/null) || continue
+    [ ! -e "$store/$number/.rebuild/unfinished" ] || rm -rf "${store:?}/$number"
+    rm -f "$note"
+done
+rm -rf "$store"/incoming-*.partial "$store"/incoming-*.partial.d

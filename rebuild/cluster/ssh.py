@@ -1,0 +1,116 @@
+"""Nodes over SSH, through ClusterShell, with the user's own SSH settings and host keys."""
+
+import math
+import shlex
+import shutil
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from ClusterShell.NodeSet import NodeSet
+from ClusterShell.Task import task_self, task_terminate
+
+from rebuild import process
+from rebuild.cluster.model import Answer, Node, fold, last_line
+from rebuild.errors import RebuildError
+
+_AT_ONCE = 64
+# More would only share out the same network link.
+_TRANSFERS_AT_ONCE = 16
+_SECONDS_TO_CONNECT = 15
+
+# A remote command outlives its ssh. This one ends when its input closes, or its time is up.
+_LEASH = """\
+exec 3<&0 </dev/null
+limit=
+if command -v timeout >/dev/null 2>&1; then limit='timeout -k 5 {seconds}'; fi
+$limit sh -c {script} 3<&- &
+job=$!
+(cat <&3 && kill $job) >/dev/null 2>&1 &
+wait $job
+kill $! 2>/dev/null
+"""
+
+
+class Ssh:
+    def __init__(self, names: Sequence[str], config: Path | None) -> None:
+        self._names, self._config = names, config
+        self._options = ["-T", *(["-F", str(config)] if config else [])]
+        program = shutil.which("ssh")
+        if not program:
+            raise RebuildError("ssh is not on PATH", "Install OpenSSH's client.")
+        self._program = program
+
+    def inventory(self) -> list[Node]:
+        return [Node(name) for name in self._names]
+
+    def run(
+        self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
+    ) -> dict[str, list[Answer]]:
+        """A login sees all of a node's GPUs, so once is enough."""
+        if not names:
+            return {}
+        text = _LEASH.format(seconds=math.ceil(seconds), script=shlex.quote(script))
+        # The login shell may be csh: it gets one plain line, and the script comes as input.
+        command = f"sh -c 'eval \"$(head -n {text.count(chr(10))})\"'"
+        task = task_self()
+        try:
+            task.set_info("fanout", _AT_ONCE)
+            task.set_info("connect_timeout", _connect_seconds(seconds))
+            task.set_info("ssh_path", shlex.quote(self._program))
+            task.set_info("ssh_options", shlex.join(self._options))
+            nodes = NodeSet.fromlist(list(names))
+            worker = task.shell(command, nodes=nodes, timeout=seconds, stderr=True, tree=False)
+            worker.write(text.encode(errors="surrogateescape"))
+            task.run()
+            late = set(task.iter_keys_timeout())
+            return {
+                name: [
+                    _answer(
+                        (task.node_buffer(name) or b"").decode(errors="replace"),
+                        (task.node_error(name) or b"").decode(errors="replace"),
+                        seconds if name in late else None,
+                    )
+                ]
+                for name in names
+            }
+        finally:
+            task.abort(kill=True)
+            task_terminate()
+
+    def send(
+        self, names: Sequence[str], file: Path, script: str, seconds: float
+    ) -> dict[str, Answer]:
+        """ClusterShell would hold the file in memory for each node; ssh reads it from the disk."""
+
+        def to(name: str) -> Answer:
+            options = ["-oBatchMode=yes", f"-oConnectTimeout={_connect_seconds(seconds)}"]
+            argv = [
+                self._program,
+                *self._options,
+                *options,
+                "--",
+                name,
+                f"sh -c {shlex.quote(script)}",
+            ]
+            result = process.run(argv, stdin=file, timeout=seconds)
+            return _answer(result.stdout, result.stderr, seconds if result.timed_out else None)
+
+        answers = process.in_parallel([partial(to, name) for name in names], _TRANSFERS_AT_ONCE)
+        return dict(zip(names, answers, strict=True))
+
+    def options_for(self, names: Iterable[str]) -> list[str]:
+        return [
+            "--nodes",
+            fold(names),
+            *(["--ssh-config", str(self._config)] if self._config else []),
+        ]
+
+
+def _connect_seconds(seconds: float) -> int:
+    return math.ceil(min(seconds, _SECONDS_TO_CONNECT))
+
+
+def _answer(stdout: str, stderr: str, waited: float | None) -> Answer:
+    trouble = last_line(stderr, "the connection closed without a word")
+    return Answer.read(stdout, f"no answer in {waited:g} s" if waited else trouble, "unreachable")
