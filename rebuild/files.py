@@ -73,6 +73,13 @@ def copy_file(source: str | Path, target: str | Path) -> None:
     shutil.copystat(source, target)
 
 
+def same(first: Path, second: Path) -> bool:
+    """Whether two files hold the same bytes, or two symlinks the same target."""
+    if first.is_symlink() or second.is_symlink():
+        return first.is_symlink() and second.is_symlink() and first.readlink() == second.readlink()
+    return first.is_file() and second.is_file() and digest_of(first) == digest_of(second)
+
+
 def copy_tree(source: Path, target: Path) -> None:
     """As `shutil.copytree`, but it stops at the first error and passes over sockets and pipes."""
     target.mkdir(parents=True, exist_ok=True)

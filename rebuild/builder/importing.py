@@ -1,6 +1,7 @@
 """Makes a bundle the live generation. Nothing is compiled, and nothing changes until it passes."""
 
 import platform
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,14 +13,16 @@ from rebuild.events import Event, Progress, task
 from rebuild.recipe.book import RecipeBook
 from rebuild.store import archive, bundle
 from rebuild.store.generation import drafting
+from rebuild.store.history import hand_changes
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
 from rebuild.store.record import read_record
-from rebuild.store.switch import exclusive
+from rebuild.store.switch import exclusive, is_interrupted
 from rebuild.text import some
 from rebuild.verify.check import Check, require_passed
 from rebuild.verify.install import check_packages
+from rebuild.verify.lua import run_lua
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,9 @@ def import_bundle(
         manifest = bundle.open_bundle(file)
     if error := bundle.objection(manifest, platform.machine(), bundle.local_glibc(), gpus):
         raise RebuildError(f"{file} is refused: {error.message}", error.hint)
+    if is_interrupted(store):
+        with exclusive(store):
+            pass
     check_usable(store.prefix)
     check_disk(store.path, manifest.size, "the bundle")
     targets = tuple(map(Target.parse, manifest.targets))
@@ -48,11 +54,25 @@ def import_bundle(
         install = Install(draft.root)
         names = list(install.packages(book))
         with task(progress, "checks", "verify"):
-            checks = check_packages(install, book, names, targets, gpus)
+            started = run_lua(install, "")
+            checks = [Check("interpreter", "starts", started.status, started.detail)]
+            checks += check_packages(install, book, names, targets, gpus)
             require_passed(checks)
-        live = store.live_install()
-        if live and (lacking := sorted(live.rocks.keys() - install.rocks.keys())):
-            text = f"The bundle has no {some(lacking, 10)}; 'rebuild rollback' brings them back."
+        for text in _warnings(store, install):
             progress(Event("warning", text))
         draft.make_live()
     return Imported(store.prefix, draft.number, targets, tuple(checks))
+
+
+def _warnings(store: Store, imported: Install) -> Iterator[str]:
+    if not (live := store.live_install()):
+        return
+    if lacking := sorted(live.rocks.keys() - imported.rocks.keys()):
+        yield f"The bundle has no {some(lacking, 10)}; 'rebuild rollback' brings them back."
+    if changed := hand_changes(live):
+        yield f"Changes by hand stay in the old generation: {some(changed, 10)}."
+    if store.is_plain():
+        yield (
+            f"{store.prefix} becomes a symlink, and its contents are kept for 'rebuild rollback'. "
+            "Jobs running from it may fail at the switch; later switches are safe."
+        )

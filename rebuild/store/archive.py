@@ -92,6 +92,8 @@ def extract(path: Path, root: Path) -> None:
             with target.open("xb") as file:
                 shutil.copyfileobj(cast(IO[bytes], tar.extractfile(member)), file, _BLOCK)
             target.chmod(member.mode & 0o755)
+            # The dates of rocks are evidence: doctor compares them.
+            os.utime(target, (member.mtime, member.mtime))
 
 
 def link_leaves(name: str, target: str) -> bool:

@@ -9,10 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from rebuild import elf, files
-from rebuild.cuda.arch import Arch
+from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.coverage import GpuCode, find_gpu_code
 from rebuild.cuda.fatbin import Container, Ptx
 from rebuild.cuda.gpus import GpuSurvey
@@ -92,18 +90,19 @@ def describe(install: Install, members: dict[str, Path] | None = None) -> Manife
     )
     store = os.fsencode(Path(record.path).parent.with_suffix(""))
     gpu_packages = record.gpu_packages
+    libraries = [code for code in find_gpu_code(root) if code.containers and not code.is_nvidias]
+    linked = linking.linked_cuda(code.path for code in libraries)
     return Manifest(
         id=record.id,
         path=record.path,
         machine=platform.machine(),
         glibc=max(versions, default=(2, 0)),
-        toolkit=gpu_packages[0].toolkit if gpu_packages else "",
-        targets=gpu_packages[0].targets if gpu_packages else (),
+        toolkit=gpu_packages[0].toolkit if gpu_packages else str(linked or ""),
+        targets=gpu_packages[0].targets if gpu_packages else _common_targets(libraries),
         size=sum(path.stat().st_size for path in regular.values()),
         gpu_code={
             str(code.path.relative_to(root)): tuple(map(_code, code.containers))
-            for code in find_gpu_code(root)
-            if code.containers and not code.is_nvidias
+            for code in libraries
         },
         relocate=tuple(
             n for n, path in regular.items() if store in (relocate.read_if_text(path) or b"")
@@ -133,8 +132,12 @@ def open_bundle(file: Path) -> Manifest:
         archive.check_archive(file)
         manifest = Manifest.model_validate(data)
         manifest.libraries()
-    except ValueError as error:
-        why = "its manifest is not a bundle's" if isinstance(error, ValidationError) else error
+        for target in manifest.targets:
+            Target.parse(target)
+        if manifest.toolkit:
+            Version.parse(manifest.toolkit)
+    except (ValueError, UsageError) as error:
+        why = error if isinstance(error, archive.BadArchiveError) else "its manifest is no bundle's"
         raise RebuildError(
             f"{file} is damaged or is not a bundle: {why}", "Copy it again, or export it again."
         ) from error
@@ -189,7 +192,7 @@ def _standing_alone(install: Install, scratch: Path) -> Iterator[Install]:
         store = Store(Path(folder).resolve() / "install")
         with drafting(store) as draft:
             draft.copy(install)
-            draft.finish()
+            draft.finish(lasting=False)
             yield Install(draft.root)
 
 
@@ -205,6 +208,12 @@ def _members(install: Install) -> tuple[dict[str, Path], list[str]]:
         else:
             left_out.append(name)
     return members | linking.fetched_libraries(root, list(members)), left_out
+
+
+def _common_targets(libraries: list[GpuCode]) -> tuple[str, ...]:
+    """What an install that we did not build serves: the chips that run all of its kernels."""
+    chips = sorted({arch for code in libraries for arch in code.sass})
+    return tuple(str(c) for c in chips if all(code.verdict(c) == "native" for code in libraries))
 
 
 def _code(container: Container) -> Code:

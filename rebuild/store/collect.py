@@ -14,7 +14,7 @@ from rebuild.store.generation import linked_toolchains
 from rebuild.store.history import Generation, list_generations
 from rebuild.store.layout import Store
 from rebuild.store.lock import locked
-from rebuild.store.switch import discard, exclusive
+from rebuild.store.switch import exclusive, remove_generation
 
 KEEP_DAYS = 14
 CACHE_BYTES = 10_000_000_000
@@ -135,7 +135,7 @@ def _remove(store: Store, item: Item) -> None:
         logs = store.logs(int(item.path.name))
         for log in logs.glob("*"):
             files.remove(log)
-        discard(item.path)
+        remove_generation(item.path)
         item.path.with_suffix(".adopted").unlink(missing_ok=True)
         # The empty folder keeps the number from being used again.
         logs.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from rebuild.errors import RebuildError
 from rebuild.store import linking, record, relocate, scripts, toolchains
 from rebuild.store.install import Install
 from rebuild.store.layout import UNFINISHED, Store
-from rebuild.store.prefix import STORE_SUFFIX
+from rebuild.store.prefix import STORE_SUFFIX, resolve_prefix
 from rebuild.store.record import FileState, Package, Record
 from rebuild.store.switch import discard, switch
 from rebuild.text import some
@@ -43,6 +43,9 @@ class Draft:
         """Takes over everything in `live`, and cuts every tie to it."""
         self._parent = live.root, record.stamps(live.root)
         files.copy_tree(live.root, self.root)
+        if live.root.parent != self.store.path or not live.record:
+            place = live.root if live.record else resolve_prefix(live.root)
+            relocate.anchor_outward_links(self.root, place)
         self.take_over(live.record, [str(live.root), *live.built_at])
 
     def take_over(self, former: Record | None, former_roots: Sequence[str]) -> None:
@@ -55,7 +58,6 @@ class Draft:
             self.packages = dict(former.packages)
             prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
         else:
-            relocate.anchor_outward_links(root, store.prefix)
             former_roots = prefixes = [*former_roots, str(store.prefix)]
         intact = self._intact_binaries(former)
         moves = dict.fromkeys(former_roots, str(root))
@@ -78,8 +80,11 @@ class Draft:
             status = (self.root / file).lstat()
             self.known[file] = FileState(status.st_size, status.st_mtime_ns, digest)
 
-    def finish(self) -> Record:
-        """Writes the record. The generation stays unfinished until it is made live."""
+    def finish(self, *, lasting: bool = True) -> Record:
+        """Writes the record. The generation stays unfinished until it is made live.
+
+        One that is not `lasting` lays no claim to toolchains, which `gc` would honour for ever.
+        """
         files.remove(self.work)
         self._drop_unused_runtimes()
         finished = Record(
@@ -91,10 +96,16 @@ class Draft:
             files=record.scan(self.root, self.known),
         )
         record.write_record(self.root, finished)
-        toolchains.register(self.root, linked_toolchains(self.root))
+        if lasting:
+            toolchains.register(self.root, linked_toolchains(self.root))
         return finished
 
     def make_live(self) -> None:
+        self.keep()
+        switch(self.store, self.number, self.original)
+
+    def keep(self) -> None:
+        """Declares it whole, so that it can be switched to."""
         if self._parent:
             parent, then = self._parent
             if changed := record.differing(then, record.stamps(parent)):
@@ -105,7 +116,6 @@ class Draft:
                 )
         files.flush_to_disk(self.root)
         (self.root / UNFINISHED).unlink()
-        switch(self.store, self.number, self.original)
 
     def _intact_binaries(self, former: Record | None) -> set[str]:
         """Files that are as we left them: their search paths are relative already."""

@@ -1,6 +1,7 @@
 """Lists the generations, and goes back to an earlier one."""
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,13 +33,17 @@ class Generation:
 
 @dataclass(frozen=True)
 class Rollback:
-    """What stays behind in the generation `left`: rocks that this one lacks, and hand edits."""
+    """What stays behind in the generation `left`: rocks that this one lacks, and hand edits.
+
+    With `moved_from`, the generation dates from before the store was moved, and needs `repair`.
+    """
 
     prefix: Path
     generation: int
     left: int | None
     rocks_left_behind: tuple[str, ...] = ()
     files_left_behind: tuple[str, ...] = ()
+    moved_from: str = ""
 
 
 def list_generations(store: Store) -> list[Generation]:
@@ -62,16 +67,17 @@ def roll_back(store: Store, number: int | None = None) -> Rollback:
         elif number not in available:
             raise UsageError(f"there is no generation {number}", f"There are {listed(available)}.")
         before, after = store.live_install(), Install(store.generation(number))
-        if number == left or not before:
-            behind: tuple[tuple[str, ...], ...] = ()
-        else:
-            behind = (
-                tuple(sorted(before.rocks.keys() - after.rocks.keys())),
-                _hand_changes(before),
-            )
+        rocks: tuple[str, ...] = ()
+        changes: tuple[str, ...] = ()
+        if before and number != left:
+            rocks = tuple(sorted(before.rocks.keys() - after.rocks.keys()))
+            changes = hand_changes(before)
         if number != left:
             switch(store, number)
-    return Rollback(store.prefix, number, left, *behind)
+    moved_from = ""
+    with suppress(RebuildError):
+        moved_from = after.moved_from
+    return Rollback(store.prefix, number, left, rocks, changes, moved_from)
 
 
 def _previous(store: Store, available: list[int]) -> int:
@@ -88,7 +94,7 @@ def _previous(store: Store, available: list[int]) -> int:
     )
 
 
-def _hand_changes(install: Install) -> tuple[str, ...]:
+def hand_changes(install: Install) -> tuple[str, ...]:
     """A damaged record must not stand in the way of leaving its generation."""
     try:
         return tuple(install.changed_by_hand())
@@ -98,7 +104,7 @@ def _hand_changes(install: Install) -> tuple[str, ...]:
 
 def _describe(store: Store, number: int, live: bool, last_live: int | None) -> Generation:
     install = Install(store.generation(number))
-    changes = _hand_changes(install)
+    changes = hand_changes(install)
     try:
         record = install.record
     except RebuildError:

@@ -11,12 +11,12 @@ from rebuild import elf, files
 from rebuild.cuda.coverage import GpuCode, read_gpu_code
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
-from rebuild.store.rocks import Rock, listed_rocks, read_rocks, rocks_folder
 from rebuild.store.record import OWN_FOLDER, Package, Record, current_digest, read_record
+from rebuild.store.rocks import Rock, listed_rocks, read_rocks, rocks_folder
 
 # Where the path that a plain install was built at can be read, most reliable first.
 _BUILT_AT = {
-    "share/lua/*/luarocks/site_config.lua": r"LUA_BINDIR\s*=\s*(?:\[\[|[\"'])(/.*?)/+bin\b",
+    "share/lua/*/luarocks/site_config.lua": r"LUA_BINDIR\s*=\s*(?:\[\[|[\"'])(/.*?)/+bin/*[]\"']",
     "share/lua/*/torch/paths.lua": r"install_prefix\s*=\s*(?:\[\[|[\"'])(/.*?)/*(?:\]\]|[\"'])",
     "share/cmake/torch/TorchConfig.cmake": r'(?i)Torch_INSTALL_PREFIX\s+"(/.*?)/*"',
     "bin/luarocks": r"\A#!\s*(/.*?)/+bin/lua(?:jit)?\s",

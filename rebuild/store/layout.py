@@ -97,6 +97,11 @@ class Store:
         live = self.live()
         if switches and live not in (None, switches[-1].generation):
             switches.pop()
+        elif len(switches) > 1 and self.is_plain():
+            # An adoption is noted as two switches: to the original, and away from it.
+            original = switches[-2].generation
+            if self.is_adopted(original) and original not in self.numbers():
+                del switches[-2:]
         return switches
 
     def note_switch(self, *numbers: int) -> None:

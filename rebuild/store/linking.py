@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import sysconfig
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,6 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from rebuild import elf, files, process
+from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.store.toolchains import fetched_root
 
@@ -103,6 +105,13 @@ def fetched_libraries(root: Path, names: Iterable[str]) -> dict[str, Path]:
                 if path and (toolchain := fetched_root(Path(os.path.normpath(path)))):
                     libraries[f"{RUNTIME_FOLDER}/{toolchain.name}/{need}"] = path.resolve()
     return libraries
+
+
+def linked_cuda(binaries: Iterable[Path]) -> Version | None:
+    """The CUDA that they need at least, going by the names of the libraries that they link."""
+    needs = (need for binary in binaries for need in elf.read_linkage(binary).needed)
+    matches = (re.fullmatch(r"libcu(?:blas|dart)\.so\.(\d\d?(?:\.\d)?)", need) for need in needs)
+    return max((Version.parse(match[1]) for match in matches if match), default=None)
 
 
 @cache

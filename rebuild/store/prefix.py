@@ -51,10 +51,15 @@ def check_usable(prefix: Path) -> None:
             raise UsageError(f"the prefix {prefix} is a file", "Choose another --prefix.")
         if is_shared(prefix):
             raise RebuildError(f"{prefix} is shared with other software; never adopted", _PRIVATE)
-        if _is_mount_point(prefix):
+        if os.path.ismount(prefix) or prefix in _mount_points():
             raise RebuildError(
                 f"{prefix} is a mount point, which cannot become a symlink; never adopted",
                 f"Mount its parent folder instead. {_PRIVATE}",
+            )
+        if inside := [point for point in _mount_points() if prefix in point.parents]:
+            raise RebuildError(
+                f"{inside[0]} is a mount point inside the prefix; never adopted",
+                f"Mount it elsewhere, and put a symlink in its place. {_PRIVATE}",
             )
         if any(prefix.iterdir()) and not is_lua_tree(prefix):
             inner = prefix / "install"
@@ -85,12 +90,10 @@ def is_shared(prefix: Path) -> bool:
     )
 
 
-def _is_mount_point(path: Path) -> bool:
+def _mount_points() -> list[Path]:
     """`ismount` alone misses a bind mount from the same filesystem."""
     try:
         table = Path("/proc/self/mountinfo").read_bytes()
     except OSError:
         table = b""
-    return os.path.ismount(path) or os.fsencode(path) in (
-        line.split()[4] for line in table.splitlines()
-    )
+    return [Path(os.fsdecode(line.split()[4])) for line in table.splitlines()]

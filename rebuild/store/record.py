@@ -5,9 +5,9 @@ import json
 import os
 import stat
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from rebuild import files
 from rebuild.errors import RebuildError
@@ -16,6 +16,16 @@ from rebuild.store import relocate
 OWN_FOLDER = ".rebuild"
 RECORD_FILE = f"{OWN_FOLDER}/record.json"
 FORMAT = 1
+
+
+def _inside(name: str) -> str:
+    """A package's files are removed when it is rebuilt, and a record may come from a bundle."""
+    if {"", ".", ".."} & set(name.split("/")):
+        raise ValueError("points outside the install")
+    return name
+
+
+_Inside = Annotated[str, AfterValidator(_inside)]
 
 
 class Stored(BaseModel):
@@ -28,6 +38,11 @@ class FileState(NamedTuple):
     size: int
     mtime_ns: int
     digest: str
+
+    def matches(self, status: os.stat_result) -> bool:
+        """Image layers and bundles keep only whole seconds."""
+        times = (self.mtime_ns, self.mtime_ns - self.mtime_ns % 10**9)
+        return status.st_size == self.size and status.st_mtime_ns in times
 
 
 class Origin(Stored):
@@ -52,7 +67,7 @@ class Package(Stored):
     toolkit_path: str = ""
     compiler: str = ""
     edits: tuple[str, ...] = ()
-    files: dict[str, str] = {}
+    files: dict[_Inside, str] = {}
 
 
 class Record(Stored):
@@ -113,7 +128,7 @@ def current_digest(root: Path, name: str, known: Record | None) -> str | None:
     if stat.S_ISDIR(status.st_mode):
         return None
     state = known.files.get(name) if known else None
-    if state and state[:2] == (status.st_size, status.st_mtime_ns):
+    if state and state.matches(status):
         return state.digest
     return fingerprint(root, name, known.path if known else "")
 
@@ -122,9 +137,9 @@ def scan(root: Path, known: dict[str, FileState]) -> dict[str, FileState]:
     """The state of every file. Those whose size and time match `known` are not read again."""
     states = {}
     for name, status in files.walk(root, skip=(OWN_FOLDER,)):
-        seen = (status.st_size, status.st_mtime_ns)
         old = known.get(name)
-        states[name] = old if old and old[:2] == seen else FileState(*seen, fingerprint(root, name))
+        digest = old.digest if old and old.matches(status) else fingerprint(root, name)
+        states[name] = FileState(status.st_size, status.st_mtime_ns, digest)
     return dict(sorted(states.items()))
 
 

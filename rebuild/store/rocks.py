@@ -32,7 +32,7 @@ def read_rocks(root: Path, lua_version: str) -> dict[str, Rock]:
     folders = (p for p in root.glob(f"{rocks_folder(root, lua_version)}/*/*") if p.is_dir())
     return {
         folder.parent.name: _read_rock(root, folder, lua_version)
-        for folder in sorted(folders, key=lambda folder: folder.stat().st_mtime_ns)
+        for folder in sorted(folders, key=_installed_at)
     }
 
 
@@ -42,6 +42,12 @@ def listed_rocks(root: Path, lua_version: str) -> set[str]:
     text = manifest.read_text(errors="replace") if manifest.is_file() else ""
     section = text.partition("\nrepository = {")[2]
     return set(re.findall(r"""^ {3}(?:\[["'])?([\w.+-]+)(?:["']\])? = \{""", section, re.MULTILINE))
+
+
+def _installed_at(folder: Path) -> int:
+    """A copy keeps the time of a file, but not that of a folder."""
+    manifest = folder / "rock_manifest"
+    return manifest.stat().st_mtime_ns if manifest.is_file() else 0
 
 
 def _read_rock(root: Path, folder: Path, lua_version: str) -> Rock:

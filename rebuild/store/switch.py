@@ -8,11 +8,17 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rebuild import files
+from rebuild.errors import RebuildError
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.lock import locked
+from rebuild.store.prefix import is_lua_tree
+from rebuild.store.record import OWN_FOLDER
+from rebuild.text import some
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _CANNOT_EXCHANGE = (errno.EINVAL, errno.ENOSYS, errno.EXDEV, errno.EOPNOTSUPP, errno.EPERM)
+# A folder in a container's image layer, or on a full disk.
+_CANNOT_RENAME = (errno.EXDEV, errno.ENOSPC, errno.EDQUOT)
 # Holds "ORIGINAL NEW" while an adoption is in the steps that cannot be atomic.
 _JOURNAL = "journal"
 
@@ -24,8 +30,7 @@ def exclusive(store: Store) -> Iterator[None]:
     with locked(store.path / "lock", str(store.prefix)):
         _finish_adoption(store)
         for entry in store.path.iterdir():
-            unfinished = not entry.is_symlink() and (entry / UNFINISHED).exists()
-            if entry.is_symlink() or entry.suffix == ".partial" or unfinished:
+            if entry.is_symlink() or entry.suffix == ".partial" or _is_unfinished(entry):
                 discard(entry)
         yield
 
@@ -35,12 +40,25 @@ def is_interrupted(store: Store) -> bool:
 
 
 def discard(path: Path) -> None:
-    """Renames first, so that a half-removed generation is never taken for a whole one."""
-    # A killed run's compilers may still be writing here; what stays goes next time.
+    """A killed run's compilers may still be writing here; what stays goes next time."""
     with suppress(OSError):
-        if path.suffix != ".partial":
+        remove_generation(path)
+
+
+def remove_generation(path: Path) -> None:
+    """Marks it first, so that a half-removed generation is never taken for a whole one."""
+    if path.suffix != ".partial":
+        try:
             path = path.rename(path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial"))
-        files.remove(path)
+        except OSError as error:
+            if error.errno not in _CANNOT_RENAME:
+                raise
+            if not path.is_symlink():
+                files.write_text(path / UNFINISHED, "")
+                for entry in path.iterdir():
+                    if entry.name != OWN_FOLDER:
+                        files.remove(entry)
+    files.remove(path)
 
 
 def switch(store: Store, number: int, original: int | None = None) -> None:
@@ -53,6 +71,13 @@ def switch(store: Store, number: int, original: int | None = None) -> None:
     if store.prefix.is_dir() and not store.prefix.is_symlink():
         store.prefix.rmdir()
     _point(store, number)
+
+
+def _is_unfinished(entry: Path) -> bool:
+    """A kill may also come just before the mark is written, or just after it is removed."""
+    if not (entry.name.isdecimal() and entry.is_dir()):
+        return False
+    return (entry / UNFINISHED).exists() or not any(files.walk(entry))
 
 
 def _point(store: Store, number: int) -> None:
@@ -104,11 +129,28 @@ def _finish_adoption(store: Store) -> None:
     if not journal.exists():
         return
     original, number = map(int, journal.read_text().split())
-    if store.generation(original).is_dir():
-        if not store.prefix.is_symlink():
-            files.remove(store.prefix)
-        _point(store, number)
+    kept = store.generation(original)
+    if kept.is_dir():
+        # Weeks may have passed since the kill, and the user may have worked in the prefix.
+        newer = _not_copied(store.prefix, kept)
+        if newer and not is_lua_tree(store.prefix):
+            raise RebuildError(
+                f"{store.prefix} was changed after its adoption was cut short: {some(newer)}",
+                f"Move that folder aside and run again. The original is safe in {kept}.",
+            )
+        if not newer:
+            if not store.prefix.is_symlink():
+                files.remove(store.prefix)
+            _point(store, number)
     journal.unlink()
+
+
+def _not_copied(prefix: Path, kept: Path) -> list[str]:
+    if prefix.is_symlink() or not prefix.is_dir():
+        return []
+    return sorted(
+        name for name, _ in files.walk(prefix) if not files.same(prefix / name, kept / name)
+    )
 
 
 def _exchange(first: Path, second: Path) -> None:
