@@ -24,7 +24,11 @@ def build_package(
     """Returns the files that it installed, those outside luarocks' manifest included."""
     install, recipe = Install(draft.root), shop.recipe
     env = shop.set_up() | luarocks.environment(draft.root, shop.folder)
-    _remove_old(name, recipe, draft, rock_too=False)
+    listed = recipe.rock in install.listed_rocks or recipe.rock in install.rocks
+    broken = listed and bool(install.missing_files(recipe.rock))
+    _remove_old(name, recipe, draft, rock_too=broken)
+    if broken:
+        luarocks.rewrite_manifest(draft.root, shop.folder)
     with _hidden(draft, [pattern for s in shop.settings for pattern in s.hide], shop.folder):
         before = record.stamps(draft.root)
         with log.open("w", buffering=1, encoding="utf-8", errors="replace") as file:

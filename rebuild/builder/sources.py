@@ -41,6 +41,8 @@ def choose_sources(
         _check_checkout(checkout, recipes)
     elif install and not settings.upstream:
         recorded = install.record.checkout if install.record else ""
+        if recorded and not _is_checkout(Path(recorded), recipes):
+            recorded = _moved_along(settings.prefix.parent, recipes, installed)
         linked = {name for name in by_hand if recipes[name].depends}
         linked |= {need for recipe in recipes.values() for need in recipe.depends} & by_hand
         candidate = Path(recorded) if recorded else settings.prefix.parent
@@ -92,6 +94,19 @@ def _folder_in(checkout: Path, recipe: Recipe) -> Path | None:
 def _is_checkout(folder: Path, recipes: Mapping[str, Recipe]) -> bool:
     inside = [place for recipe in recipes.values() if (place := _folder_in(folder, recipe))]
     return any(os.path.isdir(place) for place in inside)
+
+
+def _moved_along(
+    beside: Path, recipes: Mapping[str, Recipe], installed: Mapping[str, Installed]
+) -> str:
+    """The checkout beside the prefix, if it holds the very sources that were built."""
+    built = {
+        folder: found.package.origin.identity
+        for name, found in installed.items()
+        if found.package and (folder := _folder_in(beside, recipes[name]))
+    }
+    same = all(f.is_dir() and folder_digest(f) == identity for f, identity in built.items())
+    return str(beside) if built and same else ""
 
 
 def _check_checkout(folder: Path, recipes: Mapping[str, Recipe]) -> None:

@@ -10,7 +10,7 @@ from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.diagnose import machine, tree
 from rebuild.diagnose.explain import explain_log
-from rebuild.diagnose.finding import Finding
+from rebuild.diagnose.finding import Finding, Helps
 from rebuild.diagnose.gpu_code import gpu_code_faults
 from rebuild.diagnose.patient import Fault, Patient
 from rebuild.plan.spelling import ARCH_LIST
@@ -47,17 +47,19 @@ def examine(patient: Patient) -> tuple[list[Fault], list[Check]]:
     cannot_load = any(fault.finding.cause not in machine.CAUSES for fault in faults)
     archs = wanted_archs(patient)
     faults += gpu_code_faults(patient, archs)
+    # A wrong card would only fail as foretold, and PTX would take minutes.
+    may_run_kernels = not faults
     faults += [*tree.shadowed(patient), *tree.different_dates(patient), *tree.cudnn(patient)]
     if cannot_load:
         return faults, []
     scripts = list(lua_checks(patient.install, patient.book, list(patient.packages)))
     checks = run_on_cpu(patient.install, [s for s in scripts if s.name == load.NAME])
-    # A wrong card would only fail as foretold, and PTX would take minutes.
-    if not faults and all(check.status == "passed" for check in checks):
+    if may_run_kernels and all(check.status == "passed" for check in checks):
         on_gpu = [script for script in scripts if script.on_gpu]
         targets = [Target(arch) for arch in archs]
         checks += run_on_gpus(patient.install, on_gpu, targets, patient.gpus, built=False)
-    return [*faults, *_explained(patient, checks)], checks
+    faults += failed_checks(patient, checks)
+    return sorted(faults, key=lambda fault: fault.tolerable), checks
 
 
 def is_told(settings: Settings) -> bool:
@@ -103,7 +105,7 @@ def _machine_findings(patient: Patient) -> Iterator[Finding]:
         yield from machine.driver_findings(patient.gpus, patient.runtime, patient.repair)
 
 
-def _explained(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
+def failed_checks(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
     """One fault for each cause among the failed checks."""
     faults: dict[str, Fault] = {}
     for check in (check for check in checks if check.status == "failed"):
@@ -112,7 +114,8 @@ def _explained(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
         finding = next(iter(explain_log(io.BytesIO(check.detail.encode()))), unknown)
         mendable = finding.cause not in (*machine.CAUSES, "gpu-out-of-memory", "cudnn-mismatch")
         if mendable:
-            finding = finding._replace(remedy=patient.repair)
+            helps: Helps = "unknown" if finding.cause == "undetermined" else "yes"
+            finding = finding._replace(rebuild_helps=helps, remedy=patient.repair)
         known = faults.get(finding.cause, Fault(finding._replace(evidence=evidence)))
         faults[finding.cause] = replace(
             known, packages=known.packages + (check.package,) * mendable

@@ -43,9 +43,8 @@ def gpu_code_faults(patient: Patient, archs: Sequence[Arch]) -> Iterator[Fault]:
         cached = "export CUDA_CACHE_MAXSIZE=4294967296 keeps what the driver compiles."
         remedy = f"{patient.repair}. Until then, {cached}" if packages else cached
         helps: Helps = "yes" if packages else "after-fix"
-        yield Fault(
-            Finding("slow-ptx-jit", helps, summary, _evidence(patient, slow), remedy), packages
-        )
+        finding = Finding("slow-ptx-jit", helps, summary, _evidence(patient, slow), remedy)
+        yield Fault(finding, packages, tolerable=True)
 
 
 def _mismatch(patient: Patient, failing: dict[Arch, list[GpuCode]]) -> Iterator[Fault]:

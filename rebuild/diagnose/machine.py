@@ -35,7 +35,9 @@ def device_findings(gpus: GpuSurvey) -> Iterator[Finding]:
             "sudo reboot, then nvidia-smi. If that still fails, reinstall the host's driver.",
         )
     else:
-        remedy = _slurm_option() or container or "Run it on a machine with an NVIDIA GPU."
+        # A container in a job needs both.
+        options = " ".join(filter(None, (container, _slurm_option())))
+        remedy = options or "Run it on a machine with an NVIDIA GPU."
         yield _no_device(
             "neither nvidia-smi nor NVML finds a GPU (CUDA reports error 35, 38 or 100)",
             f"{remedy} To work for another machine, name its cards: rebuild repair --arch 6.1",

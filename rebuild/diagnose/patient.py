@@ -1,6 +1,5 @@
 """The install under examination, and what doctor has learnt of it."""
 
-import re
 import shlex
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,16 +13,20 @@ from rebuild.diagnose.finding import Finding
 from rebuild.recipe.book import RecipeBook
 from rebuild.settings import Settings
 from rebuild.store.install import Install, Installed
-from rebuild.store.linking import RUNTIME_FOLDER
+from rebuild.store.linking import RUNTIME_FOLDER, linked_cuda
 from rebuild.store.record import OWN_FOLDER
 
 
 @dataclass(frozen=True)
 class Fault:
-    """A finding, and the packages whose rebuild would mend it."""
+    """A finding, and the packages whose rebuild would mend it.
+
+    A `tolerable` one is worth a word, but is no reason to keep a container from starting.
+    """
 
     finding: Finding
     packages: tuple[str, ...] = ()
+    tolerable: bool = False
 
 
 @dataclass(frozen=True)
@@ -59,13 +62,8 @@ class Patient:
             for found in self.packages.values()
             if found.package and found.package.toolkit
         ]
-        versions += [
-            Version.parse(match[1])
-            for code in self.gpu_code
-            for need in elf.read_linkage(code.path).needed
-            if (match := re.fullmatch(r"libcu(?:blas|dart)\.so\.(\d\d?(?:\.\d)?)", need))
-        ]
-        return max(versions, default=None)
+        linked = linked_cuda(code.path for code in self.gpu_code)
+        return max([*versions, *filter(None, [linked])], default=None)
 
     def command(self, words: str) -> str:
         """A command for this install, to paste."""

@@ -1,6 +1,7 @@
 """The least work that mends what doctor found."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rebuild.builder.planning import Request, make_plan, served_targets
@@ -9,7 +10,7 @@ from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.targets import TargetList
 from rebuild.diagnose import machine
-from rebuild.diagnose.doctor import examine, is_told, lost_link
+from rebuild.diagnose.doctor import examine, failed_checks, is_told, lost_link, wanted_archs
 from rebuild.diagnose.finding import Finding
 from rebuild.diagnose.patient import Fault, Patient
 from rebuild.errors import RebuildError
@@ -22,22 +23,20 @@ from rebuild.store.history import roll_back
 from rebuild.store.layout import Store
 from rebuild.store.switch import exclusive, is_interrupted
 from rebuild.text import listed
-
-_SLOW = "slow-ptx-jit"
+from rebuild.verify.check import VerificationError
 
 
 @dataclass(frozen=True)
 class RepairResult:
-    """`found` is what was wrong before; `remaining` is what is wrong still."""
+    """`found` is what was wrong before; `remaining` is what is wrong still.
+
+    It `works` if all that remains can be lived with, as a slow start can.
+    """
 
     build: BuildResult
     found: tuple[Finding, ...] = ()
     remaining: tuple[Finding, ...] = ()
-
-    @property
-    def works(self) -> bool:
-        """A slow start is no reason to keep a container from starting."""
-        return all(finding.cause == _SLOW for finding in self.remaining)
+    works: bool = True
 
 
 def repair(
@@ -48,20 +47,59 @@ def repair(
         _mend_link(store, lost, progress, dry_run)
     patient = Patient(store.require_install(), settings, book, gpus)
     faults, checks = examine(patient)
-    found = tuple(fault.finding for fault in faults)
     request = _request(patient, faults, progress)
     if not request:
-        return RepairResult(
-            BuildResult(_idle_plan(patient), store.live(), checks=tuple(checks)), found, found
-        )
-    if dry_run:
-        unmended = tuple(
-            f.finding for f in faults if not f.packages and f.finding.rebuild_helps != "yes"
-        )
-        return RepairResult(BuildResult(make_plan(request), store.live()), found, unmended)
-    built = carry_out(request, progress)
-    after, _ = examine(Patient(store.require_install(), settings, book, gpus))
-    return RepairResult(built, found, tuple(fault.finding for fault in after))
+        built, left = BuildResult(_idle_plan(patient), store.live(), checks=tuple(checks)), faults
+    elif dry_run:
+        built = BuildResult(make_plan(request), store.live())
+        left = [f for f in faults if not f.packages and f.finding.rebuild_helps != "yes"]
+    else:
+        built, hidden, left = _mend(patient, faults, request, progress)
+        faults += hidden
+    return RepairResult(
+        built,
+        found=(*filter(None, [lost]), *(fault.finding for fault in faults)),
+        remaining=tuple(fault.finding for fault in left),
+        works=all(fault.tolerable for fault in left),
+    )
+
+
+def _mend(
+    patient: Patient, faults: list[Fault], request: Request, progress: Progress
+) -> tuple[BuildResult, list[Fault], list[Fault]]:
+    """The build, the faults that came to light on the way, and those that are left.
+
+    An install that cannot load hides what only running it shows, so there may be a second round.
+    """
+
+    def afresh() -> Patient:
+        install = Store(patient.settings.prefix).require_install()
+        return replace(patient, install=install)
+
+    try:
+        first = carry_out(request, progress)
+    except VerificationError as error:
+        hidden = _untouched(failed_checks(patient, error.checks), make_plan(request))
+        if not (hidden and (again := _request(patient, [*faults, *hidden], progress))):
+            raise
+        return carry_out(again, progress), hidden, examine(afresh())[0]
+    mended = afresh()
+    left, _ = examine(mended)
+    hidden = _untouched(left, first.plan)
+    if not (hidden and (again := _request(mended, left, progress))):
+        return first, [], left
+    second = carry_out(again, progress)
+    earlier = {step.name: step for step in first.plan.work}
+    steps = (earlier.get(s.name, s) if s.action == "keep" else s for s in second.plan.steps)
+    plan = replace(second.plan, steps=tuple(steps))
+    built = replace(second, plan=plan, edits=first.edits + second.edits)
+    return built, hidden, examine(afresh())[0]
+
+
+def _untouched(faults: Iterable[Fault], plan: Plan) -> list[Fault]:
+    """Those in packages that the plan leaves as they are; building another twice cures nothing."""
+    done = {step.name for step in plan.work}
+    return [fault for fault in faults if fault.packages and done.isdisjoint(fault.packages)]
 
 
 def _mend_link(store: Store, lost: Finding, progress: Progress, dry_run: bool) -> None:
@@ -94,41 +132,49 @@ def _request(patient: Patient, faults: Sequence[Fault], progress: Progress) -> R
     names = list(patient.packages) if forced or settings.force else []
     forced = {name: why[0].lower() + why[1:].rstrip(".") for name, why in forced.items()}
     request = Request(names, settings, patient.book, patient.gpus, forced, least=True)
-    if not names or is_told(settings):
+    # Named targets that are served already are no reason to compile the GPU code again.
+    for_gpus = settings.force or any(patient.book.recipes[name].gpu for name in forced)
+    if not names or (is_told(settings) and for_gpus):
         return request
     try:
         return _keeping_targets(request, patient, progress)
     except RebuildError as error:
-        if causes != {_SLOW}:
+        if not faults or not all(fault.tolerable for fault in faults):
             raise
         progress(Event("warning", f"The install works, and stays on PTX: {error.message}"))
         return None
 
 
 def _keeping_targets(request: Request, patient: Patient, progress: Progress) -> Request:
-    """This machine's cards and the targets served so far; the oldest go if no toolkit has all."""
-    served = list(served_targets(patient.packages.values()))
-    needed = [
+    """This machine's cards, and as many of the targets served so far as one toolkit builds."""
+    served = served_targets(patient.packages.values())
+    has_gpu_code = any(patient.book.recipes[name].gpu for name in patient.packages)
+    kept = [
         next((t for t in reversed(served) if t.arch.machine_code_runs_on(arch)), Target(arch))
-        for arch in patient.gpus.archs
+        for arch in (wanted_archs(patient) if has_gpu_code else ())
     ]
-    extra = [target for target in served if target not in needed]
-    for dropped in range(len(extra) + 1):
-        targets = TargetList(merge_targets([*needed, *extra[dropped:]]))
+
+    def planned(targets: Sequence[Target]) -> Request:
         settings = replace(
-            request.settings, targets=targets, targets_from="this machine's GPUs and the install"
+            request.settings,
+            targets=TargetList(merge_targets(targets)),
+            targets_from="this machine's GPUs and the install",
         )
-        attempt = replace(request, settings=settings) if targets.targets else request
+        attempt = replace(request, settings=settings) if targets else request
+        make_plan(attempt)
+        return attempt
+
+    with suppress(NoToolkitError):
+        return planned([*kept, *served])
+    attempt, dropped = planned(kept), []
+    for target in (target for target in reversed(served) if target not in kept):
         try:
-            make_plan(attempt)
+            attempt = planned([*kept, target])
+            kept.append(target)
         except NoToolkitError:
-            if dropped == len(extra):
-                raise
-            continue
-        if dropped:
-            text = f"No toolkit within reach builds {listed(extra[:dropped])} too; that is dropped."
-            progress(Event("warning", text))
-        break
+            dropped.append(target)
+    text = f"No toolkit within reach builds {listed(sorted(dropped))} too; that is dropped."
+    progress(Event("warning", text))
     return attempt
 
 

@@ -147,7 +147,9 @@ def cudnn(patient: Patient) -> Iterator[Fault]:
                 "The cudnn bindings do not match the cuDNN library.",
                 f"the bindings want libcudnn.so.{major}; the loader finds {has}",
                 f"Install cuDNN {major}, then: export CUDNN_PATH=/path/to/libcudnn.so.{major}",
-            )
+            ),
+            # torch/distro installs the bindings for everyone, with cuDNN or without.
+            tolerable=not found and not named,
         )
 
 
