@@ -1,0 +1,320 @@
+"""Plain installs as torch/distro leaves them, made by hand and never by our builder.
+
+luarocks 2.3.0 itself is not to be had. The fetched luarocks 3 stands in for it, behind a script
+with 2.3.0's shebang, settings files and folder of notes, which dies on any flag that 2.3.0 lacks.
+"""
+
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rebuild.builder.workshop import cmake_program
+from tests.integration.rig import command_rock
+from tests.support import COMMAND, MINI_TORCH, PROJECT, TOOLS, write
+
+PUC_LUA, PUC_HEADERS = Path("/usr/bin/lua5.1"), Path("/usr/include/lua5.1")
+
+_CPU_ROCKS = ["pkg/cwrap", "pkg/paths", "pkg/torch", "extra/moses", "extra/nn"]
+_MORE_ROCKS = ["extra/luafilesystem", "extra/penlight", "extra/graph", "extra/nngraph"]
+_LUAROCKS = """\
+#!{prefix}/bin/{lua}
+package.path = [[{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;]]..package.path
+local known = " all bin deps-mode force keep local local-tree lr-cpath lr-path mversion nodeps "
+   .. "only-server pack-binary-rock porcelain server timeout to tree verbose version "
+local words = {{...}}
+for _, word in ipairs(words) do
+   local flag = word:match("^%-%-([^=]+)")
+   if flag and not known:find(" " .. flag .. " ", 1, true) then
+      io.stderr:write("Error: Invalid argument: unknown flag --", flag, ". See --help.\\n")
+      os.exit(1)
+   end
+end
+words[#words + 1] = "LUA_LIBDIR=" .. require("luarocks.site_config").LUA_LIBDIR
+require("luarocks.cfg")
+local commands = {{}}
+for name in ("{commands}"):gmatch("%S+") do commands[name] = "{package}." .. name end
+require("luarocks.cmd").run_command("LuaRocks", commands, "{package}.external", unpack(words))
+"""
+_SITE_CONFIG = """\
+module("luarocks.site_config")
+LUAROCKS_PREFIX=[[{prefix}/]]
+LUA_INCDIR=[[{prefix}/include]]
+LUA_LIBDIR=[[{prefix}/lib]]
+LUA_BINDIR=[[{prefix}/bin]]
+LUA_INTERPRETER = [[{lua}]]
+LUAROCKS_SYSCONFDIR=[[{prefix}/etc/luarocks]]
+"""
+_FROM_SITE_CONFIG = """\
+local site = require("luarocks.site_config")
+return {
+   SYSCONFDIR = site.LUAROCKS_SYSCONFDIR, LUA_DIR = site.LUAROCKS_PREFIX,
+   LUA = site.LUA_BINDIR .. "/" .. site.LUA_INTERPRETER, LUA_BINDIR = site.LUA_BINDIR,
+   LUA_INCDIR = site.LUA_INCDIR, LUA_LIBDIR = site.LUA_LIBDIR,
+}
+"""
+_CONFIG = """\
+fs_use_modules = false
+rocks_subdir = "lib/luarocks/rocks"
+rocks_trees = {{ home..[[/.luarocks]], [[{prefix}]] }}
+rocks_servers = {{}}
+"""
+_ACTIVATE = """\
+export LUA_PATH='{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;./?.lua'
+export LUA_CPATH='{prefix}/lib/lua/5.1/?.so;./?.so'
+export PATH={prefix}/bin:$PATH
+export LD_LIBRARY_PATH={prefix}/lib:$LD_LIBRARY_PATH
+export LUA_CPATH='{prefix}/lib/?.so;'$LUA_CPATH
+"""
+_TH = """\
+#!/bin/sh
+
+exec '{prefix}/bin/{lua}' -e 'package.path="{prefix}/share/lua/5.1/?.lua;"..package.path' \
+'{prefix}/lib/luarocks/rocks/trepl/scm-1/bin/th' "$@"
+"""
+_ROCKSPEC = """\
+package = "{name}"
+version = "scm-1"
+source = {{ url = "git://example.invalid/{name}" }}
+build = {{ {build} }}
+"""
+_MODULE = """\
+#include <lua.h>
+int luaopen_{name}(lua_State *L) {{ lua_pushstring(L, "{name}"); return 1; }}
+"""
+_KERNEL = """\
+__global__ void warp(float *x) { x[threadIdx.x] += 1; }
+extern "C" void launch(float *x) { warp<<<1, 1>>>(x); }
+"""
+
+
+def toolchain(label):
+    return sorted(TOOLS.glob(f"rebuild/toolchains/{label}-*"))[0]
+
+
+def distro(lua="luajit"):
+    """A checkout with `install/` inside: made once, then put back at the same path each time.
+
+    On LuaJIT it has cutorch and cunn for 5.2, `th`, and the rocks `notes` (Lua) and `fast` (C),
+    which have no recipe. On PUC Lua it has the CPU packages up to nn.
+    """
+    made_from = snapshot(MINI_TORCH), Path(__file__).read_bytes(), lua
+    name = hashlib.sha256(repr(made_from).encode()).hexdigest()[:8]
+    folder = Path(os.environ["XDG_CACHE_HOME"], f"plain-{name}")
+    checkout, pristine = folder / "torch", folder / "pristine"
+    shutil.rmtree(checkout, ignore_errors=True)
+    if pristine.exists():
+        shutil.copytree(pristine, checkout, symlinks=True)
+    else:
+        _install_distro(checkout, lua)
+        shutil.copytree(checkout, pristine, symlinks=True)
+    return checkout / "install"
+
+
+def bare(prefix):
+    """The interpreter, luarocks and the rock `notes`: enough to adopt, and made in no time."""
+    _install_interpreter(prefix, "luajit")
+    make(prefix, lua_rock(prefix.parent / "rocks", "notes"))
+    return prefix
+
+
+def make(prefix, source, env=None):
+    """`luarocks make`, as a user types it."""
+    rockspec = next(source.rglob("*.rockspec"))
+    path = f"{cmake_program().parent}:/usr/bin:/bin"
+    done = subprocess.run(
+        [prefix / "bin/luarocks", "make", "--deps-mode=none", rockspec],
+        cwd=source,
+        env={"PATH": path, "HOME": str(source), "USER": "someone"} | (env or {}),
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def lua_rock(folder, name):
+    write(folder / name / f"{name}.lua", f"return '{name}'\n")
+    return _rock(folder, name, f'type = "builtin", modules = {{ {name} = "{name}.lua" }}')
+
+
+def c_rock(folder, name):
+    """It links libTH by an absolute RUNPATH, as rocks built on Torch do."""
+    write(folder / name / "init.c", _MODULE.format(name=name))
+    return _library_rock(folder, name, "cc -fPIC -I$(LUA_INCDIR) -c init.c")
+
+
+def gpu_rock(folder, name, arch):
+    """Obeys TORCH_CUDA_ARCH_LIST, and is for `arch` without it."""
+    cuda = toolchain("cuda-12.1")
+    write(folder / name / "init.c", _MODULE.format(name=name))
+    write(folder / name / "warp.cu", _KERNEL)
+    script = f"""\
+for a in $(echo "${{TORCH_CUDA_ARCH_LIST:-{arch}}}" | tr -d . | tr ';' ' '); do
+    set -- "$@" -gencode "arch=compute_$a,code=sm_$a"
+done
+{cuda}/bin/nvcc "$@" -Xcompiler -fPIC -c warp.cu
+"""
+    write(folder / name / "kernels.sh", script)
+    static = f"-L{next(cuda.glob('targets/*/lib'))} -lcudart_static -lstdc++"
+    return _library_rock(
+        folder, name, "sh kernels.sh && cc -fPIC -I$(LUA_INCDIR) -c init.c", static
+    )
+
+
+def snapshot(root):
+    """Every entry below `root`, with its mode and its bytes."""
+    entries = {}
+    for path in sorted(root.rglob("*")):
+        content = os.readlink(path) if path.is_symlink() else ""
+        if path.is_file() and not content:
+            content = hashlib.sha256(path.read_bytes()).hexdigest()
+        entries[str(path.relative_to(root))] = path.lstat().st_mode, content
+    return entries
+
+
+def activated(script, command):
+    """What a command prints in a bare shell that has sourced `script`."""
+    done = subprocess.run(
+        ["/bin/sh", "-ec", f'. "$0"; {command}', script],
+        cwd="/",
+        env={"PATH": "/usr/bin:/bin"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout.strip()
+
+
+def loaded_files(script, modules, lua="luajit"):
+    """The libraries and Lua files that `modules` load, in a shell that has sourced `script`."""
+    code = f"""
+    for name in ("{modules}"):gmatch("%S+") do require(name) end
+    for line in io.lines("/proc/self/maps") do print(line:match("/.*") or "") end
+    for name in pairs(package.loaded) do
+       for template in package.path:gmatch("[^;]+") do
+          local path = template:gsub("?", (name:gsub("%.", "/")))
+          if io.open(path) then print(path) break end
+       end
+    end"""
+    printed = activated(script, f"{lua} -e {shlex.quote(code)}")
+    return {Path(line).resolve() for line in printed.split()}
+
+
+def in_mount_namespace(script, *arguments):
+    """Runs a shell script whose mounts no one else sees. `rebuild` is a command there."""
+    unshare = ["unshare", "-m"] if os.geteuid() == 0 else ["unshare", "-Urm"]
+    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
+        pytest.skip("mount namespaces are not permitted here")
+    prelude = f"""rebuild() {{ {shlex.join(COMMAND)} "$@"; }}
+    mount() {{ command mount "$@" || exit 77; }}
+    """
+    command = [*unshare, "sh", "-ec", prelude + script, "sh", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode == 77:
+        pytest.skip(f"this mount is not permitted here: {done.stderr}")
+    assert done.returncode == 0 and "Traceback" not in done.stderr, done.stdout + done.stderr
+    return done
+
+
+def lua_recipe(folder, name, command="true"):
+    """The words that build a rock which needs no compiler."""
+    return command_rock(folder, name, command, "build.compiles = false")
+
+
+def _rock(folder, name, build):
+    write(folder / name / f"{name}-scm-1.rockspec", _ROCKSPEC.format(name=name, build=build))
+    return folder / name
+
+
+def _library_rock(folder, name, compile_, libraries=""):
+    link = "-L$(LUA_LIBDIR) -Wl,--no-as-needed,--enable-new-dtags,-rpath,$(LUA_LIBDIR) -lTH"
+    command = f"{compile_} && cc -shared -o {name}.so *.o {link} {libraries}"
+    install = f'install = {{ lib = {{ "{name}.so" }} }}'
+    return _rock(folder, name, f'type = "command", build_command = [[{command}]], {install}')
+
+
+def _install_distro(checkout, lua):
+    prefix = checkout / "install"
+    shutil.copytree(MINI_TORCH, checkout)
+    _install_interpreter(prefix, lua)
+    paths = {"LUA_PATH": f"{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;;"}
+    for folder in _CPU_ROCKS:
+        make(prefix, checkout / folder, paths)
+    if lua != "luajit":
+        return
+    for folder in _MORE_ROCKS:
+        make(prefix, checkout / folder)
+    _install_th(prefix, checkout / "exe/trepl", lua)
+    for rock in (lua_rock(checkout / "own", "notes"), c_rock(checkout / "own", "fast")):
+        make(prefix, rock)
+    cuda, compat = toolchain("cuda-12.1"), PROJECT / "recipes/compat"
+    headers = ("torch7_cuda.h", "thrust_iterators.h", "legacy_cusparse.h")
+    forced = " ".join(f"-include {compat / header}" for header in headers)
+    script = f'#!/bin/sh\nexec {cuda}/bin/nvcc -D__CUDA_NO_HALF_OPERATORS__ {forced} "$@"\n'
+    env = {
+        "TORCH_CUDA_ARCH_LIST": "5.2",
+        "CUDA_PATH": str(next(cuda.glob("targets/*"))),
+        "CUDA_NVCC_EXECUTABLE": str(write(checkout / "own/nvcc", script, executable=True)),
+        "CFLAGS": f"-fms-extensions -include {compat}/legacy_runtime.h",
+    }
+    for folder in ("extra/cutorch", "extra/cunn"):
+        make(prefix, checkout / folder, env)
+    # Last, because it dates from a toolkit that it worked with.
+    shutil.copytree(
+        checkout / "cmake/3.6/Modules", prefix / "share/cmake/torch", dirs_exist_ok=True
+    )
+
+
+def _install_th(prefix, source, lua):
+    """With an empty readline module, since a machine may lack those headers."""
+    modules = '{ ["trepl.init"] = "init.lua", readline = "readline.lua" }'
+    build = f'type = "builtin", modules = {modules}, install = {{ bin = {{ "th" }} }}'
+    copy = shutil.copytree(source, prefix.parent / "own/trepl")
+    write(copy / "readline.lua", "return {}\n")
+    make(prefix, _rock(copy.parent, "trepl", build))
+    write(prefix / "bin/th", _TH.format(prefix=prefix, lua=lua), executable=True)
+
+
+def _install_interpreter(prefix, lua):
+    fetched, modules = toolchain("lua"), prefix / "share/lua/5.1"
+    (prefix / "bin").mkdir(parents=True)
+    (prefix / "lib").mkdir()
+    if lua == "luajit":
+        shutil.copytree(fetched / "include/luajit-2.1", prefix / "include")
+        program = _with_default_path((fetched / "bin/luajit").read_bytes(), fetched, prefix)
+        (prefix / "bin/luajit").write_bytes(program)
+        (prefix / "bin/luajit").chmod(0o755)
+    else:
+        shutil.copytree(PUC_HEADERS, prefix / "include")
+        shutil.copy(PUC_LUA, prefix / "bin/lua")
+    for name in ("luarocks", "compat53"):
+        shutil.copytree(next(fetched.glob(f"share/lua/5.*/{name}")), modules / name)
+    values = {"prefix": prefix, "lua": lua}
+    write(modules / "luarocks/cfg.lua", 'return require("luarocks.core.cfg")\n')
+    write(modules / "luarocks/site_config.lua", _SITE_CONFIG.format(**values))
+    write(modules / "luarocks/core/hardcoded.lua", _FROM_SITE_CONFIG)
+    write(prefix / "etc/luarocks/config.lua", _CONFIG.format(**values))
+    (prefix / "etc/luarocks/config-5.1.lua").symlink_to("config.lua")
+    for name, package, commands in (
+        ("luarocks", "luarocks.cmd", "list make path remove show"),
+        ("luarocks-admin", "luarocks.admin.cmd", "make_manifest"),
+    ):
+        script = _LUAROCKS.format(package=package, commands=commands, **values)
+        write(prefix / "bin" / name, script, executable=True)
+    write(prefix / "bin/torch-activate", _ACTIVATE.format(**values), executable=True)
+
+
+def _with_default_path(program, fetched, prefix):
+    """torch/distro compiles the prefix into LuaJIT. conda-forge leaves room to write it in."""
+
+    def rewritten(match):
+        text = match[0].rstrip(b"\0").replace(bytes(fetched), bytes(prefix))
+        assert len(text) < len(match[0]), "the path is too long"
+        return text.ljust(len(match[0]), b"\0")
+
+    return re.sub(rb"\./\?\.(lua|so);[^\0]*\0+", rewritten, program)

@@ -1,0 +1,134 @@
+"""What repair does, what it keeps, and what it refuses."""
+
+import os
+import shlex
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import rebuild as api
+from rebuild.cuda.arch import Arch
+from rebuild.cuda.toolkits import read_toolkit
+from tests.integration import plain
+from tests.integration.plain import snapshot
+from tests.integration.rig import GPU_PACKAGES, TARGETS
+from tests.support import COMMAND, PROJECT, lua, rebuild, stand_in_gpus, write
+
+PASCAL, AMPERE = ("GTX 1080", "6.1"), ("RTX 3090", "8.6")
+
+pytestmark = pytest.mark.skipif(
+    Path("/dev/nvidiactl").exists(), reason="kernels would run on a card that is not the stand-in"
+)
+
+
+@pytest.fixture
+def on(tmp_path):
+    return lambda *cards, **driver: {"PATH": stand_in_gpus(tmp_path / "smi", *cards, **driver)}
+
+
+def repair(prefix, *words, **more):
+    return rebuild("repair", "--prefix", prefix, "--json", *words, **more)
+
+
+def worked_on(run):
+    return [name for name, action in run.actions.items() if action != "keep"]
+
+
+def test_a_healthy_install_is_left_alone(prefix, on):
+    before = snapshot(prefix.parent)
+    run = repair(prefix, env=on(PASCAL))
+    assert (worked_on(run), run.causes, run.json["targets"]) == ([], [], ["5.2", "6.1"])
+    assert snapshot(prefix.parent) == before
+
+
+def test_a_new_card_joins_the_targets(prefix, on):
+    before = snapshot(prefix.parent)
+    planned = repair(prefix, "--dry-run", env=on(AMPERE))
+    assert snapshot(prefix.parent) == before
+
+    run = repair(prefix, env=on(AMPERE))
+    assert worked_on(run) == worked_on(planned) == GPU_PACKAGES
+    assert run.json["targets"] == planned.json["targets"] == ["5.2", "6.1", "8.6"]
+    assert (run.causes, run.json["remaining"]) == (["arch-mismatch"], [])
+    rebuild("inspect", prefix / "lib", "--arch", "5.2,6.1,8.6")
+    assert worked_on(repair(prefix, env=on(AMPERE))) == []
+
+
+def test_an_images_leftover_variable_does_not_hide_the_card(prefix, on):
+    run = repair(prefix, "--dry-run", env=on(AMPERE) | {"TORCH_CUDA_ARCH_LIST": "5.2"})
+    assert run.json["targets"] == ["5.2", "6.1", "8.6"]
+
+
+def test_named_targets_replace_the_old_ones(prefix):
+    assert repair(prefix, "--dry-run", "--arch", "8.6").json["targets"] == ["8.6"]
+
+
+def test_named_targets_that_are_served_cost_no_gpu_build(prefix):
+    (prefix / "share/lua/5.1/moses.lua").unlink()
+    run = repair(prefix, "--arch", "6.1")
+    assert (worked_on(run), run.json["targets"]) == (["moses"], ["5.2", "6.1"])
+
+
+def test_with_named_targets_it_rebuilds_without_a_gpu(built):
+    old = plain.distro()
+    run = repair(old, *TARGETS)
+    kernels = [check for check in run.json["checks"] if check["name"] == "kernels"]
+    assert [check["status"] for check in kernels] == ["not-run", "not-run"]
+    rebuild("inspect", old / "lib", *TARGETS)
+    assert lua(old, "print((require 'fast'))") == "fast"
+
+
+@pytest.mark.parametrize(("beyond_reach", "kept"), [("5.2", "6.1"), ("6.1", "5.2")])
+def test_only_the_targets_that_no_toolkit_builds_are_dropped(
+    prefix, on, monkeypatch, beyond_reach, kept
+):
+    real = read_toolkit(plain.toolchain("cuda-12.1"))
+    chips = type(real.chips)(chip for chip in real.chips if chip != Arch.parse(beyond_reach))
+    only = [replace(real, chips=chips)]
+    monkeypatch.setattr("rebuild.builder.toolchain.find_toolkits", lambda _: only)
+    monkeypatch.setenv("PATH", on(AMPERE)["PATH"])
+    events = []
+    result = api.repair(api.Options(prefix=prefix), dry_run=True, progress=events.append)
+    assert list(map(str, result.build.plan.targets)) == [kept, "8.6"]
+    assert [event.text for event in events if event.kind == "warning"] == [
+        f"No toolkit within reach builds {beyond_reach} too; that is dropped."
+    ]
+
+
+@pytest.mark.parametrize("cause", ["no-device", "driver-insufficient", "driver-not-working"])
+def test_it_refuses_when_a_rebuild_cannot_help(prefix, on, tmp_path, cause):
+    env = on(AMPERE, driver="470.57.02")
+    if cause != "driver-insufficient":
+        said = "No devices were found" if cause == "no-device" else "Driver/library mismatch"
+        write(tmp_path / "smi/nvidia-smi", f"#!/bin/sh\necho {said}; exit 6\n", executable=True)
+    before = snapshot(prefix.parent)
+    run = repair(prefix, env=env, status=1)
+    assert (run.causes[0], worked_on(run)) == (cause, [])
+    assert run.json["error"]["hint"] == run.json["findings"][0]["remedy"]
+    assert snapshot(prefix.parent) == before
+
+
+def test_bindings_for_a_cudnn_that_was_never_installed_are_tolerated(built, tmp_path):
+    prefix = plain.bare(tmp_path / "install")
+    write(prefix / "share/lua/5.1/cudnn/ffi.lua", "os.getenv('CUDNN_PATH') -- libcudnn.so.5")
+    if "no libcudnn" not in rebuild("doctor", "--prefix", prefix, status=1).stdout:
+        pytest.skip("this machine has a cuDNN")
+    assert [finding["cause"] for finding in repair(prefix).json["remaining"]] == ["cudnn-mismatch"]
+    repair(prefix, env={"CUDNN_PATH": write(tmp_path / "libcudnn.so.7", "")}, status=1)
+
+
+def test_the_containers_entry_point(prefix, on, tmp_path):
+    write(tmp_path / "smi/rebuild", f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n', True)
+    command = [prefix / "bin/luajit", "-e", "print(require 'moses' and 'a b') os.exit(7)"]
+
+    def start(*cards, **driver):
+        env = os.environ | on(*cards, **driver) | {"REBUILD_PREFIX": str(prefix)}
+        script = PROJECT / "examples/container/entrypoint.sh"
+        done = subprocess.run([script, *command], env=env, capture_output=True, text=True)
+        return done.returncode, done.stdout, prefix.resolve().name
+
+    assert start(PASCAL) == (7, "a b\n", "1")
+    assert start(AMPERE, driver="470.57.02") == (1, "", "1")
+    assert start(AMPERE) == (7, "a b\n", "2")
