@@ -10,11 +10,14 @@ import re
 import shlex
 import shutil
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
 
+import rebuild
 from rebuild.builder.workshop import cmake_program
+from rebuild.cuda.arch import Arch
 from tests.integration.rig import command_rock
 from tests.support import COMMAND, MINI_TORCH, PROJECT, TOOLS, write
 
@@ -97,6 +100,13 @@ def toolchain(label):
     return sorted(TOOLS.glob(f"rebuild/toolchains/{label}-*"))[0]
 
 
+@cache
+def toolkit():
+    """The oldest that builds for 5.2: the machine's own, or one that `built` fetched."""
+    whole = (t for t in rebuild.detect().toolkits if "cublas" in t.libraries)
+    return min((t for t in whole if t.builds(Arch(5, 2))), key=lambda t: t.version)
+
+
 def distro(lua="luajit"):
     """A checkout with `install/` inside: made once, then put back at the same path each time.
 
@@ -150,17 +160,17 @@ def c_rock(folder, name):
 
 def gpu_rock(folder, name, arch):
     """Obeys TORCH_CUDA_ARCH_LIST, and is for `arch` without it."""
-    cuda = toolchain("cuda-12.1")
+    cuda = toolkit()
     write(folder / name / "init.c", _MODULE.format(name=name))
     write(folder / name / "warp.cu", _KERNEL)
     script = f"""\
 for a in $(echo "${{TORCH_CUDA_ARCH_LIST:-{arch}}}" | tr -d . | tr ';' ' '); do
     set -- "$@" -gencode "arch=compute_$a,code=sm_$a"
 done
-{cuda}/bin/nvcc "$@" -Xcompiler -fPIC -c warp.cu
+{cuda.nvcc} "$@" -Xcompiler -fPIC -c warp.cu
 """
     write(folder / name / "kernels.sh", script)
-    static = f"-L{next(cuda.glob('targets/*/lib'))} -lcudart_static -lstdc++"
+    static = f"-L{cuda.library_folders[0]} -lcudart_static -lstdc++"
     return _library_rock(
         folder, name, "sh kernels.sh && cc -fPIC -I$(LUA_INCDIR) -c init.c", static
     )
@@ -252,13 +262,13 @@ def _install_distro(checkout, lua):
     _install_th(prefix, checkout / "exe/trepl", lua)
     for rock in (lua_rock(checkout / "own", "notes"), c_rock(checkout / "own", "fast")):
         make(prefix, rock)
-    cuda, compat = toolchain("cuda-12.1"), PROJECT / "recipes/compat"
+    cuda, compat = toolkit(), PROJECT / "recipes/compat"
     headers = ("torch7_cuda.h", "thrust_iterators.h", "legacy_cusparse.h")
     forced = " ".join(f"-include {compat / header}" for header in headers)
-    script = f'#!/bin/sh\nexec {cuda}/bin/nvcc -D__CUDA_NO_HALF_OPERATORS__ {forced} "$@"\n'
+    script = f'#!/bin/sh\nexec {cuda.nvcc} -D__CUDA_NO_HALF_OPERATORS__ {forced} "$@"\n'
     env = {
         "TORCH_CUDA_ARCH_LIST": "5.2",
-        "CUDA_PATH": str(next(cuda.glob("targets/*"))),
+        "CUDA_PATH": str(cuda.root),
         "CUDA_NVCC_EXECUTABLE": str(write(checkout / "own/nvcc", script, executable=True)),
         "CFLAGS": f"-fms-extensions -include {compat}/legacy_runtime.h",
     }

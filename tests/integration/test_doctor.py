@@ -6,12 +6,12 @@ import shlex
 import shutil
 import subprocess
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import rebuild as api
-from rebuild.cuda.toolkits import read_toolkit
 from tests.integration import plain
 from tests.integration.plain import snapshot
 from tests.support import MINI_TORCH, lua, rebuild, stand_in_gpus, write
@@ -88,14 +88,18 @@ def test_named_targets_stand_for_the_cards(healthy):
 )
 def test_a_card_that_no_toolkit_here_builds(healthy, monkeypatch, arch, cause):
     # The machine's own toolkits would decide the result.
-    only = [read_toolkit(plain.toolchain("cuda-12.1"))]
+    real = plain.toolkit()
+    only = [replace(real, chips=tuple(chip for chip in real.chips if 5 <= chip.major <= 9))]
     monkeypatch.setattr("rebuild.diagnose.gpu_code.find_toolkits", lambda _: only)
     found = api.doctor(api.Options(prefix=healthy, arch=arch)).findings
     assert [(f.cause, f.rebuild_helps) for f in found] == [
         ("arch-mismatch", "after-fix"),
         (cause, "after-fix"),
     ]
-    assert found[1].remedy.endswith("--fetch-toolchain") and "CUDA 12.1" in found[1].evidence
+    assert (
+        found[1].remedy.endswith("--fetch-toolchain")
+        and f"CUDA {real.version}" in found[1].evidence
+    )
 
 
 def test_a_rock_without_a_recipe_gets_one_to_start_from(prefix, cards, home):
@@ -117,7 +121,7 @@ def test_a_rock_without_a_recipe_gets_one_to_start_from(prefix, cards, home):
 
 def test_ptx_alone_is_slow_but_works(built, cards, tmp_path):
     prefix = plain.bare(tmp_path / "install")
-    nvcc = plain.toolchain("cuda-12.1") / "bin/nvcc"
+    nvcc = plain.toolkit().nvcc
     kernel = write(tmp_path / "k.cu", "__global__ void k(float *x) { *x = 1; }\n")
     flags = ["-arch=sm_52", "-shared", "-Xcompiler", "-fPIC"]
     subprocess.run([nvcc, *flags, kernel, "-o", prefix / "lib/libk.so"], check=True)

@@ -60,9 +60,10 @@ def age_history(place, days):
     file.write_text("".join(f"{int(at) - days * 86400} {number}\n" for at, number in rows))
 
 
-def test_generations_show_what_each_holds(prefix):
+def test_generations_show_what_each_holds(prefix, built):
     (only,) = rebuild("generations", "--prefix", prefix, "--json").json["generations"]
-    assert (only["live"], only["targets"], only["toolkit"]) == (True, ["5.2", "6.1"], "12.1")
+    assert only["live"] and only["targets"] == ["5.2", "6.1"]
+    assert only["toolkit"] == built.json["toolkit"]["version"]
     assert only["changed_by_hand"] == [] and not only["adopted"]
 
 

@@ -10,7 +10,6 @@ import pytest
 
 import rebuild as api
 from rebuild.cuda.arch import Arch
-from rebuild.cuda.toolkits import read_toolkit
 from tests.integration import plain
 from tests.integration.plain import snapshot
 from tests.integration.rig import GPU_PACKAGES, TARGETS
@@ -84,7 +83,7 @@ def test_with_named_targets_it_rebuilds_without_a_gpu(built):
 def test_only_the_targets_that_no_toolkit_builds_are_dropped(
     prefix, on, monkeypatch, beyond_reach, kept
 ):
-    real = read_toolkit(plain.toolchain("cuda-12.1"))
+    real = plain.toolkit()
     chips = type(real.chips)(chip for chip in real.chips if chip != Arch.parse(beyond_reach))
     only = [replace(real, chips=chips)]
     monkeypatch.setattr("rebuild.builder.toolchain.find_toolkits", lambda _: only)
