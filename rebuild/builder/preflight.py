@@ -1,6 +1,5 @@
 """Compiles a probe with a package's own toolkit, compiler, flags and headers, in seconds."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from rebuild import files, process
@@ -20,8 +19,7 @@ extern "C" int rebuild_launch(float *x) {
 _HOST = "#include <cuda_runtime.h>\n#include <lua.h>\nint rebuild_probe_host;\n"
 
 
-def probe(name: str, workshop: Workshop, log: Path) -> Callable[[], None]:
-    """The probe for one package, to be run beside the others'."""
+def probe(name: str, workshop: Workshop, log: Path) -> None:
     toolkit, compiler, gpu = (
         workshop.toolchain.toolkit,
         workshop.toolchain.compiler,
@@ -42,16 +40,12 @@ def probe(name: str, workshop: Workshop, log: Path) -> Callable[[], None]:
         ["cc", "-std=c99", "-fPIC", *includes, "-c", "host.c"],
         ["c++", "-shared", "-o", "probe.so", "kernel.o", "host.o", *libraries],
     ]
-
-    def run() -> None:
-        for program, *arguments in commands:
-            result = process.run([workshop.programs / program, *arguments], env=env, cwd=folder)
-            if not result.ok:
-                files.write_text(log, f"$ {program} {' '.join(arguments)}\n{result.output}\n")
-                raise BuildError(
-                    f"CUDA {toolkit.version} with {compiler} cannot compile a probe for {name}",
-                    log,
-                    "Choose others with --toolkit and --compiler; 'rebuild detect' lists them.",
-                )
-
-    return run
+    for program, *arguments in commands:
+        result = process.run([workshop.programs / program, *arguments], env=env, cwd=folder)
+        if not result.ok:
+            files.write_text(log, f"$ {program} {' '.join(arguments)}\n{result.output}\n")
+            raise BuildError(
+                f"CUDA {toolkit.version} with {compiler} cannot compile a probe for {name}",
+                log,
+                "Choose others with --toolkit and --compiler; 'rebuild detect' lists them.",
+            )

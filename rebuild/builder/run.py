@@ -145,26 +145,16 @@ class _Run:
         for change in (change for change in self.changes if not change.applied):
             text = f"{change.package}: no anchor in {change.file}; edit skipped ({change.why})."
             self.progress(Event("warning", text))
-        if gpu := [step.name for step in to_build if self.shops[step.name].recipe.gpu]:
-            with task(self.progress, "preflight", "probe"):
-                probes = [preflight.probe(n, self.shops[n], self._log(f"{n}-probe")) for n in gpu]
-                process.in_parallel(probes, self.shops[gpu[0]].jobs)
 
     def install_packages(self) -> None:
-        unlisted = False
-        for step in (step for step in self.steps.values() if step.action != "keep"):
-            shop = self.shops[step.name]
-            if unlisted and step.action == "build":
-                luarocks.rewrite_manifest(self.draft.root, self.draft.work)
-            unlisted = step.action == "restore"
-            with task(self.progress, step.name, step.action):
-                if step.action == "restore":
-                    self._restore(step, shop)
-                else:
-                    self._build(step, shop)
-                files.remove(shop.folder)
-        if unlisted:
-            luarocks.rewrite_manifest(self.draft.root, self.draft.work)
+        """The probes run beside the packages that come before GPU code, and stop those too."""
+        work = [step for step in self.steps.values() if step.action != "keep"]
+        gpu = [step for step in work if step.action == "build" and self.shops[step.name].recipe.gpu]
+        if gpu:
+            first = work.index(gpu[0])
+            early, work = work[:first], work[first:]
+            process.in_parallel([partial(self._probe, gpu), partial(self._install, early)], 2)
+        self._install(work)
 
     def verify(self) -> None:
         draft, request = self.draft, self.request
@@ -182,6 +172,27 @@ class _Run:
             if self.live:
                 self.checks += check_carried_rocks(install, self.live)
             require_passed(self.checks)
+
+    def _probe(self, steps: Sequence[Step]) -> None:
+        with task(self.progress, "toolchain", "probe"):
+            for name in (step.name for step in steps):
+                preflight.probe(name, self.shops[name], self._log(f"{name}-probe"))
+
+    def _install(self, steps: Sequence[Step]) -> None:
+        unlisted = False
+        for step in steps:
+            shop = self.shops[step.name]
+            if unlisted and step.action == "build":
+                luarocks.rewrite_manifest(self.draft.root, self.draft.work)
+            unlisted = step.action == "restore"
+            with task(self.progress, step.name, step.action):
+                if step.action == "restore":
+                    self._restore(step, shop)
+                else:
+                    self._build(step, shop)
+                files.remove(shop.folder)
+        if unlisted:
+            luarocks.rewrite_manifest(self.draft.root, self.draft.work)
 
     def _start_generation(self) -> None:
         draft = self.draft

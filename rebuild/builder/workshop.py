@@ -22,7 +22,7 @@ from rebuild.recipe.model import PLACEHOLDER, Recipe, Setting, in_range
 _CMAKE = """\
 case $1 in -E | -P | --build | --install | --version | --help*) exec {cmake} "$@" ;; esac
 {cmake} -Wno-dev -Wno-deprecated --no-warn-unused-cli "$@" {definitions} || exit
-{gate}
+{gate} || {{ rm -f Makefile; exit 1; }}
 """
 _MAKE = """\
 [ -z "$MAKELEVEL" ] || exec {make} "$@"
@@ -41,8 +41,17 @@ exec {make} -j{jobs} "$@"
 _GETCONF = """\
 case $1 in _NPROCESSORS_*) echo {jobs} ;; *) PATH={path} exec getconf "$@" ;; esac
 """
+# FindCUDA preprocesses each file once more to list its headers, for a rebuild that never comes.
+# The list must not be empty, or `make install` compiles everything again.
 _NVCC = """\
+for argument; do
+    case $argument in
+        *.cu) source=$argument ;;
+        *.NVCC-depend) echo "object : $source" >"$argument" && exit ;;
+    esac
+done
 case " $* " in *" -ccbin"*) ;; *) set -- -ccbin {host} "$@" ;; esac
+case " $* " in *" -c "*) set -- "$@" {when_compiling} ;; esac
 exec {command} "$@"
 """
 _PASSED_ON = ("TMPDIR", "USER", "LOGNAME", "TZ")
@@ -80,7 +89,7 @@ class Workshop:
         toolkit, compiler = self.toolchain.toolkit, self.toolchain.compiler
         return [
             *(toolkit.library_folders if toolkit and self.recipe.gpu else ()),
-            *(prefix / "lib" for prefix in self._library_prefixes()),
+            *(prefix / "lib" for prefix in self.library_prefixes),
             *([compiler.library_folder] if compiler and compiler.library_folder else []),
         ]
 
@@ -88,7 +97,7 @@ class Workshop:
         """Writes the programs, and returns the whole environment."""
         (self.folder / "home").mkdir(parents=True, exist_ok=True)
         self._write_programs()
-        prefixes = [self.root, *self._library_prefixes()]
+        prefixes = [self.root, *self.library_prefixes]
         libraries = ":".join(f"{prefix}/lib" for prefix in prefixes)
         env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
         env |= {
@@ -120,6 +129,8 @@ class Workshop:
                 "CCACHE_DIR": str(self.cache / "ccache"),
                 "CCACHE_BASEDIR": str(self.root),
                 "CCACHE_NOHASHDIR": "1",
+                # Judge by the files. nvcc -E shows only one target's side of each #if.
+                "CCACHE_DEPEND": "1",
                 "CCACHE_TEMPDIR": str(self.folder / "home"),
                 # The work copy is seconds old, which ccache would otherwise distrust.
                 "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
@@ -141,15 +152,18 @@ class Workshop:
         values = spelling.placeholders(self.targets) | {"prefix": str(self.root)}
         return PLACEHOLDER.sub(lambda match: values[match[1]], template)
 
-    def _library_prefixes(self) -> list[Path]:
+    @property
+    def library_prefixes(self) -> list[Path]:
         found = (self.toolchain.libraries.get(library.name) for library in self.recipe.libraries)
         return [prefix for prefix in found if prefix]
 
     def _ccache(self) -> list[str]:
         """Only GPU code is slow enough to be worth caching by the file."""
         ccache = self.toolchain.ccache
-        usable = ccache and self.recipe.gpu and places.can_write(self.cache / "ccache")
-        return [str(ccache)] if usable else []
+        toolkit = self.toolchain.toolkit if self.recipe.gpu else None
+        # Before CUDA 10.2, nvcc cannot list a file's headers while it compiles it.
+        usable = ccache and toolkit and toolkit.version >= (10, 2)
+        return [str(ccache)] if usable and places.can_write(self.cache / "ccache") else []
 
     def _flags(self, flags: Iterable[str], headers: Iterable[Path]) -> list[str]:
         """Headers are copied here, where their path is the same in every build, and plain."""
@@ -192,14 +206,18 @@ class Workshop:
                 (header for s in settings for header in s.nvcc_headers),
             )
             command = shlex.join([*self._ccache(), str(toolchain.toolkit.nvcc), *flags])
-            scripts["nvcc"] = _NVCC.format(host=shlex.quote(str(compiler.cxx)), command=command)
+            scripts["nvcc"] = _NVCC.format(
+                host=shlex.quote(str(compiler.cxx)),
+                when_compiling="-MD" if self._ccache() else "",
+                command=command,
+            )
         for name, script in scripts.items():
             files.write_text(self.programs / name, "#!/bin/sh\n" + script, executable=True)
 
     def _gate(self) -> list[str]:
         """The command that stops a GPU build whose generated flags are wrong, before make."""
         if not self.recipe.gpu:
-            return []
+            return [":"]
         here = str(Path(__file__).parents[2])
         code = "import sys; sys.path.insert(0, sys.argv[1]); import rebuild.verify.flags as f"
         code += "; f.gate()"

@@ -62,11 +62,12 @@ def read_compiler(cc: Path) -> Compiler | None:
 
 
 def _candidates(also: Iterable[Path]) -> Iterator[Path]:
-    if named := shutil.which(os.environ.get("CC", "")):
+    # An active conda environment's libraries are a known way to break the build.
+    named = shutil.which(os.environ.get("CC", ""))
+    if named and not os.path.exists(Path(named).parent.parent / "conda-meta"):
         yield Path(named).absolute()
     folders = [Path(folder) for folder in os.get_exec_path() if os.path.isabs(folder)]
     folders += [folder for pattern in _COLLECTIONS for folder in _ROOT.glob(pattern)]
-    # An active conda environment's libraries are a known way to break the build.
     folders = [f for f in folders if not os.path.exists(f.parent / "conda-meta")]
     # After su, PATH may hold folders that we cannot enter, and glob would raise.
     folders = [f for f in folders if f.name != "ccache" and os.path.isdir(f)]

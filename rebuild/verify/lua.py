@@ -51,6 +51,8 @@ def run_lua(
 ) -> Outcome:
     """In an empty environment, and in a folder where `./?.lua` finds nothing."""
     base = {"PATH": process.SYSTEM_PATH, "REBUILD_ROOT": str(install.root)}
+    # Some packages join strings to these as they load.
+    base |= {"HOME": "/nonexistent", "TERM": "dumb"}
     if install.real_interpreter == install.interpreter:
         # No launcher: do what its torch-activate would.
         base |= {

@@ -13,7 +13,8 @@ check() {
         set -- "$@" "LUA_PATH=$root/share/lua/$lua/?.lua;$root/share/lua/$lua/?/init.lua" \
             "LUA_CPATH=$root/lib/lua/$lua/?.so;$root/lib/?.so" "LD_LIBRARY_PATH=$root/lib:$LD_LIBRARY_PATH"
     fi
-    env -i PATH=/usr/local/bin:/usr/bin:/bin "REBUILD_ROOT=$root" "$@" "$root/bin/$interpreter" - 2>&1
+    env -i PATH=/usr/local/bin:/usr/bin:/bin HOME=/nonexistent TERM=dumb "REBUILD_ROOT=$root" "$@" \
+        "$root/bin/$interpreter" - 2>&1
     say "status $?"
 }
 

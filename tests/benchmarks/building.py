@@ -1,0 +1,126 @@
+"""rebuild against the by-hand way: `luarocks make` for each rock, with the same toolchain."""
+
+import os
+import shutil
+import statistics
+
+import rebuild as library
+from rebuild.builder.workshop import cmake_program
+from tests.benchmarks.timing import REBUILD, command, median_seconds, seconds
+from tests.integration.rig import TARGETS, command_rock
+from tests.support import MINI_TORCH, PROJECT, rebuild
+
+ROUNDS = 3
+COMPAT = PROJECT / "recipes/compat"
+
+
+def by_hand(folder, plan):
+    """Seconds for the nine rocks. The interpreter is there beforehand, and nothing is verified.
+
+    The compatibility headers go in through the environment: nothing builds without them.
+    """
+    rebuild(*command_rock(folder / "seed", "seed", "true"), "--prefix", folder / "install")
+    root = (folder / "install").resolve()
+    checkout = shutil.copytree(MINI_TORCH, folder / "checkout")
+    toolkit, blas = plan.toolchain.toolkit, plan.toolchain.libraries["openblas"]
+    env = os.environ | {
+        "PATH": f"{cmake_program().parent}:{root}/bin:{os.environ['PATH']}",
+        "TORCH_CUDA_ARCH_LIST": "6.1 5.2",
+        "CUDA_PATH": str(toolkit.root),
+        "CUDA_NVCC_EXECUTABLE": str(toolkit.nvcc),
+        "CMAKE_PREFIX_PATH": str(root),
+        "CMAKE_LIBRARY_PATH": f"{blas}/lib" if blas else "",
+    }
+    layer = f"-D__CUDA_NO_HALF_OPERATORS__;-include;{COMPAT}/torch7_cuda.h;-include;{COMPAT}"
+    extra = {
+        "cutorch": {
+            "TORCH_NVCC_FLAGS": f"{layer}/thrust_iterators.h",
+            "CFLAGS": f"-fms-extensions -include {COMPAT}/legacy_runtime.h",
+        },
+        "cunn": {"TORCH_NVCC_FLAGS": f"{layer}/legacy_cusparse.h"},
+    }
+    recipes = library.list_recipes().recipes
+    makes = [
+        command(
+            *("luarocks", "make", "--deps-mode=none", recipes[step.name].build.rockspec),
+            cwd=checkout / recipes[step.name].source.folder,
+            env=env | extra.get(step.name, {}),
+        )
+        for step in plan.steps
+    ]
+    return seconds(lambda: [make() for make in makes])
+
+
+def grow(folder, count, megabytes):
+    folder.mkdir(parents=True)
+    for number in range(count):
+        (folder / f"{number}.bin").write_bytes(os.urandom(megabytes * 1_000_000 // count))
+
+
+def measure(folder):
+    def build(prefix, *more, source=MINI_TORCH):
+        return ("torch-stack", "--source", source, "--prefix", folder / prefix, *(more or TARGETS))
+
+    rebuild(*build("fetch"), "--fetch-toolchain")
+    plan = library.plan_build(
+        "torch-stack", library.Options(arch="5.2,6.1", source=MINI_TORCH, prefix=folder / "x")
+    )
+    baselines, colds = [], []
+    for number in range(ROUNDS):
+        baselines.append(by_hand(folder / f"hand{number}", plan))
+        colds.append(
+            seconds(command(REBUILD, *build(f"cold{number}"), "--cache", folder / f"cache{number}"))
+        )
+    baseline, cold = statistics.median(baselines), statistics.median(colds)
+    yield (
+        "Cold build, verified",
+        f"{cold:.1f} s, {cold / baseline:.2f} of {baseline:.1f} s by hand",
+        "at most 1.10",
+        cold <= 1.1 * baseline,
+    )
+
+    changed = rebuild(*build("cold0", "--arch", "7.0"), "--json")
+    compiled = [name for name, action in changed.actions.items() if action != "keep"]
+    yield (
+        "Change of targets",
+        f"compiles {' and '.join(compiled)}",
+        "only GPU packages",
+        compiled == ["cutorch", "cunn"],
+    )
+
+    restore = statistics.median(
+        seconds(command(REBUILD, *build(f"restore{n}"))) for n in range(ROUNDS)
+    )
+    yield (
+        "Restore from the cache",
+        f"{restore:.2f} s",
+        "under 5 s, or 10 times faster",
+        restore < max(5, baseline / 10),
+    )
+
+    idle = median_seconds(command(REBUILD, *build("restore0")))
+    yield (
+        "Nothing to do",
+        f"{idle:.2f} s",
+        "under 1 s, or 50 times faster",
+        idle < max(1, baseline / 50),
+    )
+    doctor = median_seconds(command(REBUILD, "doctor", *TARGETS, "--prefix", folder / "restore0"))
+    yield "`doctor`, no GPU check", f"{doctor:.2f} s", "under 1 s", doctor < 1
+
+    # The size of a real install, and of its sources.
+    checkout = shutil.copytree(MINI_TORCH, folder / "large-checkout")
+    grow(checkout / "pkg/torch/ballast", 1000, 40)
+    rebuild(*build("large", source=checkout))
+    grow(folder / "large/share/ballast", 700, 450)
+    rock = (
+        *command_rock(folder / "recipes", "mine", "true"),
+        "--prefix",
+        folder / "large",
+        "--force",
+    )
+    rebuild(*rock)
+    generation = median_seconds(command(REBUILD, *rock), runs=3)
+    yield "A new generation of 450 MB", f"{generation:.1f} s", "none set", True
+    idle = median_seconds(command(REBUILD, *build("large", source=checkout)))
+    yield "Nothing to do at 450 MB, 40 MB of sources", f"{idle:.2f} s", "under 1 s", idle < 1

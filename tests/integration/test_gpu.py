@@ -1,0 +1,121 @@
+"""Kernels on a real GPU. On a machine with no network, set TEST_OFFLINE and bring the tools."""
+
+import os
+import subprocess
+
+import pytest
+
+from rebuild.cuda.gpus import detect_gpus
+from tests.integration.rig import BUILD
+from tests.support import PROJECT, lua, rebuild, write
+
+GPUS = detect_gpus()
+FETCH = () if os.environ.get("TEST_OFFLINE") else ("--fetch-toolchain",)
+
+pytestmark = [
+    pytest.mark.gpu,
+    pytest.mark.skipif(bool(GPUS.why_no_kernels), reason=GPUS.why_no_kernels),
+]
+
+
+@pytest.fixture
+def native(tmp_path):
+    run = rebuild(*BUILD, "--prefix", tmp_path / "install", *FETCH, "--json")
+    return tmp_path / "install", run
+
+
+def on_gpu(run):
+    checks = (check for check in run.json["checks"] if " on " + GPUS.gpus[0].name in check["name"])
+    return {check["name"].rpartition(" on ")[0]: check["status"] for check in checks}
+
+
+def test_a_build_for_the_local_cards_runs_kernels(native):
+    _, run = native
+    assert run.json["targets"] == [str(arch) for arch in GPUS.archs]
+    kernels = [
+        "fill and reduce",
+        "matrix product",
+        "topk on doubles",
+        "a layer forward and backward",
+    ]
+    assert on_gpu(run) == dict.fromkeys(kernels, "passed")
+
+
+def test_every_old_interface_gives_the_right_answer(native):
+    prefix, _ = native
+    results = on_gpu(rebuild("verify", "--full", "--prefix", prefix, "--json"))
+    assert results.pop("test inverse") in ("passed", "not-run")
+    assert {"test SparseLinear_forward", "test SparseLinear_forward_double"} <= results.keys()
+    assert set(results.values()) == {"passed"}
+
+
+def test_the_lost_device_properties_are_the_drivers_own(native):
+    prefix, _ = native
+    query = ["nvidia-smi", "-i", "0", "--query-gpu=clocks.max.sm", "--format=csv,noheader,nounits"]
+    megahertz = int(subprocess.run(query, capture_output=True, text=True, check=True).stdout)
+    code = "require 'cutorch'; local p = cutorch.getDeviceProperties(1); print(p.clockRate, p.deviceOverlap)"
+    clock, overlap = lua(prefix, code, env=os.environ).split()
+    assert int(clock) / 1000 == pytest.approx(megahertz, rel=0.25)
+    assert overlap == "1"
+
+
+def test_without_the_edit_topk_fails_and_nothing_is_switched(tmp_path):
+    text = (PROJECT / "recipes/cutorch.toml").read_text()
+    write(
+        tmp_path / "recipes/cutorch.toml", text.replace("__align__(8) int smem[64]", "int smem[32]")
+    )
+    options = (
+        "--prefix",
+        tmp_path / "install",
+        "--recipes",
+        tmp_path / "recipes",
+        *FETCH,
+        "--json",
+    )
+    run = rebuild(*BUILD, *options, status=1)
+    assert on_gpu(run)["topk on doubles"] == "failed"
+    assert not (tmp_path / "install").exists()
+
+
+def test_from_the_wrong_target_to_a_passing_check(tmp_path):
+    prefix = tmp_path / "install"
+    wrong = "8.0" if GPUS.archs[0].major != 8 else "7.5"
+    rebuild(*BUILD, "--arch", wrong, "--prefix", prefix, *FETCH)
+    crash = subprocess.run(
+        [prefix / "bin/luajit", "-l", "cutorch", "-e", "torch.CudaTensor(4):fill(1)"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+    assert "no kernel image is available" in crash.stdout
+    assert rebuild("explain", "-", "--json", input=crash.stdout).causes == ["arch-mismatch"]
+    assert rebuild("doctor", "--prefix", prefix, "--json", status=1).causes == ["arch-mismatch"]
+
+    repaired = rebuild("repair", "--prefix", prefix, "--json")
+    assert set(repaired.json["targets"]) == {wrong, *map(str, GPUS.archs)}
+    assert set(on_gpu(repaired).values()) == {"passed"}
+    assert rebuild("doctor", "--prefix", prefix, "--json").causes == []
+
+
+def test_hidden_cards_are_no_reason_to_rebuild(native):
+    prefix, _ = native
+    run = rebuild(
+        "repair", "--prefix", prefix, "--json", env={"CUDA_VISIBLE_DEVICES": ""}, status=1
+    )
+    assert (run.causes, run.json["switched"]) == (["no-device"], False)
+
+
+def test_ptx_runs_and_repair_replaces_it_with_machine_code(tmp_path):
+    prefix = tmp_path / "install"
+    if GPUS.archs[0].major < 8:
+        pytest.skip("needs a card newer than 7.5")
+    run = rebuild(*BUILD, "--arch", "7.5+PTX", "--prefix", prefix, *FETCH, "--json")
+    assert set(on_gpu(run).values()) == {"passed"}
+    assert rebuild("doctor", "--prefix", prefix, "--json", status=1).causes == ["slow-ptx-jit"]
+    assert rebuild("repair", "--prefix", prefix, "--json").json["remaining"] == []
+
+
+def test_the_example_rock(native):
+    prefix, _ = native
+    run = rebuild("square", "--recipes", PROJECT / "examples/recipes", "--prefix", prefix, "--json")
+    assert on_gpu(run)["7 squared"] == "passed"

@@ -1,0 +1,245 @@
+"""Old sources on CUDA 12.1, 12.9 and 13.0, and the compatibility layer that makes it possible."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from rebuild.cuda.coverage import read_gpu_code
+from tests.integration.rig import BUILD, CPU_PACKAGES, GPU_PACKAGES, TARGETS, copy_of_mini_torch
+from tests.support import MINI_TORCH, PROJECT, lua, rebuild, write
+
+COMPAT = PROJECT / "recipes/compat"
+KERNEL = "__global__ void kernel(float *x) { *x = 1; }\n"
+
+
+@pytest.fixture(scope="module")
+def toolkit(built, real_tools, tmp_path_factory):
+    """The folder of a toolkit, which is fetched by building a GPU rock with it."""
+    folder, found = tmp_path_factory.mktemp("toolkits"), {}
+    shutil.copytree(PROJECT / "examples/recipes/square", folder / "square")
+    needs = '{ files = ["lib/lua/*/libsquare.so"], libraries = ["cublas", "curand", "cusparse"] }'
+    write(folder / "square.toml", f'source.path = "square"\ngpu = {needs}\n')
+
+    def get(version):
+        if version not in found:
+            options = (
+                "--recipes",
+                folder,
+                "--prefix",
+                folder / f"p{version}",
+                "--toolkit",
+                version,
+            )
+            run = rebuild(
+                "square", "--arch", "7.5", *options, "--fetch-toolchain", "--json", env=real_tools
+            )
+            found[version] = Path(run.json["toolkit"]["path"])
+        return found[version]
+
+    return get
+
+
+def held(prefix):
+    files = rebuild("inspect", prefix, "--json").json["files"]
+    return [(file["sass"], file["ptx"]) for file in files]
+
+
+def nvcc(toolkit, folder, source, *flags):
+    write(folder / "unit.cu", source)
+    command = [toolkit / "bin/nvcc", "-w", "-Xcompiler", "-fPIC", *flags, "unit.cu"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("version", "typed", "sass", "ptx"),
+    [
+        ("12.1", "7.0,9.0a", ["7.0", "9.0a"], []),
+        ("12.9", "5.2,12.0+PTX", ["5.2", "12.0"], ["12.0"]),
+        ("13.0", "10.0,12.0", ["10.0", "12.0"], []),
+    ],
+)
+def test_a_change_of_targets_rebuilds_the_gpu_packages_exactly(
+    prefix, toolkit, version, typed, sass, ptx
+):
+    run = rebuild(
+        *BUILD, "--arch", typed, "--toolkit", toolkit(version), "--prefix", prefix, "--json"
+    )
+    assert run.json["toolkit"]["version"] == version
+    assert [name for name, action in run.actions.items() if action == "keep"] == CPU_PACKAGES
+    assert held(prefix) == [(sass, ptx)] * 2
+    back = rebuild(*BUILD, *TARGETS, "--toolkit", "12.1", "--prefix", prefix, "--json")
+    assert [back.actions[name] for name in GPU_PACKAGES] == ["restore", "restore"]
+
+
+def test_old_era_sources_get_the_targets_and_an_absent_anchor_is_a_warning(prefix, tmp_path):
+    checkout = copy_of_mini_torch(tmp_path)
+    shutil.copytree(MINI_TORCH / "old-era", checkout, dirs_exist_ok=True)
+    topk = checkout / "extra/cutorch/lib/THC/THCTensorTopK.cuh"
+    topk.write_text(topk.read_text().replace("int smem[32];", "int smem[128];"))
+    options = ("--source", checkout, "--prefix", prefix, "--json")
+    run = rebuild("torch-stack", "--arch", "6.1+PTX,9.0a", *options)
+    assert held(prefix) == [(["6.1", "9.0a"], ["6.1"])] * 2
+    logs = [c["detail"] for c in run.json["checks"] if c["name"] == "build log"]
+    assert logs == ["the line 'Compiling for CUDA architecture' names the targets"] * 2
+    assert "edit skipped" in run.stderr
+    assert not (prefix / "lib/libTHC.so.0").exists()
+
+
+def test_without_the_layer_mini_torch_does_not_build(prefix, tmp_path):
+    text = (PROJECT / "recipes/cutorch.toml").read_text()
+    write(tmp_path / "recipes/cutorch.toml", re.sub(r"(?m)^(nvcc|c)_headers = .*", "", text))
+    run = rebuild(
+        *BUILD, *TARGETS, "--recipes", tmp_path / "recipes", "--prefix", prefix, "--json", status=1
+    )
+    assert run.causes[0] == "source-too-old-for-cuda"
+
+
+def test_a_bad_combination_fails_in_the_probe(prefix, tmp_path):
+    write(tmp_path / "recipes/bad.h", "#error this header and toolkit do not agree\n")
+    write(tmp_path / "recipes/cunn.toml", 'amend = true\n[[settings]]\nnvcc_headers = ["bad.h"]\n')
+    run = rebuild(
+        *BUILD, *TARGETS, "--recipes", tmp_path / "recipes", "--prefix", prefix, "--force", status=1
+    )
+    assert "cannot compile a probe for cunn" in run.stderr
+    assert "this header and toolkit do not agree" in run.stderr
+    assert "build cutorch" not in run.stderr
+
+
+def test_a_card_newer_than_the_toolkit_is_offered_ptx(built, toolkit):
+    options = ("plan", *BUILD, "--arch", "12.0", "--toolkit", toolkit("12.1"), "--json")
+    assert "--ptx" in rebuild(*options, status=1).json["error"]["hint"]
+    run = rebuild(*options, "--ptx")
+    assert run.json["targets"] == ["9.0+PTX"]
+    assert "first start takes minutes" in run.json["warnings"][0]
+
+
+def test_a_fetched_compiler_builds_for_old_nodes(built, tmp_path):
+    options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
+    run = rebuild("torch-full", "--arch", "6.1", "--compiler", "12.4", *options, "--json")
+    assert run.json["compiler"]["version"] == "12.4.0"
+    assert (
+        lua(tmp_path / "install", "require 'image'; require 'libpng'; require 'libjpeg'; print(1)")
+        == "1"
+    )
+    libraries = [tmp_path / "install/lib" / name for name in ("libTH.so", "libTHC.so")]
+    assert not [
+        path for path in libraries if re.search(rb"GLIBC_2\.(1[89]|[2-9]\d)", path.read_bytes())
+    ]
+
+
+def test_the_layer_leaves_a_mended_fork_alone(toolkit, tmp_path):
+    fork = """
+#include <cuda_fp16.h>
+#include <cusparse.h>
+#include <thrust/functional.h>
+namespace thrust { template <class T> struct identity { enum { mine = 1 }; }; }
+static_assert(thrust::identity<int>::mine, "the fork's own wins");
+constexpr int cusparseScsrmm(int x) { return x; }
+static_assert(cusparseScsrmm(7) == 7, "the fork's own wins");
+__global__ void kernel(half *h, __half2 *pair, float *x) {
+  atomicAdd(h, h[1]);
+  atomicAdd(pair, pair[1]);
+  *x = __shfl_sync(0xffffffff, *x, 0);
+}
+"""
+    headers = [f"--pre-include={COMPAT / name}" for name in ("torch7_cuda.h", "legacy_cusparse.h")]
+    done = nvcc(toolkit("13.0"), tmp_path, fork, "-arch=sm_90", "-c", *headers)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "adds"), [(7050, ""), (9020, ""), (10020, "atomicAdd"), (11080, "csrmm")]
+)
+def test_the_layer_adds_only_what_an_old_toolkit_has_lost(tmp_path, version, adds):
+    write(tmp_path / "cuda_runtime_api.h", f"#define CUDART_VERSION {version}\n")
+    for name in ("cuda_fp16.h", "cusparse.h"):
+        write(tmp_path / name, "")
+    headers = [
+        word
+        for name in ("torch7_cuda.h", "legacy_cusparse.h")
+        for word in ("-include", COMPAT / name)
+    ]
+    command = ["g++", "-E", "-P", "-D__CUDACC__", f"-I{tmp_path}", *headers, "-xc++", "/dev/null"]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert adds in text if adds else not text.strip()
+    assert "thrust" not in text
+    assert ("csrmm" in text) == (version >= 11000)
+
+
+def test_the_wrapped_device_properties_keep_their_size(toolkit, tmp_path):
+    same = '_Static_assert(sizeof(struct cudaDeviceProp) == sizeof(((struct cudaDeviceProp *)0)->current), "");'
+    source = write(tmp_path / "unit.c", f"{same}\nint computeMode, clockRate;\n")
+    include = next(toolkit("13.0").glob("targets/*/include"))
+    flags = [
+        "-std=c99",
+        "-fms-extensions",
+        "-fsyntax-only",
+        "-include",
+        COMPAT / "legacy_runtime.h",
+    ]
+    assert subprocess.run(["gcc", *flags, f"-I{include}", source]).returncode == 0
+
+
+@pytest.mark.parametrize("version", ["12.1", "13.0"])
+def test_real_binaries_are_judged_container_by_container(toolkit, tmp_path, version):
+    def library(name, source, *flags):
+        done = nvcc(toolkit(version), tmp_path, source, "-shared", "-o", name, *flags)
+        assert done.returncode == 0, done.stderr
+        run = rebuild("inspect", tmp_path / name, "--arch", "8.0,9.0", "--json", status=None)
+        return list(run.json["files"][0]["verdicts"].values())
+
+    for arch in (80, 90):
+        source = KERNEL.replace("kernel", f"kernel{arch}")
+        flags = (f"-gencode=arch=compute_{arch},code=sm_{arch}", "-Xfatbin", "-compress-all")
+        nvcc(toolkit(version), tmp_path, source, *flags, "-c", "-o", f"{arch}.o")
+    # unit.cu and the link step each add a container for nvcc's default target, with no kernel.
+    assert library("one.so", "", "90.o") == ["fails", "native"]
+    assert library("both.so", "", "80.o", "90.o") == ["fails", "fails"]
+    assert library("ptx.so", KERNEL, "-gencode=arch=compute_80,code=compute_80") == ["jit", "jit"]
+
+
+def test_the_reader_agrees_with_cuobjdump(toolkit):
+    library = toolkit("12.1") / "lib/libcurand.so"
+    import nvidia
+
+    program = next(path for folder in nvidia.__path__ for path in Path(folder).rglob("cuobjdump"))
+    listing = subprocess.run(
+        [program, "-lelf", "-lptx", library], capture_output=True, text=True
+    ).stdout
+    code = read_gpu_code(library)
+    assert {arch.code for arch in code.sass} == set(re.findall(r"sm_(\w+)\.cubin", listing))
+    assert {arch.code for arch in code.ptx} == set(re.findall(r"sm_(\w+)\.ptx", listing))
+
+
+@pytest.mark.parametrize("own_copy", [True, False])
+def test_sources_with_and_without_their_own_setfuncs_build_on_current_luajit(
+    built, tmp_path, own_copy
+):
+    prefix = built.json["prefix"]
+    copy = "static void luaL_setfuncs(lua_State *L, const luaL_Reg *l, int n) { luaL_register(L, 0, l); }"
+    source = write(
+        tmp_path / "unit.c",
+        f"#include <lauxlib.h>\n{copy * own_copy}\n"
+        "static int two(lua_State *L) { lua_pushnumber(L, 2); return 1; }\n"
+        'static const luaL_Reg all[] = {{"two", two}, {0, 0}};\n'
+        "int luaopen_unit(lua_State *L) { lua_newtable(L); luaL_setfuncs(L, all, 0); return 1; }\n",
+    )
+    gcc = [
+        "gcc",
+        "-w",
+        "-std=c99",
+        "-shared",
+        "-fPIC",
+        f"-I{prefix}/include",
+        source,
+        "-o",
+        tmp_path / "unit.so",
+    ]
+    assert (subprocess.run(gcc, capture_output=True).returncode != 0) == own_copy
+    subprocess.run([*gcc, "-include", COMPAT / "legacy_lua.h"], check=True)
+    assert (
+        lua(prefix, f"print(package.loadlib('{tmp_path}/unit.so', 'luaopen_unit')().two())") == "2"
+    )
