@@ -1,5 +1,6 @@
 """Calls the install's own luarocks, with only what version 2.3.0 knows."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild import files, process
@@ -7,11 +8,13 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.recipe.model import Recipe
 from rebuild.store.install import Install
 from rebuild.store.rocks import rocks_folder
+from rebuild.verify.lua import literal
 
 _ROCKSPEC_FOLDERS = (".", "rocks", "rockspec", "rockspecs")
 # With fs_use_modules, luarocks would load the very luafilesystem that it may be replacing.
 _SETTINGS = """\
 rocks_trees = {{ {{ name = "torch", root = [[{root}]] }} }}
+external_deps_dirs = {{ {libraries} "/usr/local", "/usr", "/" }}
 fs_use_modules = false
 """
 
@@ -30,10 +33,11 @@ def make_command(install: Install, recipe: Recipe, source: Path) -> list[str]:
     ]
 
 
-def environment(root: Path, folder: Path) -> dict[str, str]:
+def environment(root: Path, folder: Path, prefixes: Sequence[Path] = ()) -> dict[str, str]:
     """Settings with this tree alone, or the commands that rocks install would name others too."""
     settings = folder / "luarocks.lua"
-    files.write_text(settings, _SETTINGS.format(root=root))
+    libraries = "".join(f"{literal(str(prefix))}, " for prefix in prefixes)
+    files.write_text(settings, _SETTINGS.format(root=root, libraries=libraries))
     return {"LUAROCKS_CONFIG": str(settings)}
 
 

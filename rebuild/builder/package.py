@@ -23,7 +23,7 @@ def build_package(
 ) -> list[str]:
     """Returns the files that it installed, those outside luarocks' manifest included."""
     install, recipe = Install(draft.root), shop.recipe
-    env = shop.set_up() | luarocks.environment(draft.root, shop.folder)
+    env = shop.set_up() | luarocks.environment(draft.root, shop.folder, shop.library_prefixes)
     listed = recipe.rock in install.listed_rocks or recipe.rock in install.rocks
     broken = listed and bool(install.missing_files(recipe.rock))
     _remove_old(name, recipe, draft, rock_too=broken)
