@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rebuild import places, settings
 from rebuild.builder import importing
-from rebuild.builder.planning import Request, local_targets, make_plan, served_targets
+from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.resources import check_disk
 from rebuild.builder.run import BuildResult, carry_out
 from rebuild.cuda.arch import Target, merge_targets
@@ -21,6 +21,7 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent, task
 from rebuild.options import Options, StrPath
 from rebuild.plan.model import Plan
+from rebuild.plan.targets import choose_targets, served_targets
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.loader import load_recipes
 from rebuild.store import bundle, collect, history
@@ -90,11 +91,9 @@ def verify_install(
     if not installed:
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
     served = served_targets(installed.values())
-    if asked := resolved.targets:
+    if resolved.targets or gpus.gpus:
+        asked, origin = choose_targets(resolved, gpus, installed.values())
         targets = merge_targets([*asked.targets, *(served if asked.everything else ())])
-        origin = resolved.targets_from
-    elif gpus.gpus:
-        targets, origin = local_targets(gpus).targets, "this machine's GPUs"
     else:
         targets, origin = served, "the install"
     names = list(installed)

@@ -80,8 +80,20 @@ def same(first: Path, second: Path) -> bool:
     return first.is_file() and second.is_file() and digest_of(first) == digest_of(second)
 
 
-def copy_tree(source: Path, target: Path) -> None:
-    """As `shutil.copytree`, but it stops at the first error and passes over sockets and pipes."""
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """Only for files that nothing ever writes to."""
+    try:
+        os.link(source, target)
+    except OSError:
+        copy_file(source, target)
+
+
+def copy_tree(source: Path, target: Path, constant: Path | None = None) -> None:
+    """As `shutil.copytree`, but it stops at the first error and passes over sockets and pipes.
+
+    Files below `constant` are hard-linked.
+    """
+    copy_one = link_or_copy if constant and source.is_relative_to(constant) else copy_file
     target.mkdir(parents=True, exist_ok=True)
     with os.scandir(source) as entries:
         for entry in entries:
@@ -89,9 +101,9 @@ def copy_tree(source: Path, target: Path) -> None:
             if entry.is_symlink():
                 copy.symlink_to(os.readlink(entry))
             elif entry.is_dir():
-                copy_tree(Path(entry), copy)
+                copy_tree(Path(entry), copy, constant)
             elif entry.is_file():
-                copy_file(entry.path, copy)
+                copy_one(entry.path, copy)
             else:
                 continue
             if os.geteuid() == 0:

@@ -86,7 +86,7 @@ def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -
         switched=make_live,
         checks=tuple(run.checks),
         edits=tuple(run.changes),
-        logs=store.logs(draft.number),
+        logs=run.logs,
     )
 
 
@@ -126,6 +126,7 @@ class _Run:
         self.changes: list[Change] = []
         self.cache = PackageCache(request.settings.cache)
         self.live = draft.store.live_install()
+        self.logs = draft.store.logs(draft.number)
         self.machine = resources.measure()
         self.shops = {step.name: self._workshop(step.name) for step in plan.work}
         self.entries: dict[str, Entry] = {}
@@ -175,8 +176,8 @@ class _Run:
 
     def _probe(self, steps: Sequence[Step]) -> None:
         with task(self.progress, "toolchain", "probe"):
-            for name in (step.name for step in steps):
-                preflight.probe(name, self.shops[name], self._log(f"{name}-probe"))
+            shops = {step.name: self.shops[step.name] for step in steps}
+            preflight.probe(shops, self.logs)
 
     def _install(self, steps: Sequence[Step]) -> None:
         unlisted = False
@@ -216,7 +217,7 @@ class _Run:
             luarocks.find_rockspec(shop.recipe, shop.source)
 
     def _build(self, step: Step, shop: Workshop) -> None:
-        name, file = step.name, self._log(step.name)
+        name, file = step.name, self.logs / f"{step.name}.log"
         try:
             installed = build_package(name, shop, self.draft, file, self.progress)
         except BuildError as error:
@@ -284,6 +285,3 @@ class _Run:
         used = [chain.make, chain.ccache, chain.compiler.cc if chain.compiler else None]
         used.append(chain.interpreter.luajit if chain.interpreter else None)
         return [root for path in used if path and (root := toolchains.fetched_root(path))]
-
-    def _log(self, name: str) -> Path:
-        return self.draft.store.logs(self.draft.number) / f"{name}.log"

@@ -1,6 +1,5 @@
 """Copies the run-time libraries of fetched toolchains into a generation."""
 
-import os
 from pathlib import Path
 
 from rebuild import files
@@ -15,8 +14,4 @@ def copy_runtime(root: Path) -> None:
         copy = root / name
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.unlink(missing_ok=True)
-        try:
-            # No build ever writes to these, and they weigh a gigabyte.
-            os.link(library, copy)
-        except OSError:
-            files.copy_file(library, copy)
+        files.link_or_copy(library, copy)

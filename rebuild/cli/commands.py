@@ -82,9 +82,7 @@ def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) 
             )
         case _:
             more = _chosen(given, "build_on", "dry_run")
-            done = rebuild.deploy_cluster(
-                given.names, nodes, options, progress=progress, **more
-            )
+            done = rebuild.deploy_cluster(given.names, nodes, options, progress=progress, **more)
             return cluster_reports.outcome(done, dry_run=bool(given.dry_run))
 
 

@@ -57,6 +57,8 @@ def repair(result: RepairResult) -> Report:
     lines = list(built.lines) if result.build.plan.changes_anything else []
     if not result.found and not lines:
         lines = [f"{result.build.plan.prefix} is healthy. Nothing to do."]
+    elif not result.remaining and not lines:
+        lines = [f"{result.build.plan.prefix} is mended."]
     failure = None
     if not result.works:
         first = result.remaining[0]
@@ -195,6 +197,8 @@ def rollback(done: Rollback) -> Report:
     lines = [f"Generation {done.generation} is live."]
     left = {"rocks": done.rocks_left_behind, "changes by hand": done.files_left_behind}
     lines += [f"Left behind, {what}: {some(names, 20)}." for what, names in left.items() if names]
+    if done.moved_from:
+        lines.append(f"It was built at {done.moved_from}. To make it work here: rebuild repair")
     if done.left not in (None, done.generation):
         lines.append(f"To return: rebuild rollback {done.left}")
     return Report(lines, vars(done))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from rebuild.builder.planning import Request, make_plan, served_targets
+from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.run import BuildResult, carry_out
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey
@@ -16,6 +16,7 @@ from rebuild.diagnose.patient import Fault, Patient
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
 from rebuild.plan.model import Plan, Step
+from rebuild.plan.targets import served_targets
 from rebuild.plan.toolkit import NoToolkitError
 from rebuild.recipe.book import RecipeBook
 from rebuild.settings import Settings

@@ -14,7 +14,6 @@ from rebuild.store import linking, rocks
 from rebuild.text import listed, some
 
 _DAY = 86400
-_DRIVERS_OWN = ("libcuda.so.1", "libnvidia-ml.so.1")
 _CUDA_FOLDERS = ("usr/local/cuda*/lib64", "usr/local/cuda*/lib", "opt/cuda*/lib64")
 
 
@@ -50,9 +49,8 @@ def missing_rocks(patient: Patient) -> Iterator[Fault]:
 def missing_libraries(patient: Patient) -> Iterator[Fault]:
     needers: dict[str, list[Path]] = {}
     for binary in patient.binaries:
-        for need, place in linking.resolve_libraries(binary, _library_path(patient)).items():
-            if not place and need not in _DRIVERS_OWN:
-                needers.setdefault(need, []).append(binary)
+        for need in linking.missing_libraries(binary, _library_path(patient)):
+            needers.setdefault(need, []).append(binary)
     for need, binaries in needers.items():
         evidence = f"{need} is needed by {some(binary.name for binary in binaries)}"
         owners = [patient.package_of(binary) for binary in binaries]

@@ -42,7 +42,7 @@ class Draft:
     def copy(self, live: Install) -> None:
         """Takes over everything in `live`, and cuts every tie to it."""
         self._parent = live.root, record.stamps(live.root)
-        files.copy_tree(live.root, self.root)
+        files.copy_tree(live.root, self.root, constant=live.root / linking.RUNTIME_FOLDER)
         if live.root.parent != self.store.path or not live.record:
             place = live.root if live.record else resolve_prefix(live.root)
             relocate.anchor_outward_links(self.root, place)

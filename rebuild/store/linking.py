@@ -24,6 +24,7 @@ BUILT_IN_FOLDERS = tuple(
 )
 
 _ORIGIN = "$ORIGIN"
+_DRIVERS_OWN = ("libcuda.so.1", "libnvidia-ml.so.1")
 
 
 def set_search_path(
@@ -94,6 +95,12 @@ def resolve_libraries(binary: Path, extra: Sequence[Path] = ()) -> dict[str, Pat
                 if library := found[need]:
                     pending.append((library, rpath))
     return found
+
+
+def missing_libraries(binary: Path, extra: Sequence[Path] = ()) -> list[str]:
+    """What it needs and the loader would not find. The driver's own come only with a GPU."""
+    found = resolve_libraries(binary, extra) if elf.is_elf(binary) else {}
+    return [need for need, place in found.items() if not place and need not in _DRIVERS_OWN]
 
 
 def fetched_libraries(root: Path, names: Iterable[str]) -> dict[str, Path]:

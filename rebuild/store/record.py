@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from rebuild import files
 from rebuild.errors import RebuildError
 from rebuild.store import relocate
+from rebuild.store.linking import RUNTIME_FOLDER
 
 OWN_FOLDER = ".rebuild"
 RECORD_FILE = f"{OWN_FOLDER}/record.json"
@@ -144,10 +145,13 @@ def scan(root: Path, known: dict[str, FileState]) -> dict[str, FileState]:
 
 
 def stamps(root: Path) -> dict[str, tuple[int, ...]]:
-    """Enough of each file's status to notice any write to it."""
+    """Enough of each file's status to notice any write to it.
+
+    The run-time libraries are left out: linking them into another generation changes their status.
+    """
     return {
         name: (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        for name, status in files.walk(root, skip=(OWN_FOLDER,))
+        for name, status in files.walk(root, skip=(OWN_FOLDER, RUNTIME_FOLDER))
     }
 
 

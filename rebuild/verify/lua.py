@@ -22,7 +22,7 @@ _TAGGED = re.compile(r"^::rebuild:: (\w+) (.*)$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Outcome:
-    """`files` are those it had loaded from outside the install; `items` is the list that it returned."""
+    """`files` are those it loaded from outside the install; `items` is what it returned."""
 
     status: Status
     detail: str = ""

@@ -15,7 +15,8 @@ TYPES = ["v100", "a100", "1080ti", "titanx", "nvidia_h100_80gb_hbm3_1g.10gb", "t
 
 def inventory(folder):
     rows = (
-        f"n{n:05}|gpu:{TYPES[n % 6]}:4(S:0-1),shard:8|rack{n // 40},ib|idle|{partition}|64|512000|1-00:00:00|up\n"
+        f"n{n:05}|gpu:{TYPES[n % 6]}:4(S:0-1),shard:8|rack{n // 40},ib|idle|{partition}"
+        "|64|512000|1-00:00:00|up\n"
         for n in range(10_000)
         for partition in ("all*", "gpu")
     )

@@ -6,16 +6,18 @@ from pathlib import Path
 import nvidia
 
 from tests.benchmarks.timing import REBUILD, command, median_seconds, peak_heap_mb
-from tests.integration.rig import BUILD, TARGETS
+from tests.integration.rig import BUILD
 from tests.support import PROJECT, rebuild
 
 
 def measure(folder):
-    built = rebuild(*BUILD, *TARGETS, "--prefix", folder / "install", "--fetch-toolchain", "--json")
+    # Today's cuobjdump gives up on the cuSPARSE of CUDA 12.1.
+    options = ("--arch", "7.5", "--toolkit", "13.0")
+    built = rebuild(*BUILD, *options, "--prefix", folder / "install", "--fetch-toolchain", "--json")
     bare = median_seconds(command(sys.executable, "-c", "pass"), runs=21)
     for name, words in {
         "--help": [],
-        "inspect": [folder / "install/lib/libTHC.so.0", *TARGETS],
+        "inspect": [folder / "install/lib/libTHC.so.0", "--arch", "7.5"],
         "explain": [PROJECT / "tests/data/explain/docker-cuda75-pascal.log"],
     }.items():
         taken = median_seconds(command(REBUILD, name, *words), runs=21)
@@ -29,7 +31,8 @@ def measure(folder):
     heap = peak_heap_mb(f"import rebuild; rebuild.inspect_files({str(large)!r})")
     yield (
         f"`inspect` on cuSPARSE, {large.stat().st_size / 1e6:.0f} MB",
-        f"{ours * 1000:.0f} ms, {theirs / ours:.0f} times faster than cuobjdump; {heap:.0f} MB of heap",
+        f"{ours * 1000:.0f} ms, {theirs / ours:.0f} times faster than cuobjdump; "
+        f"{heap:.0f} MB of heap",
         "10 times; under 100 MB",
         theirs >= 10 * ours and heap < 100,
     )

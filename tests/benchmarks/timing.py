@@ -30,7 +30,7 @@ def command(*words, status=0, **options):
 
 def peak_heap_mb(code):
     """The most that Python's allocator held while `code` ran, in a process of its own."""
-    script = f"import tracemalloc; tracemalloc.start()\n{code}\nprint(tracemalloc.get_traced_memory()[1])"
+    script = f"import tracemalloc as t; t.start()\n{code}\nprint(t.get_traced_memory()[1])"
     done = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )

@@ -210,7 +210,8 @@ def test_the_example_recipe_and_a_plain_cmake_one(prefix, tmp_path):
     folders = ("--recipes", PROJECT / "examples/recipes", "--recipes", tmp_path / "recipes")
     run = rebuild("square", "answer", *TARGETS, *folders, "--prefix", prefix, "--json")
     assert check(run, "square", "GPU code")["detail"] == "libsquare.so holds exactly 5.2 and 6.1"
-    code = "local ffi = require 'ffi'; ffi.cdef 'int answer(void);'; print(ffi.load('answer').answer())"
+    code = "local ffi = require 'ffi'; ffi.cdef 'int answer(void);'"
+    code += "; print(ffi.load('answer').answer())"
     assert lua(prefix, code) == "42"
 
 
@@ -262,7 +263,8 @@ def test_a_git_source_is_kept_for_building_offline(built, tmp_path):
     subprocess.run([*git, "commit", "-qam", "second"], check=True)
 
     recipe = f'source = {{ git = "{repository}", commit = "{commit}" }}\n'
-    edit = "[[settings]]\nedits = [{ file = 'mine.lua', anchor = \"%s\", replacement = \"'edited'\", why = 'w' }]\n"
+    edit = "[[settings]]\n[[settings.edits]]\nfile = 'mine.lua'\n"
+    edit += "anchor = \"%s\"\nreplacement = \"'edited'\"\nwhy = 'w'\n"
     options = ("mine", "--recipes", tmp_path / "recipes", "--prefix", tmp_path / "install")
     write(tmp_path / "recipes/mine.toml", recipe)
     rebuild(*options)
@@ -309,3 +311,15 @@ needs = { LAPACK = "Lapack library not found" }
         "test inverse": "not-run",
         "test wrong": "failed",
     }
+
+
+def test_a_package_whose_library_is_gone_is_not_up_to_date(built, tmp_path):
+    write(tmp_path / "gone.c", "int gone(void) { return 1; }\n")
+    subprocess.run(["gcc", "-shared", "-o", "libgone.so", "gone.c"], cwd=tmp_path, check=True)
+    link = f"cc -shared -Wl,--no-as-needed,-rpath,{tmp_path} -L{tmp_path} -lgone"
+    rock = command_rock(tmp_path / "recipes", "mine", f"{link} -o $(LUA_LIBDIR)/libmine.so")
+    options = (*rock, "--prefix", tmp_path / "install", "--json")
+    rebuild(*options)
+    assert rebuild("plan", *options).actions == {"mine": "keep"}
+    (tmp_path / "libgone.so").unlink()
+    assert "libgone.so" in rebuild("plan", *options).json["steps"][0]["reason"]

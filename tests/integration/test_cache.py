@@ -53,7 +53,8 @@ def test_a_container_with_its_tools_elsewhere_restores_too(built, real_tools, tm
     assert set(run.actions.values()) == {"restore"}
     mapped = lua(
         tmp_path / "p",
-        "require 'torch'; package.loadlib(package.searchpath('libTHCUNN', package.cpath), 'x'); print(io.open('/proc/self/maps'):read('*a'))",
+        "require 'torch'; package.loadlib(package.searchpath('libTHCUNN', package.cpath), 'x');"
+        "print(io.open('/proc/self/maps'):read('*a'))",
     )
     assert f"{tools}/cuda-12.1" in mapped
     assert str(originals) not in mapped

@@ -53,7 +53,8 @@ def test_the_lost_device_properties_are_the_drivers_own(native):
     prefix, _ = native
     query = ["nvidia-smi", "-i", "0", "--query-gpu=clocks.max.sm", "--format=csv,noheader,nounits"]
     megahertz = int(subprocess.run(query, capture_output=True, text=True, check=True).stdout)
-    code = "require 'cutorch'; local p = cutorch.getDeviceProperties(1); print(p.clockRate, p.deviceOverlap)"
+    code = "require 'cutorch'; local p = cutorch.getDeviceProperties(1)"
+    code += "; print(p.clockRate, p.deviceOverlap)"
     clock, overlap = lua(prefix, code, env=os.environ).split()
     assert int(clock) / 1000 == pytest.approx(megahertz, rel=0.25)
     assert overlap == "1"

@@ -170,7 +170,7 @@ def test_the_layer_adds_only_what_an_old_toolkit_has_lost(tmp_path, version, add
 
 
 def test_the_wrapped_device_properties_keep_their_size(toolkit, tmp_path):
-    same = '_Static_assert(sizeof(struct cudaDeviceProp) == sizeof(((struct cudaDeviceProp *)0)->current), "");'
+    same = 'struct cudaDeviceProp p; _Static_assert(sizeof p == sizeof p.current, "");'
     source = write(tmp_path / "unit.c", f"{same}\nint computeMode, clockRate;\n")
     include = next(toolkit("13.0").glob("targets/*/include"))
     flags = [
@@ -219,7 +219,8 @@ def test_sources_with_and_without_their_own_setfuncs_build_on_current_luajit(
     built, tmp_path, own_copy
 ):
     prefix = built.json["prefix"]
-    copy = "static void luaL_setfuncs(lua_State *L, const luaL_Reg *l, int n) { luaL_register(L, 0, l); }"
+    copy = "static void luaL_setfuncs(lua_State *L, const luaL_Reg *l, int n)"
+    copy += " { luaL_register(L, 0, l); }"
     source = write(
         tmp_path / "unit.c",
         f"#include <lauxlib.h>\n{copy * own_copy}\n"

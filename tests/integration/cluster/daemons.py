@@ -191,7 +191,8 @@ KillWait=2
             ),
         )
         # Every node shares one PATH, so this nvidia-smi asks which node it is on.
-        dispatch = f'#!/bin/sh\nsmi={folder}/$SLURMD_NODENAME/nvidia-smi\n[ -x "$smi" ] && exec "$smi" "$@"\n'
+        dispatch = f"#!/bin/sh\nsmi={folder}/$SLURMD_NODENAME/nvidia-smi\n"
+        dispatch += '[ -x "$smi" ] && exec "$smi" "$@"\n'
         write(folder / "bin/nvidia-smi", dispatch + "echo No devices were found\nexit 6\n", True)
         self.env = {
             "SLURM_CONF": str(folder / "slurm.conf"),

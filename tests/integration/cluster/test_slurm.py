@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from tests.integration.cluster.daemons import SlurmCluster, require, wait_until
+from tests.docs.pages import follow
+from tests.integration.cluster.daemons import SlurmCluster, SshNodes, require, wait_until
 from tests.support import COMMAND, MINI_TORCH, PROJECT, rebuild, write
 
 pytestmark = pytest.mark.cluster
@@ -19,7 +20,7 @@ NODES = {
     "drained": ("gpu:1", "GPU_CC:7.0", [("Tesla V100", "7.0")]),
     "cpu": ("", "", []),
 }
-PARTITIONS = {"all": "Nodes=ALL Default=YES", "short": "Nodes=g[1-2],cpu MaxTime=5"}
+PARTITIONS = {"all": "Nodes=ALL Default=YES", "gpu": "Nodes=g[1-2],cpu MaxTime=5"}
 
 
 @pytest.fixture(scope="module")
@@ -42,8 +43,8 @@ def slurm(cluster, monkeypatch):
 
 @pytest.fixture
 def deployed(slurm, square, tmp_path):
-    """The options for `cluster verify` on the partition `short`, after a deployment there."""
-    options = ("--slurm", "--partition", "short", "--prefix", tmp_path / "torch", *square, "--json")
+    """The options for `cluster verify` on the partition `gpu`, after a deployment there."""
+    options = ("--slurm", "--partition", "gpu", "--prefix", tmp_path / "torch", *square, "--json")
     rebuild("cluster", "deploy", "square", *options)
     return options
 
@@ -66,10 +67,11 @@ def hang_checks(tmp_path):
 
 
 def test_survey_probes_only_where_the_inventory_leaves_doubt(slurm):
-    run = rebuild("cluster", "survey", "--slurm", "--json", env={"SINFO_PARTITION": "short"})
+    run = rebuild("cluster", "survey", "--slurm", "--json", env={"SINFO_PARTITION": "gpu"})
     assert run.json["targets"] == ["5.2", "6.1", "7.0"]
     assert archs(run) == {
-        "cpu": [], "drained": ["7.0"], "g1": ["6.1"], "g2": ["5.2", "6.1"], "g3": ["5.2"], "g4": ["6.1"]
+        "cpu": [], "drained": ["7.0"], "g1": ["6.1"], "g2": ["5.2", "6.1"],
+        "g3": ["5.2"], "g4": ["6.1"]
     }  # fmt: skip
     assert [node["name"] for node in run.json["nodes"] if node["driver"]] == ["g3", "g4"]
     assert statuses(run)["drained"] == "skipped"
@@ -80,8 +82,8 @@ def test_without_probes_an_ambiguous_type_gives_all_its_candidates(slurm):
     assert (archs(run)["g3"], archs(run)["g4"]) == (["5.2", "6.1"], [])
     assert run.json["unknown"] == ["g4"]
     assert (
-        "Did you mean 'short'"
-        in rebuild("cluster", "survey", "--slurm", "--partition", "shrt", status=2).stderr
+        "Did you mean 'gpu'"
+        in rebuild("cluster", "survey", "--slurm", "--partition", "gpus", status=2).stderr
     )
 
 
@@ -140,7 +142,7 @@ def test_a_busy_node_is_skipped_and_blocks_no_other(slurm, deployed):
     finally:
         slurm.ask("scancel", "--me")
     assert statuses(run) == {"cpu": "ok", "g1": "skipped", "g2": "ok"}
-    assert "--slurm --partition short --nodes g1" in run.stderr
+    assert "--slurm --partition gpu --nodes g1" in run.stderr
 
 
 def test_a_node_that_goes_down_in_mid_job_is_not_ok(slurm, deployed, tmp_path):
@@ -170,7 +172,7 @@ def test_the_example_script_and_batch_file(slurm, built, tmp_path):
     prefix, examples = tmp_path / "torch", PROJECT / "examples/cluster"
     env = os.environ | {"REBUILD_SOURCE": str(MINI_TORCH)}
     done = subprocess.run(
-        [sys.executable, examples / "deploy.py", "short", prefix],
+        [sys.executable, examples / "deploy.py", "gpu", prefix],
         env=env,
         capture_output=True,
         text=True,
@@ -186,3 +188,13 @@ def test_the_example_script_and_batch_file(slurm, built, tmp_path):
     slurm.ask("sbatch", "-o", tmp_path / "out", examples / "train.sbatch", prefix, script)
     wait_until(lambda: not slurm.ask("squeue", "-h"))
     assert (tmp_path / "out").read_text() == "3\n"
+
+
+def test_the_manuals_examples(slurm, built, home, tmp_path_factory):
+    require("sshd", "ssh")
+    cards = {"gpu01": [GTX_1080], "gpu02": [GTX_1080]}
+    with SshNodes(tmp_path_factory.mktemp("ssh"), cards) as nodes:
+        write(home / ".ssh/cluster", nodes.config.read_text())
+        output = follow(PROJECT / "docs/clusters.md")
+    assert output.count("Nodes: 3 ok.") == 2
+    assert "gpu[01-02]" in output

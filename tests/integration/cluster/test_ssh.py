@@ -154,7 +154,8 @@ def test_a_failure_on_the_first_node_of_a_model_switches_nothing(nodes, square, 
 
 
 def test_a_cut_transfer_and_a_hung_login_hold_up_no_other_node(nodes, square):
-    cut = 'case $SSH_ORIGINAL_COMMAND in *"cat >"*) head -c 99999 | sh -c "$SSH_ORIGINAL_COMMAND"; exit; esac'
+    cut = 'case $SSH_ORIGINAL_COMMAND in *"cat >"*) head -c 99999'
+    cut += ' | sh -c "$SSH_ORIGINAL_COMMAND"; exit; esac'
     nodes.on_login("a1", cut)
     nodes.on_login("cpu", "cat >/dev/null; exit")
     run = deploy(nodes, "a[1-2],b1,cpu", *square, "--timeout", 6, status=1)
@@ -251,7 +252,8 @@ def test_a_shared_prefix_serves_nodes_and_users_who_cannot_see_the_toolchain(nod
         lua = write(
             Path(shared, "use.lua"),
             "require 'nngraph'\n"
-            "print(select(3, package.loadlib(package.searchpath('libTHCUNN', package.cpath), 'x')))\n"
+            "local library = package.searchpath('libTHCUNN', package.cpath)\n"
+            "print(select(3, package.loadlib(library, 'x')))\n"
             "print(torch.inverse(torch.Tensor{{4}})[1][1])",
         )
         script = (

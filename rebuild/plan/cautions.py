@@ -1,0 +1,60 @@
+"""What the user should know of a plan before it is carried out."""
+
+from collections.abc import Iterator
+
+from rebuild.cuda.targets import TargetList
+from rebuild.plan.model import Plan
+from rebuild.plan.steps import Facts
+from rebuild.text import listed
+
+
+def cautions(plan: Plan, facts: Facts, asked: TargetList) -> Iterator[str]:
+    yield from _of_ptx(plan, asked)
+    yield from _of_sources(plan, facts)
+    yield from _of_libraries(plan, facts)
+    if plan.adopts:
+        yield (
+            f"{plan.prefix} becomes a symlink, and its contents are kept for 'rebuild rollback'. "
+            "Jobs running from it may fail at the switch; later switches are safe."
+        )
+
+
+def _of_ptx(plan: Plan, asked: TargetList) -> Iterator[str]:
+    for target in asked.targets:
+        if not any(built.arch.machine_code_runs_on(target.arch) for built in plan.targets):
+            yield (
+                f"CUDA {plan.toolkit} cannot build {target.arch}, so that card gets PTX. The first "
+                "start takes minutes while the driver compiles it; set "
+                "CUDA_CACHE_MAXSIZE=4294967296, or every start will."
+            )
+
+
+def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
+    """No rock is ever downgraded in silence."""
+    replaced = []
+    for step in plan.work:
+        assert step.source
+        found = facts.installed.get(step.name)
+        if step.source.kind == "folder":
+            if facts.sources[step.name].differs:
+                yield f"{step.source} differs from the installed {step.name}, and may be older."
+        elif found and not (found.package and found.package.origin.kind == "git"):
+            replaced.append(step.name)
+        elif plan.checkout and facts.book.recipes[step.name].source.folder:
+            yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
+    if replaced:
+        yield (
+            f"{listed(replaced)} will come from the pinned commits, since no checkout that matches "
+            "the installed files is known. If they came from a fork, name it with --source."
+        )
+
+
+def _of_libraries(plan: Plan, facts: Facts) -> Iterator[str]:
+    at_hand = {*plan.toolchain.libraries, *(download.name for download in plan.toolchain.downloads)}
+    for step in plan.work:
+        for library in facts.book.recipes[step.name].libraries:
+            if library.name not in at_hand:
+                yield (
+                    f"{library.name} was not found, so {library.without}. "
+                    "Install it, or add --fetch-toolchain."
+                )
