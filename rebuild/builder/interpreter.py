@@ -20,6 +20,8 @@ rocks_trees = {{
    {{ name = "user", root = home .. "/.luarocks" }},
    {{ name = "torch", root = [[{root}]] }},
 }}
+-- LuaJIT has an FFI of its own, and this rock does not compile against it.
+rocks_provided = {{ luaffi = "scm-1" }}
 rocks_servers = {{ "https://raw.githubusercontent.com/torch/rocks/master", "https://luarocks.org" }}
 """
 _BUILT_IN = """\

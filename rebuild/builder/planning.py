@@ -18,7 +18,7 @@ from rebuild.plan.cautions import cautions
 from rebuild.plan.model import Plan, Step, Toolchain
 from rebuild.plan.steps import Facts, plan_steps, with_cache
 from rebuild.plan.targets import choose_targets
-from rebuild.plan.toolkit import Needs
+from rebuild.plan.toolkit import Needs, NoToolkitError
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import in_range
 from rebuild.settings import Settings
@@ -58,7 +58,10 @@ def make_plan(request: Request) -> Plan:
     open_ended = bool(targets_from) and (asked.everything or settings.ptx)
     if open_ended or any(step.action == "build" for step in steps):
         check_usable(settings.prefix)
-        facts, steps, toolchain = _with_toolchain(request, facts, asked, install, open_ended)
+        try:
+            facts, steps, toolchain = _with_toolchain(request, facts, asked, install, open_ended)
+        except NoToolkitError as error:
+            return _instead_of_old_sources(request, facts, error)
 
     toolkit, toolkit_path = _last_toolkit(facts)
     if toolchain.toolkit:
@@ -72,11 +75,28 @@ def make_plan(request: Request) -> Plan:
         toolkit=toolkit,
         toolkit_path=toolkit_path,
         checkout=checkout,
+        upstream=settings.upstream,
         copies_runtime=request.self_contained and bool(install and _leans_on_toolchains(install)),
         relocates=bool(install and install.moved_from),
     )
     plan = replace(plan, adopts=plan.changes_anything and store.is_plain())
     return replace(plan, warnings=tuple(cautions(plan, facts, asked)))
+
+
+def _instead_of_old_sources(request: Request, facts: Facts, error: NoToolkitError) -> Plan:
+    """A checkout that we picked ourselves gives way to the pinned commits if it is the obstacle."""
+    reasons = [
+        f"{source.origin} needs CUDA {limit.cuda}: {limit.why}."
+        for source in facts.sources.values()
+        for limit in source.limits
+    ]
+    if not reasons or request.settings.upstream:
+        raise error
+    if request.settings.source:
+        hint = f"{reasons[0]} Use --upstream in place of --source. {error.hint}"
+        raise NoToolkitError(error.message, hint.strip()) from None
+    plan = make_plan(replace(request, settings=replace(request.settings, upstream=True)))
+    return replace(plan, warnings=(*reasons, *plan.warnings))
 
 
 def _gather(request: Request, install: Install | None) -> tuple[Path | None, Facts]:
@@ -181,7 +201,10 @@ def _needs(request: Request, facts: Facts, asked: TargetList) -> Needs:
         targets=asked,
         ptx=settings.ptx,
         libraries=frozenset(library for needs in gpu.values() for library in needs.libraries),
-        ranges=tuple((name, needs.cuda) for name, needs in gpu.items()),
+        ranges=(
+            *((name, needs.cuda) for name, needs in gpu.items()),
+            *((f"this {name}", limit.cuda) for name in gpu for limit in facts.sources[name].limits),
+        ),
         driver=settings.driver_cuda or (request.gpus.driver_cuda if ours else None),
         gpus=tuple(t.arch.chip for t in asked.targets) if settings.driver_cuda else tuple(local),
         version="" if Path(named).is_absolute() else ".".join(named.split(".")[:2]),

@@ -204,7 +204,7 @@ class _Run:
             install_interpreter(self.plan.toolchain.interpreter, draft.root)
             scripts.write_scripts(draft.store, draft.root)
             linking.set_search_path(draft.root, "libexec/luajit")
-        if self.plan.checkout or self.request.settings.upstream:
+        if self.plan.checkout or self.plan.upstream:
             draft.checkout = str(self.plan.checkout or "")
 
     def _ready_source(self, step: Step) -> None:

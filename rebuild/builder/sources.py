@@ -11,7 +11,7 @@ from rebuild import files
 from rebuild.builder import git
 from rebuild.errors import RebuildError, UsageError
 from rebuild.plan.steps import SourceChoice
-from rebuild.recipe.model import Recipe
+from rebuild.recipe.model import Limit, Recipe
 from rebuild.settings import Settings
 from rebuild.store.install import Install, Installed
 from rebuild.store.prefix import STORE_SUFFIX
@@ -58,9 +58,9 @@ def choose_sources(
         mismatch = bool(checkout and name in by_hand and differs(name, checkout))
         if folder and folder.is_dir() and (settings.source or not mismatch):
             binding = bool(settings.source) or name not in by_hand
-            choices[name] = _from_folder(folder, binding=binding, differs=mismatch)
+            choices[name] = _from_folder(recipe, folder, binding=binding, differs=mismatch)
         elif recipe.source.path:
-            choices[name] = _from_folder(recipe.source.path, binding=True, differs=False)
+            choices[name] = _from_folder(recipe, recipe.source.path, binding=True, differs=False)
         else:
             package = installed[name].package if name in installed else None
             from_folder = package is not None and package.origin.kind == "folder"
@@ -120,7 +120,7 @@ def _check_checkout(folder: Path, recipes: Mapping[str, Recipe]) -> None:
         )
 
 
-def _from_folder(folder: Path, *, binding: bool, differs: bool) -> SourceChoice:
+def _from_folder(recipe: Recipe, folder: Path, *, binding: bool, differs: bool) -> SourceChoice:
     if not folder.is_dir() or not any(_source_files(folder)):
         return SourceChoice(
             None,
@@ -129,7 +129,16 @@ def _from_folder(folder: Path, *, binding: bool, differs: bool) -> SourceChoice:
             "update --init --recursive. Or use --upstream.",
         )
     origin = Origin(kind="folder", location=str(folder), identity=folder_digest(folder))
-    return SourceChoice(origin, binding, differs)
+    limits = tuple(
+        limit for limit in (recipe.gpu.limits if recipe.gpu else ()) if _shows(folder, limit)
+    )
+    return SourceChoice(origin, binding, differs, limits=limits)
+
+
+def _shows(folder: Path, limit: Limit) -> bool:
+    file = folder / limit.file
+    text = file.read_text(errors="replace") if file.is_file() else ""
+    return limit.has in text and not any(mended in text for mended in limit.lacks)
 
 
 def _pinned(name: str, recipe: Recipe, *, binding: bool) -> SourceChoice:

@@ -198,7 +198,9 @@ class Workshop:
                 (flag for s in settings for flag in s.c_flags),
                 (header for s in settings for header in s.c_headers),
             )
-            scripts |= dict.fromkeys(("cc", "gcc"), _exec([str(compiler.cc), *flags]))
+            scripts |= dict.fromkeys(
+                ("cc", "gcc"), _exec([str(compiler.cc), *compiler.lenient_c_flags, *flags])
+            )
             scripts |= dict.fromkeys(("c++", "g++"), _exec([str(compiler.cxx)]))
         if compiler and toolchain.toolkit and self.recipe.gpu:
             flags = self._flags(

@@ -27,6 +27,11 @@ class Compiler:
     def release(self) -> str:
         return ".".join(map(str, self.version))
 
+    @property
+    def lenient_c_flags(self) -> list[str]:
+        """From 14 on gcc rejects what earlier ones only warned of, and 15 reads C as C23."""
+        return ["-std=gnu17", "-fpermissive"] if self.version >= (14,) else []
+
     def __str__(self) -> str:
         return f"gcc {self.release} ({self.cc})"
 

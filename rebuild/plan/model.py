@@ -74,6 +74,7 @@ class Plan:
     toolkit: str = ""
     toolkit_path: str = ""
     checkout: Path | None = None
+    upstream: bool = False
     adopts: bool = False
     relocates: bool = False
     copies_runtime: bool = False

@@ -7,6 +7,7 @@ from rebuild.cuda.arch import Target
 from rebuild.files import digest_text
 from rebuild.plan.model import Step
 from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import Limit
 from rebuild.store.install import Installed
 from rebuild.store.record import Origin
 from rebuild.text import listed, some
@@ -19,6 +20,7 @@ class SourceChoice:
     `binding`: an install from anywhere else is out of date.
     `differs`: its Lua files are not those of the package that someone installed by hand.
     `problem`: why it cannot be built from, with `hint`.
+    `limits`: those of the recipe's that this version falls under.
     """
 
     origin: Origin | None
@@ -26,6 +28,7 @@ class SourceChoice:
     differs: bool = False
     problem: str = ""
     hint: str = ""
+    limits: tuple[Limit, ...] = ()
 
 
 @dataclass(frozen=True)

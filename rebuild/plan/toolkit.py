@@ -181,13 +181,14 @@ def _nothing_fits(
             "the first start then takes minutes."
         )
     fit = [r for r in releases.RELEASES if all(r in releases.releases_for(a) for a in archs)]
+    fit = [r for r in fit if all(in_range(r, bounds) for _, bounds in needs.ranges)]
     runs = [r for r in fit if not needs.driver or releases.runs_machine_code(needs.driver, r)]
     if runs:
         hints.append(
             f"{'Or install' if hints else 'Install'} a full toolkit from CUDA {runs[0]} to "
             f"{runs[-1]} with a gcc that it accepts, and name it with --toolkit."
         )
-    else:
+    elif fit:
         hints.append(f"These targets need CUDA {fit[0]} or later: upgrade the driver.")
     return NoToolkitError("\n".join(lines), " ".join(hints))
 

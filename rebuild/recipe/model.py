@@ -110,6 +110,16 @@ class Build(Table):
     disk_mb: int = _key(20, "Disk for building and installing; with `[gpu]`, per target.", ge=1)
 
 
+class Limit(Table):
+    """A sign, in a source folder, of a version that only some toolkits can build."""
+
+    file: Inside = _key(..., "The file, in the package's source.")
+    has: str = _key(..., "Text that such a version has in it.")
+    lacks: tuple[str, ...] = _key((), "Texts that only a mended version has in it.")
+    cuda: Range = _key(..., "The toolkits that can build such a version.")
+    why: str = _key(..., "The reason, for messages.")
+
+
 class Gpu(Table):
     """Present when the package holds GPU code."""
 
@@ -118,6 +128,7 @@ class Gpu(Table):
     )
     cuda: Range = _key("", "The toolkits that can build it, such as `>=7.0`.")
     libraries: tuple[Identifier, ...] = _key((), "Toolkit libraries it links, such as `cublas`.")
+    limits: tuple[Limit, ...] = _key((), "Narrower bounds, for old versions.")
 
 
 class Library(Table):

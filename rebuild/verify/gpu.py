@@ -10,10 +10,9 @@ from rebuild.cuda.gpus import Gpu, GpuSurvey
 
 NAME = "kernels"
 
-# The driver or the device is out of reach: 3, 30, 35, 38, 46, 100, 802 to 804, 999.
+# The driver or the device is out of reach, full or taken. A check needs only a few kilobytes.
 _CUDA_CANNOT_START = re.compile(
-    r"runtime error \((3|30|35|38|46|100|80[234]|999)\)[^/]*/.*THCGeneral"
-    r"|runtime error \((35|38|100)\)"
+    r"runtime error \((?:(?:2|35|38|46|100|80[234])\)|(?:3|30|999)\)[^/]*/.*THCGeneral)"
 )
 _PASSED_ON = ("HOME", "XDG_CACHE_HOME")
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from rebuild.builder.workshop import cmake_program
 from tests.integration.rig import (
     BUILD,
     CPU_PACKAGES,
@@ -323,3 +324,14 @@ def test_a_package_whose_library_is_gone_is_not_up_to_date(built, tmp_path):
     assert rebuild("plan", *options).actions == {"mine": "keep"}
     (tmp_path / "libgone.so").unlink()
     assert "libgone.so" in rebuild("plan", *options).json["steps"][0]["reason"]
+
+
+def test_the_installs_own_luarocks_builds_by_hand(prefix, tmp_path):
+    checkout = copy_of_mini_torch(tmp_path)
+    env = {"PATH": f"{cmake_program().parent}:{os.environ['PATH']}", "HOME": str(tmp_path)}
+    for folder, name in (("pkg", "torch"), ("extra", "nn")):
+        make = [prefix / "bin/luarocks", "make", f"rocks/{name}-scm-1.rockspec"]
+        done = subprocess.run(make, cwd=checkout / folder / name, env=env, capture_output=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+    assert not list(checkout.glob("pkg/torch/libTH*"))
+    assert lua(prefix, "require 'nn'; print(torch.Tensor{1, 2}:sum())") == "3"

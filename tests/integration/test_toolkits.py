@@ -244,3 +244,25 @@ def test_sources_with_and_without_their_own_setfuncs_build_on_current_luajit(
     assert (
         lua(prefix, f"print(package.loadlib('{tmp_path}/unit.so', 'luaopen_unit')().two())") == "2"
     )
+
+
+def test_a_checkout_too_old_for_every_toolkit_is_known_before_compiling(built, tmp_path):
+    checkout = copy_of_mini_torch(tmp_path)
+    options = ("--prefix", tmp_path / "install", "--json")
+    rebuild("nn", "--source", checkout, *options)
+    header = checkout / "extra/cutorch/lib/THC/THCTensorTypeUtils.cuh"
+    write(header, "bool same(half a, half b) { return a.x == b.x; }\n")
+    plan = ("plan", "cunn", "--arch", "7.5", *options)
+    assert "--upstream" in rebuild(*plan, "--source", checkout, status=1).json["error"]["hint"]
+    unnamed = rebuild(*plan).json
+    assert "needs CUDA <9" in unnamed["warnings"][0]
+    assert {step["source"]["kind"] for step in unnamed["steps"]} == {"git"}
+    write(header, f"#if CUDA_VERSION < 9000\n{header.read_text()}#endif\n")
+    assert {step["source"]["kind"] for step in rebuild(*plan).json["steps"]} == {"folder"}
+
+
+def test_a_new_gcc_still_takes_old_c(built, tmp_path):
+    old = "typedef int bool; int *f(long *x) { return x; }"
+    rock = command_rock(tmp_path / "recipes", "mine", f"echo '{old}' | cc -c -xc -")
+    options = ("--compiler", "15", "--fetch-toolchain", "--prefix", tmp_path / "install", "--json")
+    assert rebuild(*rock, *options).json["compiler"]["version"].startswith("15.")
