@@ -19,6 +19,7 @@ from rebuild.recipe.book import RecipeBook
 from rebuild.store import bundle
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
+from rebuild.verify.check import Check
 
 
 class Rollout:
@@ -49,18 +50,18 @@ class Rollout:
         waiting = self._those_that_need_it()
         with self._cleanup:
             tried: list[str] = []
-            while firsts := self._first_of_each_model(waiting):
+            while not (failed := self._failed_checks()):
+                if not (firsts := self._first_of_each_model(waiting)):
+                    break
                 self._stage(firsts)
                 tried += firsts
                 waiting = [name for name in waiting if name not in firsts]
-                if failed := [
-                    name for name in firsts if self.nodes[name].checks and not self._ok(name)
-                ]:
-                    why = f"left as it was, since {fold(failed)} failed"
-                    self._mark([*filter(self._ok, tried), *waiting], Answer("skipped", why))
-                    self._discard(tried)
-                    return False
                 self._proven |= {self.nodes[name].models for name in firsts if self._ok(name)}
+            if failed:
+                why = f"left as it was, since {fold(failed)} failed"
+                self._mark([*filter(self._ok, tried), *waiting], Answer("skipped", why))
+                self._discard(tried)
+                return False
             self._warn_of_unchecked_models()
             switch_here()
             self._stage(waiting)
@@ -80,10 +81,19 @@ class Rollout:
                 self.nodes[name] = replace(node, detail="has it already")
                 self._proven.add(node.models)
             elif error := bundle.objection(self._manifest, node.machine, node.glibc, gpus):
-                self._mark([name], Answer("failed", error.message))
+                unfit = Check(
+                    "install", "fits the node", "failed", f"{error.message}. {error.hint}"
+                )
+                self.nodes[name] = replace(
+                    node, status="failed", detail=unfit.detail, checks=(unfit,)
+                )
             else:
                 waiting.append(name)
         return waiting
+
+    def _failed_checks(self) -> list[str]:
+        """The nodes that condemn the build, as against those that were cut off or broke down."""
+        return [name for name, node in self.nodes.items() if node.checks and not self._ok(name)]
 
     def _first_of_each_model(self, waiting: Sequence[str]) -> list[str]:
         """If that node is busy or cut off, the next round takes another of its kind."""

@@ -44,8 +44,8 @@ def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
             yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
     if replaced:
         yield (
-            f"{listed(replaced)} will come from the pinned commits, since no usable checkout matches "
-            "the installed files. If they came from a fork, name it with --source."
+            f"{listed(replaced)} will come from the pinned commits, since no usable checkout "
+            "matches the installed files. If they came from a fork, name it with --source."
         )
 
 

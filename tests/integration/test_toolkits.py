@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 from rebuild.cuda.coverage import read_gpu_code
-from tests.integration.rig import BUILD, CPU_PACKAGES, GPU_PACKAGES, TARGETS, copy_of_mini_torch
+from tests.integration.rig import (
+    BUILD,
+    CPU_PACKAGES,
+    GPU_PACKAGES,
+    TARGETS,
+    command_rock,
+    copy_of_mini_torch,
+)
 from tests.support import MINI_TORCH, PROJECT, lua, rebuild, write
 
 COMPAT = PROJECT / "recipes/compat"

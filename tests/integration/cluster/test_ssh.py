@@ -153,6 +153,14 @@ def test_a_failure_on_the_first_node_of_a_model_switches_nothing(nodes, square, 
         assert not (nodes.disk(name) / "torch.generations/2").exists()
 
 
+def test_a_node_with_too_old_a_glibc_stops_the_switch(nodes, square):
+    write(nodes.folder / "a2/bin/getconf", "#!/bin/sh\necho glibc 2.5\n", executable=True)
+    run = deploy(nodes, "a[1-2],b1", *square, status=1)
+    assert statuses(run) == {"a1": "skipped", "a2": "failed", "b1": "skipped"}
+    assert "--compiler 12.4" in details(run)["a2"]
+    assert not (nodes.private / "torch").exists()
+
+
 def test_a_cut_transfer_and_a_hung_login_hold_up_no_other_node(nodes, square):
     cut = 'case $SSH_ORIGINAL_COMMAND in *"cat >"*) head -c 99999'
     cut += ' | sh -c "$SSH_ORIGINAL_COMMAND"; exit; esac'
