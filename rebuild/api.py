@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rebuild import places, settings
 from rebuild.builder import importing
+from rebuild.builder.known_recipes import recipes_for
 from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.resources import check_disk
 from rebuild.builder.run import BuildResult, carry_out
@@ -23,7 +24,6 @@ from rebuild.options import Options, StrPath
 from rebuild.plan.model import Plan
 from rebuild.plan.targets import choose_targets, served_targets
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.loader import load_recipes
 from rebuild.store import bundle, collect, history
 from rebuild.store.layout import Store
 from rebuild.store.toolchains import fetched
@@ -64,7 +64,7 @@ def plan_build(names: str | Iterable[str], options: Options | None = None) -> Pl
 
 def list_recipes(options: Options | None = None) -> RecipeBook:
     """The shipped recipes and stacks, with the user's over them."""
-    return load_recipes(settings.resolve(options).recipes)
+    return recipes_for(settings.resolve(options))
 
 
 def detect() -> Machine:
@@ -85,7 +85,7 @@ def verify_install(
     With no targets named and no GPU here, it is checked against those it was built for.
     """
     resolved = settings.resolve(options)
-    book, gpus = load_recipes(resolved.recipes), detect_gpus()
+    book, gpus = recipes_for(resolved), detect_gpus()
     install = Store(resolved.prefix).require_install()
     installed = install.packages(book)
     if not installed:
@@ -111,7 +111,7 @@ def verify_install(
 def doctor(options: Options | None = None) -> Diagnosis:
     """What is wrong with the install on this machine, root cause first."""
     resolved = settings.resolve(options)
-    return diagnose(resolved, load_recipes(resolved.recipes), detect_gpus())
+    return diagnose(resolved, recipes_for(resolved), detect_gpus())
 
 
 def repair(
@@ -119,7 +119,7 @@ def repair(
 ) -> RepairResult:
     """The least work that mends what `doctor` finds; none if it is healthy or none would help."""
     resolved = settings.resolve(options)
-    book = load_recipes(resolved.recipes)
+    book = recipes_for(resolved)
     return run_repair(resolved, book, detect_gpus(), progress, dry_run=dry_run)
 
 
@@ -179,7 +179,7 @@ def import_bundle(
 ) -> importing.Imported:
     """Make a file from `export_bundle` the live install, at any prefix, with no compiler."""
     resolved = settings.resolve(options)
-    store, book = Store(resolved.prefix), load_recipes(resolved.recipes)
+    store, book = Store(resolved.prefix), recipes_for(resolved)
     return importing.import_bundle(_absolute(file), store, book, detect_gpus(), progress)
 
 
@@ -188,7 +188,7 @@ def _request(names: str | Iterable[str], options: Options | None) -> Request:
     several = [names] if isinstance(names, str) else list(names)
     if not several:
         raise UsageError("no recipe or stack was named", "Try: rebuild torch-stack")
-    return Request(several, resolved, load_recipes(resolved.recipes), detect_gpus())
+    return Request(several, resolved, recipes_for(resolved), detect_gpus())
 
 
 def _absolute(file: StrPath) -> Path:

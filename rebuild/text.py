@@ -83,4 +83,6 @@ def some(items: Iterable[object], limit: int = 3) -> str:
 
 
 def size(count: float) -> str:
+    if count < 1e6:
+        return f"{count / 1e3:.0f} kB"
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"

@@ -42,7 +42,11 @@ def validate(model: type[T], data: dict[str, Any], file: Path, context: Any = No
             ) from None
         problem = error["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
         where = f"key '{key}': " if key else ""
-        raise UsageError(f"{file}: {where}{problem}", "Correct it and run again.") from None
+        hint = "Correct it and run again."
+        if error["type"] == "tuple_type":
+            is_table = isinstance(error["input"], dict)
+            hint = f"Write [[{key}]], with two brackets." if is_table else 'Write it like ["this"].'
+        raise UsageError(f"{file}: {where}{problem}", hint) from None
 
 
 def table_in(annotation: Any) -> type[Table] | None:

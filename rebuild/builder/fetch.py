@@ -27,6 +27,14 @@ def folder_of(download: Download) -> Path:
     return places.toolchains_folder().resolve() / name
 
 
+def check_toolchains_folder() -> None:
+    home = places.toolchains_folder()
+    elsewhere = "Set XDG_DATA_HOME to a folder of yours that will stay."
+    check_spelling(home, "its toolchain", elsewhere)
+    if not places.can_write(home):
+        raise RebuildError(f"you may not write in {places.nearest_existing(home)}", elsewhere)
+
+
 def fetch(
     downloads: Sequence[Download], progress: Progress, meanwhile: Callable[[], object]
 ) -> None:
@@ -35,10 +43,6 @@ def fetch(
         meanwhile()
         return
     home = places.toolchains_folder()
-    elsewhere = "Set XDG_DATA_HOME to a folder of yours that will stay."
-    check_spelling(home, "its toolchain", elsewhere)
-    if not places.can_write(home):
-        raise RebuildError(f"you may not write in {places.nearest_existing(home)}", elsewhere)
     home.mkdir(parents=True, exist_ok=True)
     with locked(home / ".lock", str(home), wait=True), _event_loop() as loop:
         missing = [d for d in downloads if not (folder_of(d) / MARKER).exists()]

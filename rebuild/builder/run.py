@@ -133,6 +133,8 @@ class _Run:
 
     def prepare(self) -> None:
         """Everything that can fail in seconds comes before anything that takes minutes."""
+        # Or a gc for another prefix could take them away in mid-build.
+        toolchains.register(self.draft.root, self._fetched_tools())
         for step in (step for step in self.plan.work if step.action == "restore"):
             if entry := self.cache.get(step.key):
                 self.entries[step.name] = entry
@@ -163,12 +165,10 @@ class _Run:
             if request.self_contained or (draft.root / linking.RUNTIME_FOLDER).exists():
                 copy_runtime(draft.root)
             draft.finish()
-            toolchains.register(draft.root, self._fetched_tools())
             install = Install(draft.root)
             done = {(check.package, check.name) for check in self.checks}
-            checks = check_packages(
-                install, request.book, list(self.steps), self.plan.targets, request.gpus
-            )
+            names = list(self.steps or install.packages(request.book))
+            checks = check_packages(install, request.book, names, self.plan.targets, request.gpus)
             self.checks += [check for check in checks if (check.package, check.name) not in done]
             if self.live:
                 self.checks += check_carried_rocks(install, self.live)
@@ -256,6 +256,7 @@ class _Run:
         package = Package(
             key=step.key,
             recipe=self.request.book.digests[step.name],
+            recipe_file=str(self.request.book.files[step.name]),
             origin=step.source,
             targets=tuple(map(str, shop.targets)) if toolkit else (),
             toolkit=str(toolkit.version) if toolkit else "",
@@ -284,4 +285,5 @@ class _Run:
         chain = self.plan.toolchain
         used = [chain.make, chain.ccache, chain.compiler.cc if chain.compiler else None]
         used.append(chain.interpreter.luajit if chain.interpreter else None)
+        used += [chain.toolkit.path if chain.toolkit else None, *chain.libraries.values()]
         return [root for path in used if path and (root := toolchains.fetched_root(path))]

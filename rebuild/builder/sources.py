@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from rebuild import files
@@ -60,7 +61,8 @@ def choose_sources(
             binding = bool(settings.source) or name not in by_hand
             choices[name] = _from_folder(recipe, folder, binding=binding, differs=mismatch)
         elif recipe.source.path:
-            choices[name] = _from_folder(recipe, recipe.source.path, binding=True, differs=False)
+            own = _from_folder(recipe, recipe.source.path, binding=True, differs=False)
+            choices[name] = replace(own, hint=f"Correct source.path in the recipe {name}.")
         else:
             package = installed[name].package if name in installed else None
             from_folder = package is not None and package.origin.kind == "folder"

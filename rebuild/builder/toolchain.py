@@ -1,5 +1,6 @@
 """Finds everything that a set of recipes is built with, or what would have to be fetched."""
 
+import os
 import platform
 import shutil
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from rebuild import files
 from rebuild.builder import interpreter
-from rebuild.builder.fetch import folder_of
+from rebuild.builder.fetch import check_toolchains_folder, folder_of
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers, read_compiler
 from rebuild.cuda.toolkits import Toolkit, find_toolkits, read_toolkit
@@ -17,6 +18,7 @@ from rebuild.plan.model import Download, Toolchain
 from rebuild.plan.toolkit import Needs, choose_compiler, choose_toolkit, compiler_download
 from rebuild.recipe.model import Library, Recipe
 from rebuild.settings import Settings
+from rebuild.store.generation import linked_folders
 from rebuild.store.install import Install
 from rebuild.store.toolchains import MARKER, fetched
 
@@ -48,9 +50,10 @@ def find_toolchain(
         if needs and not ccache:
             optional.append(_CCACHE)
         libraries: dict[str, Path | None] = {}
+        in_use = _prefixes_in_use(install)
         for library in (library for recipe in recipes for library in recipe.libraries):
             download = Download(library.name, library.conda) if library.conda else None
-            if place := _find_library(library, compiler, download):
+            if place := _find_library(library, compiler, download, in_use):
                 libraries[library.name] = place[0]
             elif not library.without:
                 missing[f"{library.name} with its headers"] = download
@@ -70,6 +73,8 @@ def find_toolchain(
             hint if all(missing.values()) else "Install it with the system's package manager.",
         )
     wanted = [*filter(None, missing.values()), *optional] if settings.fetch_toolchain else []
+    if wanted:
+        check_toolchains_folder()
     return replace(toolchain, downloads=tuple(dict.fromkeys(wanted))), targets
 
 
@@ -165,7 +170,7 @@ def _program(name: str, download: Download) -> Path | None:
 
 
 def _find_library(
-    library: Library, compiler: Compiler | None, download: Download | None
+    library: Library, compiler: Compiler | None, download: Download | None, in_use: Sequence[Path]
 ) -> tuple[Path | None] | None:
     """`(prefix,)`, or `(None,)` if the compiler finds it unaided."""
     for prefix in library.prefixes:
@@ -175,12 +180,25 @@ def _find_library(
         return (None,)
     if download and (folder_of(download) / MARKER).exists():
         return (folder_of(download),)
-    return None
+    return next(((prefix,) for prefix in in_use if _in_prefix(library, prefix)), None)
+
+
+def _prefixes_in_use(install: Install | None) -> list[Path]:
+    """A rebuild must not lose a library merely because it lies where only the old build looked."""
+    if not install:
+        return []
+    folders = (f for f in linked_folders(install.root) if f.name == "lib")
+    prefixes = [f.parent for f in folders if str(f.parent) not in install.built_at]
+    return [
+        p for p in prefixes if os.path.exists(p / MARKER) or not os.path.exists(p / "conda-meta")
+    ]
 
 
 def _in_prefix(library: Library, prefix: Path) -> Path | None:
+    if library.header and not os.path.exists(prefix / "include" / library.header):
+        return None
     paths = (prefix / "lib" / f"lib{name}.so" for name in library.link)
-    return next((path for path in paths if path.exists()), None)
+    return next((path for path in paths if os.path.exists(path)), None)
 
 
 def _by_compiler(library: Library, compiler: Compiler) -> Path | None:

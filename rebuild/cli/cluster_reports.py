@@ -10,15 +10,18 @@ from rebuild.cli.output import Report, table
 from rebuild.cli.parts import strings
 from rebuild.cluster.deploy import ClusterResult
 from rebuild.cluster.model import Node, fold
-from rebuild.cluster.survey import Survey
+from rebuild.cluster.survey import Survey, toolkit_groups
 from rebuild.errors import RebuildError
 
 
 def survey(found: Survey) -> Report:
     lines = _rows(found.nodes)
-    if found.targets:
-        driver = f" --driver-cuda {found.oldest_driver}" if found.oldest_driver else ""
-        lines.append(f"To cover them all: --arch {','.join(strings(found.targets))}{driver}")
+    groups = [Survey(tuple(nodes)) for _, nodes in toolkit_groups(found.nodes)]
+    if len(groups) > 1:
+        lines.append("No one CUDA toolkit serves them all. Each of these needs its own install:")
+        lines += table((fold(node.name for node in g.nodes), _options(g)) for g in groups)
+    elif found.targets:
+        lines.append(f"To cover them all: {_options(found)}")
     if found.unknown:
         lines.append(f"warning: the GPUs of {fold(found.unknown)} are unknown.")
     data = {
@@ -48,6 +51,11 @@ def outcome(result: ClusterResult, *, dry_run: bool = False) -> Report:
         f"To retry only those, run it again with: {shlex.join(result.retry)}",
     )
     return Report(lines, data, failure if failing else None)
+
+
+def _options(found: Survey) -> str:
+    driver = f" --driver-cuda {found.oldest_driver}" if found.oldest_driver else ""
+    return f"--arch {','.join(strings(found.targets))}{driver}"
 
 
 def _rows(nodes: Sequence[Node]) -> list[str]:

@@ -26,6 +26,8 @@ def plan_lines(plan: Plan) -> list[str]:
     if plan.targets:
         facts.append(("targets", f"{', '.join(strings(plan.targets))}, from {plan.targets_from}"))
         facts += [("env", f"{name}={shlex.quote(value)}") for name, value in plan.env.items()]
+        if "TORCH_NVCC_FLAGS" in plan.env:
+            facts.append(("", "(the flags carry the targets that the list cannot spell)"))
     if plan.toolkit:
         facts.append(("toolkit", f"CUDA {plan.toolkit} {_bracketed(plan.toolkit_path)}"))
     if plan.toolchain.compiler:
@@ -76,13 +78,15 @@ def plan_data(plan: Plan) -> dict[str, Any]:
 
 
 def check_lines(checks: Sequence[Check]) -> list[str]:
-    counts = Counter(check.status.replace("-", " ") for check in checks)
+    counts = Counter(str(check.status) for check in checks)
+    order = ("passed", "failed", "warning", "not-run")
+    summary = ", ".join(f"{n} {s.replace('-', ' ')}" for s in order if (n := counts.get(s)))
     rows = table((c.status.replace("-", " "), c.package, c.name, c.detail) for c in checks)
-    return [*rows, f"Checks: {', '.join(f'{n} {status}' for status, n in counts.items())}."]
+    return [*rows, f"Checks: {summary or 'none'}."]
 
 
 def checks_data(checks: Iterable[Check]) -> list[dict[str, str]]:
-    return [vars(check) for check in checks]
+    return [{k: v for k, v in vars(check).items() if k != "hint"} for check in checks]
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

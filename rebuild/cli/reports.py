@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -42,8 +43,6 @@ def build(result: BuildResult) -> Report:
     }
     if not result.switched:
         return Report(plan(result.plan).lines, data)
-    import shlex
-
     edits = table(("edited" if e.applied else "not edited", e.package, e) for e in result.edits)
     activate = shlex.quote(f"{result.plan.prefix}/bin/torch-activate")
     done = f"Generation {result.generation} is live. To use it: . {activate}"
@@ -62,7 +61,7 @@ def repair(result: RepairResult) -> Report:
     failure = None
     if not result.works:
         first = result.remaining[0]
-        failure = RebuildError(f"a rebuild cannot mend this: {first.summary}", first.remedy)
+        failure = RebuildError(f"not mended: {first.summary}", first.remedy.partition("\n")[0])
     return Report([*lines, *parts.finding_lines(result.remaining)], data, failure)
 
 
@@ -77,7 +76,7 @@ def diagnosis(found: Diagnosis) -> Report:
 
 
 def explanation(findings: Sequence[Finding]) -> Report:
-    lines = parts.finding_lines(findings) or ["This log shows no failure."]
+    lines = parts.finding_lines(findings) or ["No failure was found in this log."]
     return Report(lines, parts.findings_data(findings))
 
 
@@ -190,17 +189,23 @@ def generations(found: Sequence[Generation]) -> Report:
         for g in found
     ]
     data = [vars(generation) | {"targets": strings(generation.targets)} for generation in found]
-    return Report(table(rows) or ["No generations yet."], {"generations": data})
+    return Report(
+        table(rows) or ["No generations. They appear with the first build; is --prefix right?"],
+        {"generations": data},
+    )
 
 
 def rollback(done: Rollback) -> Report:
+    here = f"--prefix {shlex.quote(str(done.prefix))}"
     lines = [f"Generation {done.generation} is live."]
     left = {"rocks": done.rocks_left_behind, "changes by hand": done.files_left_behind}
     lines += [f"Left behind, {what}: {some(names, 20)}." for what, names in left.items() if names]
     if done.moved_from:
-        lines.append(f"It was built at {done.moved_from}. To make it work here: rebuild repair")
+        lines.append(
+            f"It was built at {done.moved_from}. To make it work here: rebuild repair {here}"
+        )
     if done.left not in (None, done.generation):
-        lines.append(f"To return: rebuild rollback {done.left}")
+        lines.append(f"To return: rebuild rollback {done.left} {here}")
     return Report(lines, vars(done))
 
 

@@ -12,6 +12,7 @@ from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 from ClusterShell.RangeSet import RangeSetException
 
 from rebuild import settings
+from rebuild.builder.known_recipes import recipes_for
 from rebuild.cluster import remote
 from rebuild.cluster.checking import Checker
 from rebuild.cluster.deploy import ClusterResult, Deployment
@@ -23,7 +24,6 @@ from rebuild.cluster.survey import Survey, ask
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
 from rebuild.options import Options, StrPath
-from rebuild.recipe.loader import load_recipes
 from rebuild.store.layout import Store
 
 _PROBE_SECONDS, _STEP_SECONDS = 30, 900
@@ -71,7 +71,7 @@ def deploy_cluster(
         raise UsageError("--build-on slurm needs --slurm", "Add it, or leave out --build-on.")
     several, book = (
         [names] if isinstance(names, str) else list(names),
-        load_recipes(resolved.recipes),
+        recipes_for(resolved),
     )
     book.in_order(several)
     seconds = nodes.timeout or _PROBE_SECONDS, nodes.timeout or _STEP_SECONDS
@@ -86,7 +86,7 @@ def verify_cluster(
 ) -> ClusterResult:
     """Check on every node that it has this machine's live install, and that it works there."""
     resolved, engine = settings.resolve(options), _engine(nodes)
-    store, book = Store(resolved.prefix), load_recipes(resolved.recipes)
+    store, book = Store(resolved.prefix), recipes_for(resolved)
     install = store.require_install()
     checker = Checker(engine, store, install, book, nodes.timeout or _STEP_SECONDS)
     listed = engine.inventory()

@@ -15,7 +15,7 @@ from rebuild.store.install import Install
 from rebuild.store.layout import Store
 from rebuild.verify import binaries, gpu
 from rebuild.verify.check import Check
-from rebuild.verify.install import lua_checks
+from rebuild.verify.install import OTHER_ROCKS, gpu_code_without_recipe, lua_checks
 from rebuild.verify.lua import read_outcome
 
 _SECTION = re.compile(r"^::node:: check (\d+) (\S+)\n(.*?)^::node:: status (\d+)$", re.M | re.S)
@@ -31,6 +31,8 @@ class Checker:
         packages = install.packages(book)
         self._scripts = list(lua_checks(install, book, list(packages)))
         self._code = {n: found.gpu_code for n, found in packages.items() if book.recipes[n].gpu}
+        if others := gpu_code_without_recipe(install, book):
+            self._code[OTHER_ROCKS] = tuple(others)
         self._sizes = {
             str(code.path.relative_to(install.root)): code.path.stat().st_size
             for libraries in self._code.values()

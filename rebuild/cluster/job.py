@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from rebuild import settings
+from rebuild.builder.known_recipes import recipes_for
 from rebuild.builder.planning import Request
 from rebuild.builder.run import carry_out
 from rebuild.cluster.slurm import Slurm
@@ -17,7 +18,6 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
 from rebuild.options import Options
-from rebuild.recipe.loader import load_recipes
 
 _TAG = "::job:: "
 
@@ -80,7 +80,7 @@ def _main(order: dict[str, Any]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         wanted = replace(settings.resolve(Options(**order["options"])), targets_from="the nodes")
-        book = load_recipes(wanted.recipes)
+        book = recipes_for(wanted)
         request = Request(order["names"], wanted, book, GpuSurvey(), self_contained=True)
         built = carry_out(request, _relay, make_live=False)
         _say(generation=built.generation if built.logs else None)

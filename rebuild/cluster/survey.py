@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from rebuild.cluster.model import Answer, Engine, Node, fold
 from rebuild.cuda import gpus, releases
-from rebuild.cuda.arch import Target
+from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.events import Progress, task
@@ -90,9 +91,9 @@ def driver_of(node: Node) -> Version | None:
 
 def toolkit_groups(nodes: Iterable[Node]) -> list[tuple[Version, list[Node]]]:
     """The fewest groups of GPU nodes that one CUDA release each can serve, and the newest such."""
-    fitting = {node.name: (node, _releases_for(node)) for node in nodes if node.archs}
+    fitting = ((node, _releases_for(node.archs, driver_of(node))) for node in nodes if node.archs)
     groups: list[tuple[Version, list[Node]]] = []
-    servable = [(node, fits) for node, fits in fitting.values() if fits]
+    servable = [(node, fits) for node, fits in fitting if fits]
     for node, fits in sorted(servable, key=lambda pair: pair[1][-1]):
         if not groups or groups[-1][0] not in fits:
             groups.append((fits[-1], []))
@@ -100,11 +101,11 @@ def toolkit_groups(nodes: Iterable[Node]) -> list[tuple[Version, list[Node]]]:
     return groups
 
 
-def _releases_for(node: Node) -> list[Version]:
-    driver = driver_of(node)
+@cache
+def _releases_for(archs: tuple[Arch, ...], driver: Version | None) -> list[Version]:
     return [
         release
         for release in releases.RELEASES
-        if set(node.archs) <= set(releases.chips_of(release))
+        if set(archs) <= set(releases.chips_of(release))
         and (not driver or releases.runs_machine_code(driver, release))
     ]

@@ -40,7 +40,7 @@ def parse_targets(typed: str) -> TargetList:
         major, minor = comma.groups()
         raise UsageError(
             f"'{comma[0]}' is unclear: a decimal comma, or two targets?",
-            f"Write {major}.{minor} for one target, or {major}.0,{minor}.0 for two.",
+            f"Write {major}.{minor} for one target, and a dot in each of several.",
         )
     pieces = [piece.split() for piece in re.split(r"[,;]", text)]
     everything = any("all" in words for words in pieces)

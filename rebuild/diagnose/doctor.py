@@ -111,7 +111,8 @@ def failed_checks(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
     for check in (check for check in checks if check.status == "failed"):
         evidence = f"{check.package}, {check.name}: {check.detail}"
         unknown = Finding("undetermined", "unknown", "A check failed.", "", patient.repair)
-        finding = next(iter(explain_log(io.BytesIO(check.detail.encode()))), unknown)
+        explained = explain_log(io.BytesIO(check.detail.encode()))
+        finding = next((f for f in explained if f.cause != unknown.cause), unknown)
         mendable = finding.cause not in (*machine.CAUSES, "gpu-out-of-memory", "cudnn-mismatch")
         if mendable:
             helps: Helps = "unknown" if finding.cause == "undetermined" else "yes"

@@ -1,7 +1,9 @@
 """From a run or build log to its causes."""
 
+import io
 import os
-from typing import BinaryIO
+import zlib
+from typing import BinaryIO, cast
 
 from rebuild.diagnose.causes import Rule, Table, load_table
 from rebuild.diagnose.finding import Finding
@@ -38,13 +40,23 @@ def _read(log: str | os.PathLike[str] | BinaryIO, table: Table) -> Search:
     try:
         if isinstance(log, str | os.PathLike):
             with open(log, "rb") as file:
-                return Search(read_text(file), table.patterns, table.word_lists)
+                return Search(read_text(_unzipped(file)), table.patterns, table.word_lists)
         return Search(read_text(log), table.patterns, table.word_lists)
-    except OSError as error:
+    except (OSError, EOFError, zlib.error) as error:
+        name = os.fspath(log) if isinstance(log, str | os.PathLike) else "the log"
         raise UsageError(
-            f"cannot read {error.filename or 'the log'}: {error.strerror or error}",
+            f"cannot read {name}: {getattr(error, 'strerror', None) or error}",
             "Name a file that holds the log, or pipe the log in: ... 2>&1 | rebuild explain -",
         ) from error
+
+
+def _unzipped(file: io.BufferedReader) -> BinaryIO:
+    """logrotate leaves logs gzipped."""
+    if not file.peek(3).startswith(b"\x1f\x8b\x08"):
+        return file
+    import gzip
+
+    return cast(BinaryIO, gzip.GzipFile(fileobj=file))
 
 
 def _evidence(rule: Rule, facts: Facts) -> str | None:

@@ -7,13 +7,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rebuild import places
+from rebuild import elf, places
 from rebuild.diagnose.finding import Finding
 from rebuild.diagnose.patient import Fault, Patient
-from rebuild.store import linking, rocks
+from rebuild.store import linking, rocks, toolchains
 from rebuild.text import listed, some
 
 _DAY = 86400
+_GONE = "A library that the install was built against is gone."
 _CUDA_FOLDERS = ("usr/local/cuda*/lib64", "usr/local/cuda*/lib", "opt/cuda*/lib64")
 
 
@@ -51,26 +52,35 @@ def missing_libraries(patient: Patient) -> Iterator[Fault]:
     for binary in patient.binaries:
         for need in linking.missing_libraries(binary, _library_path(patient)):
             needers.setdefault(need, []).append(binary)
+    ours: dict[str, list[Path]] = {}
     for need, binaries in needers.items():
         evidence = f"{need} is needed by {some(binary.name for binary in binaries)}"
-        owners = [patient.package_of(binary) for binary in binaries]
         elsewhere = [f for p in _CUDA_FOLDERS for f in Path("/").glob(p) if (f / need).exists()]
         if elsewhere:
             summary = "A library is on this machine, but not where the loader looks."
             remedy = f'export LD_LIBRARY_PATH={shlex.quote(str(elsewhere[0]))}:"$LD_LIBRARY_PATH"'
             yield Fault(Finding("shared-library-missing", "no", summary, evidence, remedy))
-            continue
-        summary = "A library that the install was built against is gone."
-        rock = patient.rock_of(binaries[0])
-        by_hand = shlex.join([f"{patient.settings.prefix}/bin/luarocks", "install", rock])
-        finding = Finding(
-            "shared-library-missing",
-            "yes" if any(owners) else "no",
-            summary,
-            evidence,
-            patient.repair if any(owners) else f"Install {need}" + f", or: {by_hand}" * bool(rock),
-        )
-        yield Fault(finding, tuple(dict.fromkeys(filter(None, owners))))
+        elif any(map(patient.package_of, binaries)):
+            ours[need] = binaries
+        else:
+            rock = patient.rock_of(binaries[0])
+            by_hand = shlex.join([f"{patient.settings.prefix}/bin/luarocks", "install", rock])
+            remedy = f"Install {need}, or: {by_hand}" if rock else f"Install {need}"
+            yield Fault(Finding("shared-library-missing", "no", _GONE, evidence, remedy))
+    if ours:
+        yield _mendable_loss(patient, ours)
+
+
+def _mendable_loss(patient: Patient, needers: dict[str, list[Path]]) -> Fault:
+    binaries = list(dict.fromkeys(binary for found in needers.values() for binary in found))
+    evidence = f"{listed(needers)}, needed by {some(binary.name for binary in binaries)}"
+    entries = [Path(entry) for binary in binaries for entry in elf.read_linkage(binary).rpath]
+    used = {e.name for e in entries if e.parent.name == Path(linking.RUNTIME_FOLDER).name}
+    if lost := sorted(used - {toolchain.name for toolchain in toolchains.fetched()}):
+        evidence += f"; {places.toolchains_folder()} has no {listed(lost, 'or')}"
+    remedy = f"{patient.repair} --fetch-toolchain" if lost else patient.repair
+    finding = Finding("shared-library-missing", "yes", _GONE, evidence, remedy)
+    return Fault(finding, tuple(dict.fromkeys(filter(None, map(patient.package_of, binaries)))))
 
 
 def different_dates(patient: Patient) -> Iterator[Fault]:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +27,16 @@ _TABLE_LISTS = ("libraries", "settings", "checks")
 _GROWING = ("depends", "lua_depends", "stack", *_TABLE_LISTS)
 
 
-def load_recipes(folders: Iterable[Path] = ()) -> RecipeBook:
-    """The shipped recipes, overridden by those in `folders`; a later folder wins."""
+def load_recipes(
+    folders: Iterable[Path] = (), also: Mapping[str, Path] | None = None
+) -> RecipeBook:
+    """The shipped recipes, overridden by those in `folders`; a later folder wins.
+
+    `also` holds single files, by name.
+    """
     written: dict[str, tuple[dict[str, Any], list[Path]]] = {}
-    for folder in (SHIPPED, *folders):
-        for name, file in _files_in(folder).items():
+    for found in (_files_in(SHIPPED), also or {}, *map(_files_in, folders)):
+        for name, file in found.items():
             data = read_toml(file)
             if data.get("amend") is not True:
                 written[name] = data, [file]

@@ -92,13 +92,14 @@ def describe(install: Install, members: dict[str, Path] | None = None) -> Manife
     gpu_packages = record.gpu_packages
     libraries = [code for code in find_gpu_code(root) if code.containers and not code.is_nvidias]
     linked = linking.linked_cuda(code.path for code in libraries)
+    built_for = {package.targets for package in gpu_packages}
     return Manifest(
         id=record.id,
         path=record.path,
         machine=platform.machine(),
         glibc=max(versions, default=(2, 0)),
         toolkit=gpu_packages[0].toolkit if gpu_packages else str(linked or ""),
-        targets=gpu_packages[0].targets if gpu_packages else _common_targets(libraries),
+        targets=built_for.pop() if len(built_for) == 1 else _common_targets(libraries),
         size=sum(path.stat().st_size for path in regular.values()),
         gpu_code={
             str(code.path.relative_to(root)): tuple(map(_code, code.containers))
@@ -211,7 +212,7 @@ def _members(install: Install) -> tuple[dict[str, Path], list[str]]:
 
 
 def _common_targets(libraries: list[GpuCode]) -> tuple[str, ...]:
-    """What an install that we did not build serves: the chips that run all of its kernels."""
+    """Where the record gives no one answer: the chips that run all of its kernels."""
     chips = sorted({arch for code in libraries for arch in code.sass})
     return tuple(str(c) for c in chips if all(code.verdict(c) == "native" for code in libraries))
 

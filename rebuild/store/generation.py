@@ -147,9 +147,14 @@ def drafting(store: Store) -> Iterator[Draft]:
             discard(draft.root)
 
 
+def linked_folders(root: Path) -> list[Path]:
+    """The folders outside an install that its binaries look for libraries in."""
+    return sorted(Path(entry) for entry in _search_entries(root) if entry.startswith("/"))
+
+
 def linked_toolchains(root: Path) -> set[Path]:
     """The fetched toolchains in the search paths of an install's binaries."""
-    folders = (Path(entry) for entry in _search_entries(root) if entry.startswith("/"))
+    folders = linked_folders(root)
     return {toolchain for folder in folders if (toolchain := toolchains.fetched_root(folder))}
 
 

@@ -11,6 +11,7 @@ from rebuild.cuda.coverage import find_gpu_code
 from rebuild.errors import RebuildError, UsageError
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
+from rebuild.store.record import current_digest
 from rebuild.store.switch import exclusive, switch
 from rebuild.text import listed
 
@@ -71,13 +72,24 @@ def roll_back(store: Store, number: int | None = None) -> Rollback:
         changes: tuple[str, ...] = ()
         if before and number != left:
             rocks = tuple(sorted(before.rocks.keys() - after.rocks.keys()))
-            changes = hand_changes(before)
+            changes = tuple(
+                name for name in hand_changes(before) if not _alike(before, after, name)
+            )
         if number != left:
             switch(store, number)
     moved_from = ""
     with suppress(RebuildError):
         moved_from = after.moved_from
     return Rollback(store.prefix, number, left, rocks, changes, moved_from)
+
+
+def _alike(one: Install, other: Install, name: str) -> bool:
+    """Whether a change was taken along into the other generation."""
+    try:
+        digest = current_digest(one.root, name, one.record)
+        return digest is not None and digest == current_digest(other.root, name, other.record)
+    except RebuildError:
+        return False
 
 
 def _previous(store: Store, available: list[int]) -> int:

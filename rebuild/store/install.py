@@ -112,6 +112,7 @@ class Install:
                 file: now
                 for file, digest in package.files.items()
                 if (now := current_digest(self.root, file, self.record)) != digest
+                and not _is_followed_link(package, file, now)
             }
             manifest = f"{rock.folder}/rock_manifest" if rock and rock.files is not None else None
             # luarocks has run by hand since, if the rock's manifest is not the one we left.
@@ -161,3 +162,12 @@ class Install:
             and (self.root / file).is_file()
             and files.digest_of(self.root / file, "md5") != md5
         )
+
+
+def _is_followed_link(package: Package, name: str, now: str | None) -> bool:
+    """cp -L and many an upload put a copy of the file in a symlink's place."""
+    seen = set()
+    while name not in seen and (digest := package.files.get(name, "")).startswith("-> "):
+        seen.add(name)
+        name = os.path.normpath(os.path.join(os.path.dirname(name), digest.removeprefix("-> ")))
+    return now is not None and package.files.get(name) == now

@@ -62,6 +62,7 @@ class Package(Stored):
 
     key: str
     recipe: str
+    recipe_file: str = ""
     origin: Origin
     targets: tuple[str, ...] = ()
     toolkit: str = ""

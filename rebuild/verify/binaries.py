@@ -70,4 +70,10 @@ def _with_kernels(libraries: Sequence[GpuCode]) -> list[GpuCode]:
 
 
 def _no_kernels(package: str) -> Check:
-    return Check(package, NAME, "failed", "no file that matches the recipe's gpu.files has kernels")
+    return Check(
+        package,
+        NAME,
+        "failed",
+        "no file that matches the recipe's gpu.files has kernels",
+        "Correct gpu.files; the build's log shows what it installed.",
+    )

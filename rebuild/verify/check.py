@@ -8,6 +8,8 @@ from rebuild.errors import RebuildError
 
 Status = Literal["passed", "failed", "warning", "not-run"]
 
+_USUAL_HINT = "'rebuild doctor' checks this machine; a build with --force does without the cache."
+
 
 @dataclass(frozen=True)
 class Check:
@@ -17,6 +19,7 @@ class Check:
     name: str
     status: Status
     detail: str = ""
+    hint: str = ""
 
 
 class VerificationError(RebuildError):
@@ -27,8 +30,7 @@ class VerificationError(RebuildError):
         first = next(check for check in self.checks if check.status == "failed")
         super().__init__(
             f"{first.package} failed the check '{first.name}': {first.detail}",
-            "Nothing was switched; the live install is as it was. "
-            "'rebuild doctor' checks this machine, and --force builds without the cache.",
+            f"Nothing was switched. {first.hint or _USUAL_HINT}",
         )
 
 

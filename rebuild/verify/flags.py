@@ -12,6 +12,10 @@ from rebuild.verify.check import Check
 GATE_MESSAGE = "rebuild: stopped before compiling"
 
 _NAME = "generated flags"
+_HINT = (
+    "A rock inherits the settings for its targets through 'depends'. "
+    "If it hard-codes an architecture, give its recipe an edit."
+)
 _FLAG_LINES = re.compile(r"^set\(CUDA_NVCC_FLAGS(?:_RELEASE)? (.*)", re.MULTILINE)
 _OUTPUTS = re.compile(r"code=[\\\"\[]*((?:(?:sm|compute)_\w+,?)+)")
 _SHORTHAND = re.compile(r"(?:-arch|--gpu-architecture)[=; ]+(?:sm|compute)_(\w+)")
@@ -38,7 +42,7 @@ def check_flags(package: str, folder: Path, targets: Sequence[Target]) -> Check:
             if (codes := codes_in(" ".join(lines))) != wanted:
                 source = script.name.partition("_generated_")[2].partition(".o.")[0]
                 detail = f"{source} would get {listed(sorted(codes))}, not {listed(sorted(wanted))}"
-                return Check(package, _NAME, "failed", detail)
+                return Check(package, _NAME, "failed", detail, _HINT)
     if not read:
         return Check(package, _NAME, "not-run", "this build does not use FindCUDA")
     return Check(package, _NAME, "passed", f"{listed(sorted(wanted))} for each .cu file")

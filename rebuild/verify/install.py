@@ -7,6 +7,7 @@ from functools import partial
 
 from rebuild import process
 from rebuild.cuda.arch import Target
+from rebuild.cuda.coverage import GpuCode, find_gpu_code
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Progress, silent
 from rebuild.recipe.book import RecipeBook
@@ -15,6 +16,8 @@ from rebuild.text import some
 from rebuild.verify import binaries, gpu, load, lua
 from rebuild.verify.check import Check
 from rebuild.verify.suites import run_suite
+
+OTHER_ROCKS = "other rocks"
 
 _AT_ONCE = min(4, len(os.sched_getaffinity(0)))
 # From PTX, the driver first compiles a library of 300 MB.
@@ -69,7 +72,22 @@ def check_packages(
     scripts = list(lua_checks(install, book, names))
     checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
     checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)
-    return sorted(checks, key=lambda check: names.index(check.package))
+    checks.sort(key=lambda check: names.index(check.package))
+    for code in gpu_code_without_recipe(install, book) if targets else ():
+        check = binaries.check_covers(OTHER_ROCKS, [code], targets)
+        # No build of ours can mend it, so it must not keep a good one from going live.
+        checks.append(
+            replace(check, status="warning") if built and check.status == "failed" else check
+        )
+    return checks
+
+
+def gpu_code_without_recipe(install: Install, book: RecipeBook) -> list[GpuCode]:
+    known = install.matching(
+        p for recipe in book.recipes.values() if recipe.gpu for p in recipe.gpu.files
+    )
+    found = (code for code in find_gpu_code(install.root / "lib") if code.containers)
+    return [code for code in found if code.path not in known and not code.is_nvidias]
 
 
 def run_on_cpu(install: Install, scripts: Sequence[LuaCheck]) -> list[Check]:
@@ -126,8 +144,8 @@ def check_carried_rocks(install: Install, former: Install) -> list[Check]:
     ]
     if broken:
         detail = f"{some(broken)}. Give that rock a recipe, or reinstall it with luarocks."
-        return [Check("other rocks", load.NAME, "warning", detail)]
-    return [Check("other rocks", load.NAME, "passed", "as they did before")] if carried else []
+        return [Check(OTHER_ROCKS, load.NAME, "warning", detail)]
+    return [Check(OTHER_ROCKS, load.NAME, "passed", "as they did before")] if carried else []
 
 
 def _check_code(
@@ -140,7 +158,7 @@ def _check_code(
 ) -> Check:
     libraries = install.gpu_code(book.recipes[name])
     found = install.find(name, book.recipes[name])
-    if built and found and found.package:
+    if built and found and found.package and found.package.targets == tuple(map(str, targets)):
         return binaries.check_exact(name, libraries, targets)
     local = {target.arch.chip for target in targets} <= set(survey.archs)
     return binaries.check_covers(name, libraries, targets, survey.driver_cuda if local else None)

@@ -1,5 +1,6 @@
 """Kinds of error beyond the sample logs, harmless lines, and the engine's guarantees."""
 
+import gzip
 import io
 import re
 import subprocess
@@ -243,3 +244,17 @@ def test_a_plain_log_loads_nothing_heavy() -> None:
         [sys.executable, "-c", script], input=WRONG_GPU, text=True, cwd=ROOT
     ).split()
     assert not {"pydantic", "plumbum", "rich", "rebuild.cuda.cards"}.intersection(modules)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bash: /new/bin/luarocks: /old/torch/install/bin/luajit: bad interpreter: No such file",
+        "/new/bin/th: 3: exec: /root/torch/install/bin/luajit: not found",
+        "luajit: /lib64/libc.so.6: version `GLIBC_2.34' not found (required by libTHC.so.0)",
+    ],
+)
+def test_moved_installs_also_in_a_gzipped_log(tmp_path, line):
+    (tmp_path / "log.gz").write_bytes(gzip.compress(line.encode()))
+    (finding,) = explain_log(tmp_path / "log.gz")
+    assert (finding.cause, finding.rebuild_helps) == ("shared-library-missing", "yes")
