@@ -215,7 +215,9 @@ def test_the_quick_commands_import_nothing_slow(binary, home, line):
     run = support.rebuild(*line.split(), env={"PYTHONPROFILEIMPORTTIME": 1})
     imported = {row.rpartition("|")[2].strip() for row in run.stderr.splitlines()}
     assert "argparse" in imported
-    assert not imported & {"pydantic", "plumbum", "rich", "dataclasses", "subprocess"}
+    assert not imported & {"pydantic", "plumbum", "rich", "subprocess"}
+    # From Python 3.14 on, argparse imports it for its colours.
+    assert "dataclasses" not in imported or "_colorize" in imported
 
 
 def test_an_ascii_terminal_gets_escapes(binary):

@@ -27,7 +27,7 @@ def refusal(typed):
 
 
 REFUSALS = {
-    "6,1": "a decimal comma, or two targets?. Write 6.1 for one target, and a dot in each of several.",
+    "6,1": "a decimal comma, or two targets?. Write 6.1 for one target, and a dot in each",
     "6.3": "no such architecture as 6.3. The nearest are 6.1 and 6.2.",
     "titanx": "names more than one card: 5.2 or 6.1",
     "3g.20gb": "is a MIG profile",
