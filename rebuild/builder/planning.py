@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from rebuild.builder.cache import PackageCache
+from rebuild.builder.identity import identities
 from rebuild.builder.sources import choose_sources
-from rebuild.builder.toolchain import find_toolchain, identities
+from rebuild.builder.toolchain import find_toolchain
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
 from rebuild.cuda.targets import TargetList

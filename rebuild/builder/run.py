@@ -1,38 +1,25 @@
 """Carries a plan out: fetch, copy, build, verify, switch."""
 
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from rebuild import files, process
-from rebuild.builder import luarocks, preflight, resources
-from rebuild.builder.cache import Entry, PackageCache
-from rebuild.builder.edits import Change, apply_changes
-from rebuild.builder.failure import BuildError
+from rebuild.builder import resources
+from rebuild.builder.assembly import SOURCES_AT_ONCE, Assembly
+from rebuild.builder.edits import Change
 from rebuild.builder.fetch import fetch
-from rebuild.builder.interpreter import install_interpreter
-from rebuild.builder.package import build_package, restore_package
 from rebuild.builder.planning import Request, make_plan
-from rebuild.builder.runtime import copy_runtime
 from rebuild.builder.sources import make_work_copy
-from rebuild.builder.workshop import Workshop
 from rebuild.errors import RebuildError
-from rebuild.events import Event, Progress, task
+from rebuild.events import Event, Progress
 from rebuild.plan.model import Plan, Step
-from rebuild.store import linking, scripts, toolchains
-from rebuild.store.generation import Draft, drafting
-from rebuild.store.install import Install
+from rebuild.store.generation import drafting
 from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
-from rebuild.store.record import Package, fingerprint
 from rebuild.store.switch import exclusive, is_interrupted
-from rebuild.verify import binaries, flags, log
-from rebuild.verify.check import Check, require_passed
-from rebuild.verify.install import check_carried_rocks, check_packages
-
-_SOURCES_AT_ONCE = 6
+from rebuild.verify.check import Check
 
 
 @dataclass(frozen=True)
@@ -72,21 +59,21 @@ def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -
             return BuildResult(plan, store.live())
         progress(Event("planned", plan=plan))
         with drafting(store) as draft:
-            run = _Run(request, plan, draft, progress)
-            run.prepare()
-            run.install_packages()
-            run.verify()
+            assembly = Assembly(request, plan, draft, progress)
+            assembly.prepare()
+            assembly.install_packages()
+            assembly.verify()
             if make_live:
                 draft.make_live()
             else:
                 draft.keep()
     return BuildResult(
-        replace(plan, steps=tuple(run.steps.values())),
+        replace(plan, steps=tuple(assembly.steps.values())),
         generation=draft.number,
         switched=make_live,
-        checks=tuple(run.checks),
-        edits=tuple(run.changes),
-        logs=run.logs,
+        checks=tuple(assembly.checks),
+        edits=tuple(assembly.changes),
+        logs=assembly.logs,
     )
 
 
@@ -113,177 +100,4 @@ def fetch_needs(request: Request, plan: Plan, progress: Progress) -> None:
 
     from_git = [step for step in plan.work if step.source and step.source.kind == "git"]
     clones = [partial(fill_clone, step) for step in from_git]
-    fetch(
-        plan.toolchain.downloads, progress, partial(process.in_parallel, clones, _SOURCES_AT_ONCE)
-    )
-
-
-class _Run:
-    def __init__(self, request: Request, plan: Plan, draft: Draft, progress: Progress) -> None:
-        self.request, self.plan, self.draft, self.progress = request, plan, draft, progress
-        self.steps = {step.name: step for step in plan.steps}
-        self.checks: list[Check] = []
-        self.changes: list[Change] = []
-        self.cache = PackageCache(request.settings.cache)
-        self.live = draft.store.live_install()
-        self.logs = draft.store.logs(draft.number)
-        self.machine = resources.measure()
-        self.shops = {step.name: self._workshop(step.name) for step in plan.work}
-        self.entries: dict[str, Entry] = {}
-
-    def prepare(self) -> None:
-        """Everything that can fail in seconds comes before anything that takes minutes."""
-        # Or a gc for another prefix could take them away in mid-build.
-        toolchains.register(self.draft.root, self._fetched_tools())
-        for step in (step for step in self.plan.work if step.action == "restore"):
-            if entry := self.cache.get(step.key):
-                self.entries[step.name] = entry
-            else:
-                self.progress(Event("warning", f"The cached {step.name} is damaged; building it."))
-                self.steps[step.name] = replace(step, action="build")
-        to_build = [step for step in self.steps.values() if step.action == "build"]
-        with task(self.progress, "sources", "prepare"):
-            sources = [partial(self._ready_source, step) for step in to_build]
-            process.in_parallel([self._start_generation, *sources], _SOURCES_AT_ONCE)
-        for change in (change for change in self.changes if not change.applied):
-            text = f"{change.package}: no anchor in {change.file}; edit skipped ({change.why})."
-            self.progress(Event("warning", text))
-
-    def install_packages(self) -> None:
-        """The probes run beside the packages that come before GPU code, and stop those too."""
-        work = [step for step in self.steps.values() if step.action != "keep"]
-        gpu = [step for step in work if step.action == "build" and self.shops[step.name].recipe.gpu]
-        if gpu:
-            first = work.index(gpu[0])
-            early, work = work[:first], work[first:]
-            process.in_parallel([partial(self._probe, gpu), partial(self._install, early)], 2)
-        self._install(work)
-
-    def verify(self) -> None:
-        draft, request = self.draft, self.request
-        with task(self.progress, "checks", "verify"):
-            if request.self_contained or (draft.root / linking.RUNTIME_FOLDER).exists():
-                copy_runtime(draft.root)
-            draft.finish()
-            install = Install(draft.root)
-            done = {(check.package, check.name) for check in self.checks}
-            names = list(self.steps or install.packages(request.book))
-            checks = check_packages(install, request.book, names, self.plan.targets, request.gpus)
-            self.checks += [check for check in checks if (check.package, check.name) not in done]
-            if self.live:
-                self.checks += check_carried_rocks(install, self.live)
-            require_passed(self.checks)
-
-    def _probe(self, steps: Sequence[Step]) -> None:
-        with task(self.progress, "toolchain", "probe"):
-            shops = {step.name: self.shops[step.name] for step in steps}
-            preflight.probe(shops, self.logs)
-
-    def _install(self, steps: Sequence[Step]) -> None:
-        unlisted = False
-        for step in steps:
-            shop = self.shops[step.name]
-            if unlisted and step.action == "build":
-                luarocks.rewrite_manifest(self.draft.root, self.draft.work)
-            unlisted = step.action == "restore"
-            with task(self.progress, step.name, step.action):
-                if step.action == "restore":
-                    self._restore(step, shop)
-                else:
-                    self._build(step, shop)
-                files.remove(shop.folder)
-        if unlisted:
-            luarocks.rewrite_manifest(self.draft.root, self.draft.work)
-
-    def _start_generation(self) -> None:
-        draft = self.draft
-        if self.live:
-            draft.copy(self.live)
-        else:
-            assert self.plan.toolchain.interpreter
-            install_interpreter(self.plan.toolchain.interpreter, draft.root)
-            scripts.write_scripts(draft.store, draft.root)
-            linking.set_search_path(draft.root, "libexec/luajit")
-        if self.plan.checkout or self.plan.upstream:
-            draft.checkout = str(self.plan.checkout or "")
-
-    def _ready_source(self, step: Step) -> None:
-        shop = self.shops[step.name]
-        assert step.source
-        make_work_copy(step.source, shop.source, shop.cache)
-        pinned = step.source.kind == "git"
-        self.changes.extend(apply_changes(step.name, shop.settings, shop.source, pinned=pinned))
-        if shop.recipe.build.kind == "luarocks":
-            luarocks.find_rockspec(shop.recipe, shop.source)
-
-    def _build(self, step: Step, shop: Workshop) -> None:
-        name, file = step.name, self.logs / f"{step.name}.log"
-        try:
-            installed = build_package(name, shop, self.draft, file, self.progress)
-        except BuildError as error:
-            if shop.recipe.gpu and flags.GATE_MESSAGE in error.log.read_text(errors="replace"):
-                require_passed([*self.checks, flags.check_flags(name, shop.folder, shop.targets)])
-            raise
-        if shop.recipe.gpu:
-            self.checks += [
-                log.check_log(name, file, shop.targets),
-                flags.check_flags(name, shop.folder, shop.targets),
-                binaries.check_exact(name, Install(shop.root).gpu_code(shop.recipe), shop.targets),
-            ]
-            require_passed(self.checks)
-        edits = [str(c) for c in self.changes if c.package == name and c.applied]
-        package = self._record(step, shop, installed, edits)
-        tools = tuple(map(str, shop.library_folders))
-        try:
-            self.cache.put(Entry(package=package, root=str(shop.root), tools=tools), shop.root)
-        except OSError as error:
-            self.progress(Event("warning", f"{name} was not cached: {error.strerror}."))
-
-    def _restore(self, step: Step, shop: Workshop) -> None:
-        entry = self.entries[step.name]
-        restore_package(step.name, shop, self.draft, self.cache, entry)
-        self._record(step, shop, list(entry.package.files), entry.package.edits)
-        for edit in entry.package.edits:
-            file, _, why = edit.partition(": ")
-            self.changes.append(Change(step.name, file, why, applied=True))
-
-    def _record(
-        self, step: Step, shop: Workshop, installed: Sequence[str], edits: Sequence[str]
-    ) -> Package:
-        assert step.source
-        toolkit = shop.toolchain.toolkit if shop.recipe.gpu else None
-        compiler = shop.toolchain.compiler if shop.recipe.build.compiles else None
-        package = Package(
-            key=step.key,
-            recipe=self.request.book.digests[step.name],
-            recipe_file=str(self.request.book.files[step.name]),
-            origin=step.source,
-            targets=tuple(map(str, shop.targets)) if toolkit else (),
-            toolkit=str(toolkit.version) if toolkit else "",
-            toolkit_path=str(toolkit.path) if toolkit else "",
-            compiler=f"gcc {compiler.release}" if compiler else "",
-            edits=tuple(edits),
-            files={name: fingerprint(shop.root, name) for name in installed},
-        )
-        self.draft.add(step.name, package)
-        return package
-
-    def _workshop(self, name: str) -> Workshop:
-        recipe, settings = self.request.book.recipes[name], self.request.settings
-        return Workshop(
-            recipe=recipe,
-            root=self.draft.root,
-            folder=self.draft.work / name,
-            toolchain=self.plan.toolchain,
-            targets=self.plan.targets,
-            jobs=settings.jobs or self.machine.jobs(recipe.build.memory_mb),
-            cache=settings.cache,
-            all_settings=self.request.book.settings_of(name),
-        )
-
-    def _fetched_tools(self) -> list[Path]:
-        chain = self.plan.toolchain
-        used = [chain.make, chain.ccache, chain.compiler.cc if chain.compiler else None]
-        used.append(chain.interpreter.luajit if chain.interpreter else None)
-        used += [chain.toolkit.path if chain.toolkit else None, *chain.libraries.values()]
-        return [root for path in used if path and (root := toolchains.fetched_root(path))]
+    fetch(plan.toolchain.downloads, progress, partial(process.in_parallel, clones, SOURCES_AT_ONCE))
