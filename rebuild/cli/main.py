@@ -54,7 +54,7 @@ def _run(words: Sequence[str], as_json: bool) -> int:
             if isinstance(failure.filename, str | bytes | os.PathLike)
             else ""
         )
-        hint = _HINTS.get(failure.errno or 0, "Mend that and run again. The install is intact.")
+        hint = _HINTS.get(failure.errno or 0, "Mend that and run again.")
         error = RebuildError(f"{where}{failure.strerror or failure}", hint)
 
     from rebuild.cli import output

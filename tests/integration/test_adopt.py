@@ -1,5 +1,6 @@
 """Taking over an install that torch/distro made."""
 
+import os
 import shutil
 
 import pytest
@@ -198,21 +199,23 @@ def test_an_install_in_an_image_layer(built, tmp_path, extra):
     prefix = plain.bare(tmp_path / "root/install")
     before = snapshot(prefix)
     prefix.rename(tmp_path / "lower/install")
+    # Either way a directory of a lower layer cannot be renamed, as in a container.
+    mode = "redirect_dir=off" if os.geteuid() == 0 else "userxattr"
     script = """
-    cd "$1"; P=$1/root/install; shift
-    mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work,redirect_dir=off root
+    cd "$1"; P=$1/root/install; mode=$2; shift 2
+    mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work,$mode root
     rebuild "$@" --prefix $P -q >&2
     $P/bin/luajit -e 'print(require "notes", (require "extra"))'
     cp -a $P.generations/1 kept
     umount root
     # The next layer: now the store is in the image too.
-    mount -t overlay overlay -o lowerdir=upper:lower,upperdir=top,workdir=work,redirect_dir=off root
+    mount -t overlay overlay -o lowerdir=upper:lower,upperdir=top,workdir=work,$mode root
     rebuild rollback --prefix $P >&2
     $P/bin/luajit -e 'print((require "notes"))'
     rebuild gc 2 --keep-days 0 --prefix $P >&2
     cd $P.generations && echo [0-9]*
     """
-    printed = plain.in_mount_namespace(script, tmp_path, *extra).stdout
+    printed = plain.in_mount_namespace(script, tmp_path, mode, *extra).stdout
     assert printed.splitlines() == ["notes\textra", "notes", "1 1.adopted"]
     assert snapshot(tmp_path / "kept") == snapshot(tmp_path / "lower/install") == before
 
