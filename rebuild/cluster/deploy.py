@@ -23,11 +23,11 @@ from rebuild.plan.model import Plan
 from rebuild.plan.spelling import ARCH_LIST
 from rebuild.recipe.book import RecipeBook
 from rebuild.settings import Settings
-from rebuild.store import record
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
 from rebuild.store.lock import locked
 from rebuild.store.prefix import check_usable
+from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, exclusive, switch
 from rebuild.text import some
 
@@ -77,15 +77,14 @@ class Deployment:
                 survey = self._survey(token)
             request = self._request(survey)
             plan = make_plan(request)
-            live = store.live_install()
-            before = live and (live.root, record.stamps(live.root))
+            before = Snapshot(store)
             number = self._build(request, plan, survey, in_job) if plan.changes_anything else None
             with exclusive(store):
                 install = Install(store.generation(number)) if number else store.require_install()
 
                 def switch_here() -> None:
                     if number:
-                        _require_unchanged(store, before)
+                        before.require_unchanged("the deployment")
                         switch(store, number)
 
                 rollout = Rollout(
@@ -200,12 +199,3 @@ def _token(store: Store) -> Iterator[str]:
         yield token.name
     finally:
         token.unlink()
-
-
-def _require_unchanged(store: Store, before: object) -> None:
-    live = store.live_install()
-    if before != (live and (live.root, record.stamps(live.root))):
-        raise RebuildError(
-            "the live install changed during the deployment",
-            "Nothing was switched. Run it again; finished packages come from the cache.",
-        )

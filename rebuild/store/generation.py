@@ -8,14 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rebuild import elf, files
-from rebuild.errors import RebuildError
 from rebuild.store import linking, record, relocate, scripts, toolchains
 from rebuild.store.install import Install
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import STORE_SUFFIX, resolve_prefix
 from rebuild.store.record import FileState, Package, Record
+from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, switch
-from rebuild.text import some
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Draft:
     packages: dict[str, Package] = field(default_factory=dict)
     checkout: str = ""
     known: dict[str, FileState] = field(default_factory=dict)
-    _parent: tuple[Path, dict[str, tuple[int, ...]]] | None = None
+    _copied: Snapshot | None = None
 
     @property
     def root(self) -> Path:
@@ -41,7 +40,7 @@ class Draft:
 
     def copy(self, live: Install) -> None:
         """Takes over everything in `live`, and cuts every tie to it."""
-        self._parent = live.root, record.stamps(live.root)
+        self._copied = Snapshot(self.store)
         files.copy_tree(live.root, self.root, constant=live.root / linking.RUNTIME_FOLDER)
         if live.root.parent != self.store.path or not live.record:
             place = live.root if live.record else resolve_prefix(live.root)
@@ -106,14 +105,8 @@ class Draft:
 
     def keep(self) -> None:
         """Declares it whole, so that it can be switched to."""
-        if self._parent:
-            parent, then = self._parent
-            if changed := record.differing(then, record.stamps(parent)):
-                raise RebuildError(
-                    f"the live install changed during the build: {some(changed)}",
-                    "Nothing was switched. Run the command again to take those changes along; "
-                    "finished packages come from the cache.",
-                )
+        if self._copied:
+            self._copied.require_unchanged("the build")
         files.flush_to_disk(self.root)
         (self.root / UNFINISHED).unlink()
 

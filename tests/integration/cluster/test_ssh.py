@@ -153,6 +153,21 @@ def test_a_failure_on_the_first_node_of_a_model_switches_nothing(nodes, square, 
         assert not (nodes.disk(name) / "torch.generations/2").exists()
 
 
+def test_an_edit_made_while_the_first_nodes_are_checked_stops_the_switch(nodes, square, tmp_path):
+    prefix = tmp_path / "torch"
+    deploy(nodes, "a1", *square, prefix=prefix)
+    append(square[1] / "square/square.cu", "// changed\n")
+    trouble = write(tmp_path / "trouble-on-a1", f"io.open('{prefix}/etc/mine', 'w'):close()")
+    run = deploy(nodes, "a1", *square, prefix=prefix, status=1)
+    assert "changed during the deployment: etc/mine" in run.stderr
+    assert prefix.readlink().name == "1"
+
+    trouble.unlink()
+    deploy(nodes, "a1", *square, prefix=prefix)
+    assert prefix.readlink().name == "3"
+    assert (prefix / "etc/mine").exists()
+
+
 def test_a_node_with_too_old_a_glibc_stops_the_switch(nodes, square):
     write(nodes.folder / "a2/bin/getconf", "#!/bin/sh\necho glibc 2.5\n", executable=True)
     run = deploy(nodes, "a[1-2],b1", *square, status=1)
