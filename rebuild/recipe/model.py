@@ -202,6 +202,7 @@ class Check(Table):
 class Suite(Table):
     """The package's own tests, for `verify --full`."""
 
+    prelude: File | None = _key(None, "A Lua file that is put before `list` and before `run`.")
     list: str = _key(..., "Lua that returns the tests' names.")
     run: str = _key(..., "Lua that runs the test in the variable `name`, and raises if it fails.")
     needs: dict[str, str] = _key({}, "What a test may lack, with the text that then appears.")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from rebuild.events import Event, Progress, task
 from rebuild.recipe.model import Suite
 from rebuild.store.install import Install
+from rebuild.text import read_text
 from rebuild.verify.check import Check
 from rebuild.verify.lua import literal, run_lua
 
@@ -17,7 +18,8 @@ def run_suite(
     seconds: float,
     progress: Progress,
 ) -> Iterator[Check]:
-    listing = run_lua(install, suite.list, env)
+    prelude = f"{read_text(suite.prelude)}\n" if suite.prelude else ""
+    listing = run_lua(install, prelude + suite.list, env)
     if listing.status != "passed":
         yield Check(package, "test suite", listing.status, listing.detail)
         return
@@ -27,7 +29,8 @@ def run_suite(
     with task(progress, package, "test"):
         for done, name in enumerate(sorted(listing.items)):
             progress(Event("output", f"[{100 * done // len(listing.items):3}%] {name}", package))
-            outcome = run_lua(install, f"local name = {literal(name)}\n{suite.run}", env, seconds)
+            code = f"{prelude}local name = {literal(name)}\n{suite.run}"
+            outcome = run_lua(install, code, env, seconds)
             lacking = [what for what, sign in suite.needs.items() if sign in outcome.output]
             if outcome.status == "failed" and lacking:
                 yield Check(package, f"test {name}", "not-run", f"needs {lacking[0]}")

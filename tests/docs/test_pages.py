@@ -33,9 +33,11 @@ def test_every_command_setting_and_public_name_is_in_the_manual():
 
 
 def test_the_recipes_shown_are_valid(tmp_path):
-    own, *amendments = blocks(PROJECT / "docs/recipes.md", "toml")
+    own, *amendments, suite = blocks(PROJECT / "docs/recipes.md", "toml")
     assert own in (PROJECT / "examples/recipes/square.toml").read_text()
     write(tmp_path / "faster.patch", "")
     for text in amendments:
         write(tmp_path / "torch.toml", text)
         assert len(load_recipes([tmp_path]).recipes["torch"].settings) == 1
+    write(tmp_path / "mine.toml", own + suite)
+    assert load_recipes([tmp_path]).recipes["mine"].suite.prelude.is_file()

@@ -314,6 +314,45 @@ needs = { LAPACK = "Lapack library not found" }
     }
 
 
+@pytest.mark.parametrize("era", ["new", "old"])
+def test_the_shipped_prelude_lists_and_runs_one_test_of_a_torch_tester(prefix, tmp_path, era):
+    suite = """[suite]
+prelude = "tester.lua"
+list = "return test_names(require 'mine')"
+run = "run_test(require 'mine', name)"
+"""
+    _, *recipes = rock = command_rock(tmp_path / "recipes", "mine", "true", suite)
+    old_tester = """
+    function torch.Tester:add(tests)
+       self.testnames, self.errors = {}, {}
+       for name, test in pairs(tests) do
+          table.insert(self.tests, test)
+          table.insert(self.testnames, name)
+       end
+    end
+    function torch.Tester:run(names)
+       for i, name in ipairs(self.testnames) do
+          if name == names[1] and not pcall(self.tests[i]) then table.insert(self.errors, name) end
+       end
+    end"""
+    start = """
+    return function(patterns)
+       local tester = torch.Tester()
+       tester:add{max = os.time, maxIndices = error, ['a-b'] = os.time}
+       tester:run(patterns)
+    end"""
+    tester = old_tester if era == "old" else ""
+    write(tmp_path / "recipes/mine/mine.lua", f"require 'torch'{tester}{start}")
+    rebuild(*rock, "--prefix", prefix)
+    run = rebuild("verify", "--full", "--prefix", prefix, *recipes, "--json", status=1)
+    assert {c["name"]: c["status"] for c in run.json["checks"] if c["package"] == "mine"} == {
+        "loads": "passed",
+        "test a-b": "passed",
+        "test max": "passed",
+        "test maxIndices": "failed",
+    }
+
+
 def test_a_package_whose_library_is_gone_is_not_up_to_date(built, tmp_path):
     write(tmp_path / "gone.c", "int gone(void) { return 1; }\n")
     subprocess.run(["gcc", "-shared", "-o", "libgone.so", "gone.c"], cwd=tmp_path, check=True)
