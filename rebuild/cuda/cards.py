@@ -43,6 +43,10 @@ def chips_of_family(name: str) -> tuple[Arch, ...]:
     return _look_up("families", re.sub(r"[ _-]", "", name.lower()))
 
 
+def families() -> list[str]:
+    return " ".join(_table()["families"]).split()
+
+
 def chips_of_mig_profile(name: str) -> tuple[Arch, ...]:
     """The chips that offer a profile such as `1g.10gb`, which names no model itself."""
     return _look_up("mig", name.lower())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rebuild.cuda.arch import KNOWN_CHIPS, Arch, Target, merge_targets
-from rebuild.errors import UsageError
+from rebuild.errors import UsageError, did_you_mean
 from rebuild.text import listed
 
 EXAMPLES = "Name targets like --arch 6.1,5.2 or --arch 'GTX 1080,V100'."
@@ -118,4 +118,6 @@ def _unknown(name: str) -> UsageError:
         message = f"'{name}' is a toolkit version, not an architecture"
     else:
         message = f"'{name}' is not an architecture or a card that we know"
+        # No card is offered: the one with the nearest name may be of any architecture.
+        return UsageError(message, did_you_mean(name, cards.families()) + EXAMPLES)
     return UsageError(message, EXAMPLES)

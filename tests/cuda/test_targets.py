@@ -87,6 +87,11 @@ def test_lists(typed, means):
     assert meaning(typed) == means
 
 
+def test_a_mistyped_generation_gets_a_suggestion_and_a_mistyped_card_none():
+    assert "Did you mean 'pascal'?" in refusal("6.1,Pascl")
+    assert "Did you mean" not in refusal("rtx3009")
+
+
 @pytest.mark.parametrize(
     ("typed", "says"),
     [
