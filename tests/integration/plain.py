@@ -1,8 +1,4 @@
-"""Plain installs as torch/distro leaves them, made by hand and never by our builder.
-
-luarocks 2.3.0 itself is not to be had. The fetched luarocks 3 stands in for it, behind a script
-with 2.3.0's shebang, settings files and folder of notes, which dies on any flag that 2.3.0 lacks.
-"""
+"""Plain installs as torch/distro leaves them, made by hand and never by our builder."""
 
 import hashlib
 import os
@@ -18,6 +14,7 @@ import pytest
 import rebuild
 from rebuild.builder.workshop import cmake_program
 from rebuild.cuda.arch import Arch
+from tests.integration import old_luarocks
 from tests.integration.rig import command_rock
 from tests.support import COMMAND, MINI_TORCH, PROJECT, TOOLS, write
 
@@ -25,48 +22,6 @@ PUC_LUA, PUC_HEADERS = Path("/usr/bin/lua5.1"), Path("/usr/include/lua5.1")
 
 _CPU_ROCKS = ["pkg/cwrap", "pkg/paths", "pkg/torch", "extra/moses", "extra/nn"]
 _MORE_ROCKS = ["extra/luafilesystem", "extra/penlight", "extra/graph", "extra/nngraph"]
-_LUAROCKS = """\
-#!{prefix}/bin/{lua}
-package.path = [[{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;]]..package.path
-local known = " all bin deps-mode force keep local local-tree lr-cpath lr-path mversion nodeps "
-   .. "only-server pack-binary-rock porcelain server timeout to tree verbose version "
-local words = {{...}}
-for _, word in ipairs(words) do
-   local flag = word:match("^%-%-([^=]+)")
-   if flag and not known:find(" " .. flag .. " ", 1, true) then
-      io.stderr:write("Error: Invalid argument: unknown flag --", flag, ". See --help.\\n")
-      os.exit(1)
-   end
-end
-words[#words + 1] = "LUA_LIBDIR=" .. require("luarocks.site_config").LUA_LIBDIR
-require("luarocks.cfg")
-local commands = {{}}
-for name in ("{commands}"):gmatch("%S+") do commands[name] = "{package}." .. name end
-require("luarocks.cmd").run_command("LuaRocks", commands, "{package}.external", unpack(words))
-"""
-_SITE_CONFIG = """\
-module("luarocks.site_config")
-LUAROCKS_PREFIX=[[{prefix}/]]
-LUA_INCDIR=[[{prefix}/include]]
-LUA_LIBDIR=[[{prefix}/lib]]
-LUA_BINDIR=[[{prefix}/bin]]
-LUA_INTERPRETER = [[{lua}]]
-LUAROCKS_SYSCONFDIR=[[{prefix}/etc/luarocks]]
-"""
-_FROM_SITE_CONFIG = """\
-local site = require("luarocks.site_config")
-return {
-   SYSCONFDIR = site.LUAROCKS_SYSCONFDIR, LUA_DIR = site.LUAROCKS_PREFIX,
-   LUA = site.LUA_BINDIR .. "/" .. site.LUA_INTERPRETER, LUA_BINDIR = site.LUA_BINDIR,
-   LUA_INCDIR = site.LUA_INCDIR, LUA_LIBDIR = site.LUA_LIBDIR,
-}
-"""
-_CONFIG = """\
-fs_use_modules = false
-rocks_subdir = "lib/luarocks/rocks"
-rocks_trees = {{ home..[[/.luarocks]], [[{prefix}]] }}
-rocks_servers = {{}}
-"""
 _ACTIVATE = """\
 export LUA_PATH='{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;./?.lua'
 export LUA_CPATH='{prefix}/lib/lua/5.1/?.so;./?.so'
@@ -113,7 +68,8 @@ def distro(lua="luajit"):
     On LuaJIT it has cutorch and cunn for 5.2, `th`, and the rocks `notes` (Lua) and `fast` (C),
     which have no recipe. On PUC Lua it has the CPU packages up to nn.
     """
-    made_from = snapshot(MINI_TORCH), Path(__file__).read_bytes(), lua
+    rig = [Path(file).read_bytes() for file in (__file__, old_luarocks.__file__)]
+    made_from = snapshot(MINI_TORCH), rig, old_luarocks.REAL.is_dir(), lua
     name = hashlib.sha256(repr(made_from).encode()).hexdigest()[:8]
     folder = Path(os.environ["XDG_CACHE_HOME"], f"plain-{name}")
     checkout, pristine = folder / "torch", folder / "pristine"
@@ -136,7 +92,7 @@ def bare(prefix):
 def make(prefix, source, env=None):
     """`luarocks make`, as a user types it."""
     rockspec = next(source.rglob("*.rockspec"))
-    path = f"{cmake_program().parent}:/usr/bin:/bin"
+    path = f"{prefix}/bin:{cmake_program().parent}:/usr/bin:/bin"
     done = subprocess.run(
         [prefix / "bin/luarocks", "make", "--deps-mode=none", rockspec],
         cwd=source,
@@ -291,7 +247,7 @@ def _install_th(prefix, source, lua):
 
 
 def _install_interpreter(prefix, lua):
-    fetched, modules = toolchain("lua"), prefix / "share/lua/5.1"
+    fetched = toolchain("lua")
     (prefix / "bin").mkdir(parents=True)
     (prefix / "lib").mkdir()
     if lua == "luajit":
@@ -302,21 +258,8 @@ def _install_interpreter(prefix, lua):
     else:
         shutil.copytree(PUC_HEADERS, prefix / "include")
         shutil.copy(PUC_LUA, prefix / "bin/lua")
-    for name in ("luarocks", "compat53"):
-        shutil.copytree(next(fetched.glob(f"share/lua/5.*/{name}")), modules / name)
-    values = {"prefix": prefix, "lua": lua}
-    write(modules / "luarocks/cfg.lua", 'return require("luarocks.core.cfg")\n')
-    write(modules / "luarocks/site_config.lua", _SITE_CONFIG.format(**values))
-    write(modules / "luarocks/core/hardcoded.lua", _FROM_SITE_CONFIG)
-    write(prefix / "etc/luarocks/config.lua", _CONFIG.format(**values))
-    (prefix / "etc/luarocks/config-5.1.lua").symlink_to("config.lua")
-    for name, package, commands in (
-        ("luarocks", "luarocks.cmd", "list make path remove show"),
-        ("luarocks-admin", "luarocks.admin.cmd", "make_manifest"),
-    ):
-        script = _LUAROCKS.format(package=package, commands=commands, **values)
-        write(prefix / "bin" / name, script, executable=True)
-    write(prefix / "bin/torch-activate", _ACTIVATE.format(**values), executable=True)
+    old_luarocks.install(prefix, lua, fetched)
+    write(prefix / "bin/torch-activate", _ACTIVATE.format(prefix=prefix), executable=True)
 
 
 def _with_default_path(program, fetched, prefix):
