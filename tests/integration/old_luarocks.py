@@ -12,7 +12,7 @@ REAL = PROJECT / ".tools/luarocks-2/usr/share/lua/5.1/luarocks"
 
 _SCRIPT = """\
 #!{prefix}/bin/{lua}
-package.path = [[{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;]]..package.path
+package.path = [[{modules}/?.lua;{modules}/?/init.lua;]]..package.path
 local known = " all bin deps-mode force keep local local-tree lr-cpath lr-path mversion nodeps "
    .. "only-server pack-binary-rock porcelain server timeout to tree verbose version "
 local words = {{...}}
@@ -65,16 +65,17 @@ rocks_trees = {{
    home..[[/.luarocks]],
    {{
       root = "{prefix}", bin_dir = "{prefix}/bin",
-      lib_dir = "{prefix}/lib/lua/5.1", lua_dir = "{prefix}/share/lua/5.1",
+      lib_dir = "{prefix}/lib/lua/{version}", lua_dir = "{modules}",
    }},
 }}
 rocks_servers = {{}}
 """
 
 
-def install(prefix, lua, fetched):
+def install(fetched, prefix, lua, version):
     """`fetched` is the toolchain that holds luarocks 3."""
-    modules, values = prefix / "share/lua/5.1", {"prefix": prefix, "lua": lua}
+    modules = prefix / "share/lua" / version
+    values = {"prefix": prefix, "lua": lua, "version": version, "modules": modules}
     write(prefix / "etc/luarocks/config.lua", _CONFIG.format(**values))
     if REAL.is_dir():
         shutil.copytree(REAL, modules / "luarocks")
@@ -95,4 +96,4 @@ def _disguise_luarocks_3(prefix, modules, fetched):
         shutil.copytree(next(fetched.glob(f"share/lua/5.*/{name}")), modules / name)
     write(modules / "luarocks/cfg.lua", 'return require("luarocks.core.cfg")\n')
     write(modules / "luarocks/core/hardcoded.lua", _FROM_SITE_CONFIG)
-    (prefix / "etc/luarocks/config-5.1.lua").symlink_to("config.lua")
+    (prefix / f"etc/luarocks/config-{modules.name}.lua").symlink_to("config.lua")

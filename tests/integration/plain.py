@@ -18,13 +18,11 @@ from tests.integration import old_luarocks
 from tests.integration.rig import command_rock
 from tests.support import COMMAND, MINI_TORCH, PROJECT, TOOLS, write
 
-PUC_LUA, PUC_HEADERS = Path("/usr/bin/lua5.1"), Path("/usr/include/lua5.1")
-
 _CPU_ROCKS = ["pkg/cwrap", "pkg/paths", "pkg/torch", "extra/moses", "extra/nn"]
 _MORE_ROCKS = ["extra/luafilesystem", "extra/penlight", "extra/graph", "extra/nngraph"]
 _ACTIVATE = """\
-export LUA_PATH='{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;./?.lua'
-export LUA_CPATH='{prefix}/lib/lua/5.1/?.so;./?.so'
+export LUA_PATH='{prefix}/share/lua/{version}/?.lua;{prefix}/share/lua/{version}/?/init.lua;./?.lua'
+export LUA_CPATH='{prefix}/lib/lua/{version}/?.so;./?.so'
 export PATH={prefix}/bin:$PATH
 export LD_LIBRARY_PATH={prefix}/lib:$LD_LIBRARY_PATH
 export LUA_CPATH='{prefix}/lib/?.so;'$LUA_CPATH
@@ -32,7 +30,7 @@ export LUA_CPATH='{prefix}/lib/?.so;'$LUA_CPATH
 _TH = """\
 #!/bin/sh
 
-exec '{prefix}/bin/{lua}' -e 'package.path="{prefix}/share/lua/5.1/?.lua;"..package.path' \
+exec '{prefix}/bin/luajit' -e 'package.path="{prefix}/share/lua/5.1/?.lua;"..package.path' \
 '{prefix}/lib/luarocks/rocks/trepl/scm-1/bin/th' "$@"
 """
 _ROCKSPEC = """\
@@ -62,14 +60,16 @@ def toolkit():
     return min((t for t in whole if t.builds(Arch(5, 2))), key=lambda t: t.version)
 
 
-def distro(lua="luajit"):
+def distro(puc=""):
     """A checkout with `install/` inside: made once, then put back at the same path each time.
 
     On LuaJIT it has cutorch and cunn for 5.2, `th`, and the rocks `notes` (Lua) and `fast` (C),
-    which have no recipe. On PUC Lua it has the CPU packages up to nn.
+    which have no recipe. On PUC Lua, of the version `puc`, it has the CPU packages up to nn.
     """
+    if puc and not Path(f"/usr/include/lua{puc}").is_dir():
+        pytest.skip(f"needs lua{puc} and its headers")
     rig = [Path(file).read_bytes() for file in (__file__, old_luarocks.__file__)]
-    made_from = snapshot(MINI_TORCH), rig, old_luarocks.REAL.is_dir(), lua
+    made_from = snapshot(MINI_TORCH), rig, old_luarocks.REAL.is_dir(), puc
     name = hashlib.sha256(repr(made_from).encode()).hexdigest()[:8]
     folder = Path(os.environ["XDG_CACHE_HOME"], f"plain-{name}")
     checkout, pristine = folder / "torch", folder / "pristine"
@@ -77,14 +77,14 @@ def distro(lua="luajit"):
     if pristine.exists():
         shutil.copytree(pristine, checkout, symlinks=True)
     else:
-        _install_distro(checkout, lua)
+        _install_distro(checkout, puc)
         shutil.copytree(checkout, pristine, symlinks=True)
     return checkout / "install"
 
 
 def bare(prefix):
     """The interpreter, luarocks and the rock `notes`: enough to adopt, and made in no time."""
-    _install_interpreter(prefix, "luajit")
+    _install_interpreter(prefix)
     make(prefix, lua_rock(prefix.parent / "rocks", "notes"))
     return prefix
 
@@ -204,18 +204,18 @@ def _library_rock(folder, name, compile_, libraries=""):
     return _rock(folder, name, f'type = "command", build_command = [[{command}]], {install}')
 
 
-def _install_distro(checkout, lua):
+def _install_distro(checkout, puc):
     prefix = checkout / "install"
     shutil.copytree(MINI_TORCH, checkout)
-    _install_interpreter(prefix, lua)
-    paths = {"LUA_PATH": f"{prefix}/share/lua/5.1/?.lua;{prefix}/share/lua/5.1/?/init.lua;;"}
+    _install_interpreter(prefix, puc)
+    modules = prefix / "share/lua" / (puc or "5.1")
     for folder in _CPU_ROCKS:
-        make(prefix, checkout / folder, paths)
-    if lua != "luajit":
+        make(prefix, checkout / folder, {"LUA_PATH": f"{modules}/?.lua;{modules}/?/init.lua;;"})
+    if puc:
         return
     for folder in _MORE_ROCKS:
         make(prefix, checkout / folder)
-    _install_th(prefix, checkout / "exe/trepl", lua)
+    _install_th(prefix, checkout / "exe/trepl")
     for rock in (lua_rock(checkout / "own", "notes"), c_rock(checkout / "own", "fast")):
         make(prefix, rock)
     cuda, compat = toolkit(), PROJECT / "recipes/compat"
@@ -236,30 +236,34 @@ def _install_distro(checkout, lua):
     )
 
 
-def _install_th(prefix, source, lua):
+def _install_th(prefix, source):
     """With an empty readline module, since a machine may lack those headers."""
     modules = '{ ["trepl.init"] = "init.lua", readline = "readline.lua" }'
     build = f'type = "builtin", modules = {modules}, install = {{ bin = {{ "th" }} }}'
     copy = shutil.copytree(source, prefix.parent / "own/trepl")
     write(copy / "readline.lua", "return {}\n")
     make(prefix, _rock(copy.parent, "trepl", build))
-    write(prefix / "bin/th", _TH.format(prefix=prefix, lua=lua), executable=True)
+    write(prefix / "bin/th", _TH.format(prefix=prefix), executable=True)
 
 
-def _install_interpreter(prefix, lua):
+def _install_interpreter(prefix, puc=""):
     fetched = toolchain("lua")
     (prefix / "bin").mkdir(parents=True)
     (prefix / "lib").mkdir()
-    if lua == "luajit":
+    if not puc:
         shutil.copytree(fetched / "include/luajit-2.1", prefix / "include")
         program = _with_default_path((fetched / "bin/luajit").read_bytes(), fetched, prefix)
         (prefix / "bin/luajit").write_bytes(program)
         (prefix / "bin/luajit").chmod(0o755)
     else:
-        shutil.copytree(PUC_HEADERS, prefix / "include")
-        shutil.copy(PUC_LUA, prefix / "bin/lua")
-    old_luarocks.install(prefix, lua, fetched)
-    write(prefix / "bin/torch-activate", _ACTIVATE.format(prefix=prefix), executable=True)
+        shutil.copytree(f"/usr/include/lua{puc}", prefix / "include")
+        shutil.copy(f"/usr/bin/lua{puc}", prefix / "bin/lua")
+        # mini-torch uses calls that 5.2 keeps only on request.
+        settings = prefix / "include/luaconf.h"
+        settings.write_text("#define LUA_COMPAT_ALL\n" + settings.read_text())
+    values = {"prefix": prefix, "lua": "lua" if puc else "luajit", "version": puc or "5.1"}
+    old_luarocks.install(fetched, **values)
+    write(prefix / "bin/torch-activate", _ACTIVATE.format(**values), executable=True)
 
 
 def _with_default_path(program, fetched, prefix):

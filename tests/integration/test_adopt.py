@@ -91,11 +91,11 @@ def test_rollback_returns_to_the_original(old, extra):
     assert snapshot(old.with_name("install.generations") / "1") == before
 
 
-@pytest.mark.skipif(not plain.PUC_HEADERS.is_dir(), reason="needs lua5.1 and its headers")
-def test_an_install_on_puc_lua_keeps_its_interpreter(built):
-    old = plain.distro("lua")
+@pytest.mark.parametrize("version", ["5.1", "5.2"])
+def test_an_install_on_puc_lua_keeps_its_interpreter(built, version):
+    old = plain.distro(version)
     rebuild("nngraph", "nn", "--force", "--prefix", old)
-    assert lua(old, "require 'nngraph' print(_VERSION, jit)", "lua") == "Lua 5.1\tnil"
+    assert lua(old, "require 'nngraph' print(_VERSION, jit)", "lua") == f"Lua {version}\tnil"
     assert not (old / "bin/luajit").exists()
     rebuild("doctor", "--prefix", old)
 

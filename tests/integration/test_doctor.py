@@ -221,9 +221,8 @@ def test_an_edit_that_broke_a_package(prefix, cards):
     assert cure(prefix, finding) == {"nngraph"}
 
 
-@pytest.mark.skipif(not plain.PUC_HEADERS.is_dir(), reason="needs lua5.1 and its headers")
 def test_packages_from_different_dates(built):
-    old, long_ago = plain.distro("lua"), time.time() - 400 * 86400
+    old, long_ago = plain.distro("5.1"), time.time() - 400 * 86400
     os.utime(old / "lib/luarocks/rocks/nn/scm-1/rock_manifest", (long_ago, long_ago))
     finding = only_finding(old, "package-version-skew")
     assert re.fullmatch(r"torch is from [\d-]+, nn from [\d-]+", finding["evidence"])

@@ -160,6 +160,8 @@ int luaopen_libtorch(lua_State *L) {
   luaL_register(L, NULL, methods);
   torch_TensorMath_init(L);
   lua_setfield(L, -2, "_methods");
+  lua_newtable(L);
+  lua_setfield(L, -2, "_types");
   for (THType type = TH_FLOAT; type <= TH_LONG; type++) luaT_newtensortype(L, &THCpu, type);
   return 1;
 }

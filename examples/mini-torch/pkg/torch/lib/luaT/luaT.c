@@ -18,7 +18,7 @@ THTensor *luaT_pushtensor(lua_State *L, THTensor *t) {
 THTensor *luaT_checktensor(lua_State *L, int index) {
   luaT_catcherrors(L);
   if (!lua_isuserdata(L, index) || !luaL_getmetafield(L, index, "_allocate"))
-    luaL_typerror(L, index, "tensor");
+    luaL_argerror(L, index, "tensor expected");
   lua_pop(L, 1);
   return *(THTensor **)lua_touserdata(L, index);
 }
@@ -53,7 +53,8 @@ static int collect(lua_State *L) {
 
 void luaT_newtensortype(lua_State *L, const THBackend *backend, THType type) {
   const char *name = names[backend->gpu][type];
-  luaL_findtable(L, LUA_GLOBALSINDEX, "torch._types", 0);
+  lua_getglobal(L, "torch");
+  lua_getfield(L, -1, "_types");
   luaL_newmetatable(L, name);
   lua_pushlightuserdata(L, (void *)backend);
   lua_pushinteger(L, type);
@@ -62,5 +63,5 @@ void luaT_newtensortype(lua_State *L, const THBackend *backend, THType type) {
   lua_pushcfunction(L, collect);
   lua_setfield(L, -2, "__gc");
   lua_setfield(L, -2, name);
-  lua_pop(L, 1);
+  lua_pop(L, 2);
 }
