@@ -1,59 +1,20 @@
-"""The clean environment that one package is built in.
-
-Rockspecs call bare `cmake`, `make` and `getconf`, and pass on nothing of ours. Small programs of
-those names, first on PATH, are the only hooks; the compilers are reached the same way.
-"""
+"""The clean environment that one package is built in."""
 
 import importlib.util
 import os
-import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild import files, places, process
+from rebuild.builder import shims
 from rebuild.cuda.arch import Target
 from rebuild.plan import spelling
 from rebuild.plan.model import Toolchain
 from rebuild.recipe.loader import with_neighbours
 from rebuild.recipe.model import PLACEHOLDER, Recipe, Setting, in_range
 
-_CMAKE = """\
-case $1 in -E | -P | --build | --install | --version | --help*) exec {cmake} "$@" ;; esac
-{cmake} -Wno-dev -Wno-deprecated --no-warn-unused-cli "$@" {definitions} || exit
-{gate} || {{ rm -f Makefile; exit 1; }}
-"""
-_MAKE = """\
-[ -z "$MAKELEVEL" ] || exec {make} "$@"
-after_j=
-for argument; do
-    shift
-    case $after_j$argument in
-        -j | --jobs) after_j=: && continue ;;
-        -j[0-9]* | --jobs=* | :[0-9]*) ;;
-        *) set -- "$@" "$argument" ;;
-    esac
-    after_j=
-done
-exec {make} -j{jobs} "$@"
-"""
-_GETCONF = """\
-case $1 in _NPROCESSORS_*) echo {jobs} ;; *) PATH={path} exec getconf "$@" ;; esac
-"""
-# FindCUDA preprocesses each file once more to list its headers, for a rebuild that never comes.
-# The list must not be empty, or `make install` compiles everything again.
-_NVCC = """\
-for argument; do
-    case $argument in
-        *.cu) source=$argument ;;
-        *.NVCC-depend) echo "object : $source" >"$argument" && exit ;;
-    esac
-done
-case " $* " in *" -ccbin"*) ;; *) set -- -ccbin {host} "$@" ;; esac
-case " $* " in *" -c "*) set -- "$@" {when_compiling} ;; esac
-exec {command} "$@"
-"""
 _PASSED_ON = ("TMPDIR", "USER", "LOGNAME", "TZ")
 
 
@@ -131,6 +92,7 @@ class Workshop:
                 "CCACHE_NOHASHDIR": "1",
                 # Judge by the files. nvcc -E shows only one target's side of each #if.
                 "CCACHE_DEPEND": "1",
+                "CCACHE_PREFIX": str(self.programs / "mend-header-list"),
                 "CCACHE_TEMPDIR": str(self.folder / "home"),
                 # The work copy is seconds old, which ccache would otherwise distrust.
                 "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
@@ -183,36 +145,29 @@ class Workshop:
         settings, toolchain = self.settings, self.toolchain
         definitions = {name: self._fill(v) for s in settings for name, v in s.cmake.items()}
         scripts = {
-            "getconf": _GETCONF.format(jobs=self.jobs, path=process.SYSTEM_PATH),
-            "cmake": _CMAKE.format(
-                cmake=shlex.quote(str(cmake_program())),
-                definitions=shlex.join(f"-D{name}={value}" for name, value in definitions.items()),
-                gate=shlex.join(self._gate()),
-            ),
+            "getconf": shims.getconf(self.jobs),
+            "cmake": shims.cmake(cmake_program(), definitions, self._gate()),
         }
         if toolchain.make:
-            make = _MAKE.format(make=shlex.quote(str(toolchain.make)), jobs=self.jobs)
-            scripts |= {"make": make, "gmake": make}
+            scripts |= dict.fromkeys(("make", "gmake"), shims.make(toolchain.make, self.jobs))
         if compiler := toolchain.compiler:
             flags = self._flags(
                 (flag for s in settings for flag in s.c_flags),
                 (header for s in settings for header in s.c_headers),
             )
             scripts |= dict.fromkeys(
-                ("cc", "gcc"), _exec([str(compiler.cc), *compiler.lenient_c_flags, *flags])
+                ("cc", "gcc"), shims.forward([str(compiler.cc), *compiler.lenient_c_flags, *flags])
             )
-            scripts |= dict.fromkeys(("c++", "g++"), _exec([str(compiler.cxx)]))
+            scripts |= dict.fromkeys(("c++", "g++"), shims.forward([str(compiler.cxx)]))
         if compiler and toolchain.toolkit and self.recipe.gpu:
             flags = self._flags(
                 (flag for s in settings for flag in s.nvcc_flags),
                 (header for s in settings for header in s.nvcc_headers),
             )
-            command = shlex.join([*self._ccache(), str(toolchain.toolkit.nvcc), *flags])
-            scripts["nvcc"] = _NVCC.format(
-                host=shlex.quote(str(compiler.cxx)),
-                when_compiling="-MD" if self._ccache() else "",
-                command=command,
-            )
+            ccache = self._ccache()
+            command = [*ccache, str(toolchain.toolkit.nvcc), *flags]
+            scripts["nvcc"] = shims.nvcc(command, compiler.cxx, list_headers=bool(ccache))
+            scripts["mend-header-list"] = shims.MEND_HEADER_LIST
         for name, script in scripts.items():
             files.write_text(self.programs / name, "#!/bin/sh\n" + script, executable=True)
 
@@ -231,7 +186,3 @@ def cmake_program() -> Path:
     package = importlib.util.find_spec("cmake")
     assert package and package.origin
     return Path(package.origin).parent / "data/bin/cmake"
-
-
-def _exec(command: Sequence[str]) -> str:
-    return f'exec {shlex.join(command)} "$@"\n'

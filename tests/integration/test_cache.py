@@ -195,15 +195,23 @@ def test_after_a_failure_finished_packages_and_object_files_are_kept(built, tmp_
             f"test -e {tmp_path}/mended && cd build && $(MAKE) install",
         )
     )
-    append(recipe, f'[[settings]]\nenv.CCACHE_STATSLOG = "{tmp_path}/ccache.log"\n')
+    # As in THC's generic headers, #line gives a name that is no path from the build folder.
+    generic = write(recipes / "square/generic/body.cu", "__device__ int one() { return 1; }\n")
+    append(recipes / "square/square.cu", '#line 1 "generic/body.cu"\n#include "generic/body.cu"\n')
+    log = tmp_path / "ccache.log"
+    append(recipe, f'[[settings]]\nenv.CCACHE_STATSLOG = "{log}"\n')
     options = ("square", "--arch", "6.1", "--recipes", recipes, "--cache", tmp_path / "cache")
-    rebuild(*options, "--prefix", tmp_path / "p", status=1)
+    options += ("--prefix", tmp_path / "p", "--json")
+
+    def last_compile():
+        return re.findall(r"(?m)^(?:\w+_)?cache_(hit|miss)$", log.read_text())[-1]
+
+    rebuild(*options, status=1)
+    assert last_compile() == "miss"
     (tmp_path / "mended").touch()
-    (tmp_path / "ccache.log").unlink()
-    assert rebuild(*options, "--prefix", tmp_path / "p", "--json").actions == {
-        "first": "restore",
-        "square": "build",
-    }
-    assert re.findall(r"(?m)^(?:\w+_)?cache_(hit|miss)$", (tmp_path / "ccache.log").read_text())[
-        -1:
-    ] == ["hit"]
+    assert rebuild(*options).actions == {"first": "restore", "square": "build"}
+    assert last_compile() == "hit"
+
+    append(generic, "__device__ int two() { return 2; }\n")
+    rebuild(*options)
+    assert last_compile() == "miss"

@@ -253,12 +253,20 @@ def test_sources_with_and_without_their_own_setfuncs_build_on_current_luajit(
     )
 
 
-def test_a_checkout_too_old_for_every_toolkit_is_known_before_compiling(built, tmp_path):
+@pytest.mark.parametrize(
+    ("file", "code"),
+    [
+        ("THCTensorTypeUtils.cuh", "bool same(half a, half b) { return a.x == b.x; }"),
+        ("THCHalf.cu", "int magnitude(half a) { return a.x & 0x7fff; }"),
+    ],
+)
+def test_a_checkout_too_old_for_every_toolkit_is_known_before_compiling(
+    built, tmp_path, file, code
+):
     checkout = copy_of_mini_torch(tmp_path)
     options = ("--prefix", tmp_path / "install", "--json")
     rebuild("nn", "--source", checkout, *options)
-    header = checkout / "extra/cutorch/lib/THC/THCTensorTypeUtils.cuh"
-    write(header, "bool same(half a, half b) { return a.x == b.x; }\n")
+    header = write(checkout / "extra/cutorch/lib/THC" / file, f"{code}\n")
     plan = ("plan", "cunn", "--arch", "7.5", *options)
     assert "--upstream" in rebuild(*plan, "--source", checkout, status=1).json["error"]["hint"]
     unnamed = rebuild(*plan).json

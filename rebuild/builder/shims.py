@@ -1,0 +1,90 @@
+"""The small sh programs that stand first on a build's PATH.
+
+Rockspecs call bare `cmake`, `make` and `getconf`, and pass on nothing of ours. Programs of those
+names are the only hooks; the compilers are reached the same way.
+"""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rebuild import process
+
+_CMAKE = """\
+case $1 in -E | -P | --build | --install | --version | --help*) exec {cmake} "$@" ;; esac
+{cmake} -Wno-dev -Wno-deprecated --no-warn-unused-cli "$@" {definitions} || exit
+{gate} || {{ rm -f Makefile; exit 1; }}
+"""
+_MAKE = """\
+[ -z "$MAKELEVEL" ] || exec {make} "$@"
+after_j=
+for argument; do
+    shift
+    case $after_j$argument in
+        -j | --jobs) after_j=: && continue ;;
+        -j[0-9]* | --jobs=* | :[0-9]*) ;;
+        *) set -- "$@" "$argument" ;;
+    esac
+    after_j=
+done
+exec {make} -j{jobs} "$@"
+"""
+_GETCONF = """\
+case $1 in _NPROCESSORS_*) echo {jobs} ;; *) PATH={path} exec getconf "$@" ;; esac
+"""
+# FindCUDA preprocesses each file once more to list its headers, for a rebuild that never comes.
+# The list must not be empty, or `make install` compiles everything again.
+_NVCC = """\
+for argument; do
+    case $argument in
+        *.cu) source=$argument ;;
+        *.NVCC-depend) echo "object : $source" >"$argument" && exit ;;
+    esac
+done
+case " $* " in *" -ccbin"*) ;; *) set -- -ccbin {host} "$@" ;; esac
+case " $* " in *" -c "*) set -- "$@" {when_compiling} ;; esac
+exec {command} "$@"
+"""
+# Runs nvcc for ccache. nvcc lists the names in #line directives among a file's headers, and
+# ccache keeps no result if one of those is no file. Torch's generic headers are full of them.
+MEND_HEADER_LIST = r"""
+"$@" || exit
+for argument; do
+    [ "$previous" != -o ] || list=${argument%.*}.d
+    previous=$argument
+done
+[ -f "$list" ] || exit 0
+while read -r name rest || [ -n "$name" ]; do
+    case $name in /* | *[:\\]) ;; *) [ -e "$name" ] || name= ;; esac
+    printf ' %s %s\n' "$name" "$rest"
+done <"$list" >"$list.mended" && mv "$list.mended" "$list"
+"""
+
+
+def cmake(program: Path, variables: Mapping[str, str], gate: Sequence[str]) -> str:
+    """Every configure step gets the variables, and fails unless the command `gate` passes."""
+    return _CMAKE.format(
+        cmake=shlex.quote(str(program)),
+        definitions=shlex.join(f"-D{name}={value}" for name, value in variables.items()),
+        gate=shlex.join(gate),
+    )
+
+
+def make(program: Path, jobs: int) -> str:
+    return _MAKE.format(make=shlex.quote(str(program)), jobs=jobs)
+
+
+def getconf(jobs: int) -> str:
+    return _GETCONF.format(jobs=jobs, path=process.SYSTEM_PATH)
+
+
+def nvcc(command: Sequence[str], host_compiler: Path, *, list_headers: bool) -> str:
+    return _NVCC.format(
+        command=shlex.join(command),
+        host=shlex.quote(str(host_compiler)),
+        when_compiling="-MD" if list_headers else "",
+    )
+
+
+def forward(command: Sequence[str]) -> str:
+    return f'exec {shlex.join(command)} "$@"\n'
