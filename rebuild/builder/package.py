@@ -8,6 +8,7 @@ from pathlib import Path
 from rebuild import files, process
 from rebuild.builder import luarocks
 from rebuild.builder.cache import Entry, PackageCache
+from rebuild.builder.exports import drop_outside_libraries
 from rebuild.builder.failure import BuildError
 from rebuild.builder.workshop import Workshop
 from rebuild.events import Event, Progress
@@ -44,6 +45,7 @@ def build_package(
                     break
         if status:
             raise BuildError(f"{name} failed to build", log)
+        drop_outside_libraries(draft.root, recipe.build.exports)
         after = record.stamps(draft.root)
     manifest = f"{rocks_folder(draft.root, install.lua_version)}/manifest"
     installed = [n for n in record.differing(before, after) if n in after and n != manifest]

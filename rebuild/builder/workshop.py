@@ -159,13 +159,13 @@ class Workshop:
                 ("cc", "gcc"), shims.forward([str(compiler.cc), *compiler.lenient_c_flags, *flags])
             )
             scripts |= dict.fromkeys(("c++", "g++"), shims.forward([str(compiler.cxx)]))
-        if compiler and toolchain.toolkit and self.recipe.gpu:
+        if compiler and (toolkit := toolchain.toolkit) and self.recipe.gpu:
             flags = self._flags(
                 (flag for s in settings for flag in s.nvcc_flags),
                 (header for s in settings for header in s.nvcc_headers),
             )
             ccache = self._ccache()
-            command = [*ccache, str(toolchain.toolkit.nvcc), *flags]
+            command = [*ccache, str(toolkit.nvcc), *compiler.nvcc_flags(toolkit.version), *flags]
             scripts["nvcc"] = shims.nvcc(command, compiler.cxx, list_headers=bool(ccache))
             scripts["mend-header-list"] = shims.MEND_HEADER_LIST
         for name, script in scripts.items():

@@ -32,6 +32,10 @@ class Compiler:
         """From 14 on gcc rejects what earlier ones only warned of, and 15 reads C as C23."""
         return ["-std=gnu17", "-fpermissive"] if self.version >= (14,) else []
 
+    def nvcc_flags(self, cuda: tuple[int, int]) -> list[str]:
+        """nvcc takes gcc's dialect, C++14 before 11. From CUDA 13 on, Thrust refuses that."""
+        return ["-std=c++17"] if cuda >= (13, 0) and self.version < (11,) else []
+
     def __str__(self) -> str:
         return f"gcc {self.release} ({self.cc})"
 

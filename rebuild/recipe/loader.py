@@ -113,7 +113,7 @@ def _digest(recipe: Recipe) -> str:
         include={
             "rock": True,
             "depends": True,
-            "build": {"kind", "rockspec"},
+            "build": {"kind", "rockspec", "exports"},
             "gpu": {"libraries"},
             "settings": True,
         },

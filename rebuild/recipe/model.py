@@ -106,6 +106,9 @@ class Build(Table):
     rockspec: Inside | None = _key(None, "The rockspec; failing that, any one named for the rock.")
     compiles: bool = _key(True, "False for pure Lua, which needs no compiler.")
     owns: tuple[Inside, ...] = _key((), "Patterns for what it installs behind luarocks' back.")
+    exports: tuple[Inside, ...] = _key(
+        (), "Patterns for its CMake export files. Libraries outside the prefix are taken out."
+    )
     memory_mb: int = _key(300, "Memory for one compiler job.", ge=1)
     disk_mb: int = _key(20, "Disk for building and installing; with `[gpu]`, per target.", ge=1)
 

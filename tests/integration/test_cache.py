@@ -58,6 +58,9 @@ def test_a_container_with_its_tools_elsewhere_restores_too(built, real_tools, tm
     )
     assert f"{tools}/cuda-12.1" in mapped
     assert str(originals) not in mapped
+    # Or the next build here would want a file that only the first container has.
+    naming = ["grep", "-rlIF", originals, "--exclude-dir=.rebuild", tmp_path / "p"]
+    assert subprocess.run(naming, capture_output=True, text=True).stdout == ""
 
 
 def change_source(scene):

@@ -137,6 +137,26 @@ def test_a_fetched_compiler_builds_for_old_nodes(built, tmp_path):
     ]
 
 
+def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path):
+    # Like the system's, it needs a newer C library than the fetched compiler links against.
+    code = "#include <sys/stat.h>\nint dgesv_(struct stat *s) { return fstat(0, s); }\n"
+    gcc = ["gcc", "-shared", "-fPIC", "-Wl,-soname,libopenblas.so.0", "-o", "libopenblas.so"]
+    subprocess.run([*gcc, write(tmp_path / "blas.c", code)], cwd=tmp_path, check=True)
+    first = f'amend = true\n[[settings]]\ncmake.CMAKE_LIBRARY_PATH = "{tmp_path}"\n'
+    options = ("--recipes", write(tmp_path / "recipes/torch.toml", first).parent, "--json")
+    options += ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
+    checks = rebuild("torch", "--compiler", "12.4", *options).json["checks"]
+    assert [check["status"] for check in checks if check["name"] == "LAPACK"] == ["passed"]
+
+
+def test_cuda_13_builds_with_a_gcc_whose_default_is_cxx14(toolkit, tmp_path):
+    options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
+    tools = ("--toolkit", toolkit("13.0"), "--compiler", "9.5")
+    run = rebuild("cutorch", "--arch", "7.5", *tools, *options, "--json")
+    assert run.json["compiler"]["version"] == "9.5.0"
+    assert held(tmp_path / "install") == [(["7.5"], [])]
+
+
 def test_the_layer_leaves_a_mended_fork_alone(toolkit, tmp_path):
     fork = """
 #include <cuda_fp16.h>

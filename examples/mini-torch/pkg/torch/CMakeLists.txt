@@ -14,12 +14,18 @@ set(CMAKE_C_FLAGS "${CMAKE_C_FLAGS} -std=gnu99")
 include_directories(lib/TH lib/luaT "${LUA_INCDIR}" "${CMAKE_BINARY_DIR}")
 
 add_library(TH SHARED lib/TH/THTensor.c lib/TH/THTensorMath.c lib/TH/THLapack.c)
-target_link_libraries(TH PRIVATE m)
+target_link_libraries(TH m)
+# The system's folder comes first, and the first OpenBLAS found is the only one tried.
+list(INSERT CMAKE_LIBRARY_PATH 0 /usr/lib/x86_64-linux-gnu)
 find_library(OPENBLAS_LIBRARY openblas)
 if(OPENBLAS_LIBRARY)
+  include(CheckLibraryExists)
+  check_library_exists("${OPENBLAS_LIBRARY}" dgesv_ "" OPENBLAS_LINKS)
+endif()
+if(OPENBLAS_LINKS)
   message(STATUS "Found a library with LAPACK API. (open)")
   target_compile_definitions(TH PRIVATE USE_LAPACK)
-  target_link_libraries(TH PRIVATE "${OPENBLAS_LIBRARY}")
+  target_link_libraries(TH "${OPENBLAS_LIBRARY}")
 else()
   message(STATUS "No LAPACK: building without it")
 endif()
@@ -38,7 +44,9 @@ target_link_libraries(torch luaT TH)
 
 # All of this goes straight into the prefix: luarocks never learns of it.
 configure_file(cmake/TorchConfig.cmake.in TorchConfig.cmake @ONLY)
-install(TARGETS TH luaT LIBRARY DESTINATION "${Torch_INSTALL_LIB}")
+install(TARGETS TH luaT EXPORT TorchExports LIBRARY DESTINATION "${Torch_INSTALL_LIB}")
+# This hands OpenBLAS's absolute path on to every rock that links TH.
+install(EXPORT TorchExports DESTINATION share/cmake/torch)
 install(FILES lib/TH/TH.h DESTINATION include/TH)
 install(FILES lib/luaT/luaT.h DESTINATION include)
 install(FILES "${CMAKE_BINARY_DIR}/TorchConfig.cmake" cmake/TorchPackage.cmake
