@@ -3,10 +3,11 @@
 import errno
 import fcntl
 import hashlib
+import itertools
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
@@ -38,6 +39,15 @@ def walk(root: Path, skip: tuple[str, ...] = ()) -> Iterator[tuple[str, os.stat_
                     pending.append(name + "/")
                 elif entry.is_symlink() or entry.is_file():
                     yield name, entry.stat(follow_symlinks=False)
+
+
+def links_above(root: Path, names: Iterable[str]) -> list[str]:
+    """The symlinks among the folders that `names` lie in; of nested ones, the outermost."""
+    links = set()
+    for folder in {os.path.dirname(name) for name in names} - {""}:
+        ancestors = itertools.accumulate(folder.split("/"), os.path.join)
+        links.add(next((name for name in ancestors if os.path.islink(f"{root}/{name}")), ""))
+    return sorted(links - {""})
 
 
 @contextmanager

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rebuild import files, process
 from rebuild.builder import luarocks, preflight, resources
+from rebuild.builder.aside import without_folder_links
 from rebuild.builder.cache import Entry, PackageCache
 from rebuild.builder.edits import Change, apply_changes
 from rebuild.builder.failure import BuildError
@@ -132,7 +133,8 @@ class Assembly:
     def _build(self, step: Step, shop: Workshop) -> None:
         name, file = step.name, self.logs / f"{step.name}.log"
         try:
-            installed = build_package(name, shop, self.draft, file, self.progress)
+            with without_folder_links(name, shop.recipe, self.draft, self.progress):
+                installed = build_package(name, shop, self.draft, file, self.progress)
         except BuildError as error:
             if shop.recipe.gpu and flags.GATE_MESSAGE in error.log.read_text(errors="replace"):
                 require_passed([*self.checks, flags.check_flags(name, shop.folder, shop.targets)])
@@ -154,8 +156,10 @@ class Assembly:
 
     def _restore(self, step: Step, shop: Workshop) -> None:
         entry = self.entries[step.name]
-        restore_package(step.name, shop, self.draft, self.cache, entry)
-        self._record(step, shop, list(entry.package.files), entry.package.edits)
+        coming = list(entry.package.files)
+        with without_folder_links(step.name, shop.recipe, self.draft, self.progress, coming):
+            restore_package(step.name, shop, self.draft, self.cache, entry)
+        self._record(step, shop, coming, entry.package.edits)
         for edit in entry.package.edits:
             file, _, why = edit.partition(": ")
             self.changes.append(Change(step.name, file, why, applied=True))

@@ -69,7 +69,7 @@ def _warnings(store: Store, imported: Install) -> Iterator[str]:
         return
     if lacking := sorted(live.rocks.keys() - imported.rocks.keys()):
         yield f"The bundle has no {some(lacking, 10)}; 'rebuild rollback' brings them back."
-    if changed := hand_changes(live):
+    if changed := hand_changes(live, imported):
         yield f"Changes by hand stay in the old generation: {some(changed, 10)}."
     if store.is_plain():
         yield (

@@ -1,12 +1,12 @@
 """Installs one package into a new generation: built in its workshop, or restored from the cache."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rebuild import files, process
 from rebuild.builder import luarocks
+from rebuild.builder.aside import set_aside
 from rebuild.builder.cache import Entry, PackageCache
 from rebuild.builder.exports import drop_outside_libraries
 from rebuild.builder.failure import BuildError
@@ -30,7 +30,8 @@ def build_package(
     _remove_old(name, recipe, draft, rock_too=broken)
     if broken:
         luarocks.rewrite_manifest(draft.root, shop.folder)
-    with _hidden(draft, [pattern for s in shop.settings for pattern in s.hide], shop.folder):
+    hidden = [path for s in shop.settings for glob in s.hide for path in draft.root.glob(glob)]
+    with set_aside(hidden, shop.folder / "hidden"):
         before = record.stamps(draft.root)
         with log.open("w", buffering=1, encoding="utf-8", errors="replace") as file:
 
@@ -87,7 +88,7 @@ def _remove_old(name: str, recipe: Recipe, draft: Draft, *, rock_too: bool) -> N
     former = draft.packages.pop(name, None)
     others = {file for package in draft.packages.values() for file in package.files}
     doomed = {file for file in (former.files if former else ()) if file not in others}
-    for pattern in (*recipe.build.owns, *(recipe.gpu.files if recipe.gpu else ())):
+    for pattern in recipe.owned:
         doomed |= {str(path.relative_to(draft.root)) for path in draft.root.glob(pattern)}
     if rock and rock_too:
         doomed |= {*rocks_own, str(Path(rock.folder).parent)}
@@ -95,16 +96,6 @@ def _remove_old(name: str, recipe: Recipe, draft: Draft, *, rock_too: bool) -> N
         doomed = {f for f in doomed - rocks_own if not f.startswith(rock.folder + "/")}
     for file in doomed:
         files.remove(draft.root / file)
-
-
-@contextmanager
-def _hidden(draft: Draft, patterns: Sequence[str], folder: Path) -> Iterator[None]:
-    paths = list(dict.fromkeys(path for pattern in patterns for path in draft.root.glob(pattern)))
-    aside = {path: path.rename(folder / f"hidden-{n}") for n, path in enumerate(paths)}
-    yield
-    for path, place in aside.items():
-        if not path.exists():
-            place.rename(path)
 
 
 def _link(draft: Draft, names: Iterable[str], shop: Workshop, withdrawn: Sequence[str]) -> None:

@@ -87,8 +87,7 @@ class Patient:
         name, rock = str(path.relative_to(self.install.root)), self.rock_of(path)
         for package, found in self.packages.items():
             recipe = self.book.recipes[package]
-            patterns = [*recipe.build.owns, *(recipe.gpu.files if recipe.gpu else ())]
             recorded = found.package is not None and name in found.package.files
-            if recorded or recipe.rock == rock or path in self.install.matching(patterns):
+            if recorded or recipe.rock == rock or path in self.install.matching(recipe.owned):
                 return package
         return ""

@@ -233,6 +233,11 @@ class Recipe(Table):
     def needs(self) -> tuple[str, ...]:
         return self.depends + self.lua_depends
 
+    @property
+    def owned(self) -> tuple[str, ...]:
+        """Patterns for the files that are its own, whatever luarocks' manifest says."""
+        return self.build.owns + (self.gpu.files if self.gpu else ())
+
 
 class Stack(Table):
     """A name for several recipes."""

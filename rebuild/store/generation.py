@@ -13,6 +13,7 @@ from rebuild.store.install import Install
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import STORE_SUFFIX, resolve_prefix
 from rebuild.store.record import FileState, Package, Record
+from rebuild.store.rocks import rocks_folder
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, switch
 
@@ -27,6 +28,7 @@ class Draft:
     packages: dict[str, Package] = field(default_factory=dict)
     checkout: str = ""
     known: dict[str, FileState] = field(default_factory=dict)
+    by_hand: set[str] = field(default_factory=set)
     _copied: Snapshot | None = None
 
     @property
@@ -40,6 +42,7 @@ class Draft:
 
     def copy(self, live: Install) -> None:
         """Takes over everything in `live`, and cuts every tie to it."""
+        live.require_own_folders()
         self._copied = Snapshot(self.store)
         files.copy_tree(live.root, self.root, constant=live.root / linking.RUNTIME_FOLDER)
         if live.root.parent != self.store.path or not live.record:
@@ -55,6 +58,7 @@ class Draft:
             self.checkout = former.checkout
             self.known = dict(former.files)
             self.packages = dict(former.packages)
+            self.by_hand = _work_by_hand(Install(root), former) & before.keys()
             prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
         else:
             former_roots = prefixes = [*former_roots, str(store.prefix)]
@@ -64,7 +68,7 @@ class Draft:
         relocate.relocate_files(root, before.keys() - facing_users, moves)
         to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
         relocate.relocate_files(root, facing_users, to_prefix)
-        scripts.write_scripts(store, root)
+        scripts.write_scripts(store, root, self.by_hand)
         for name, _ in list(files.walk(root, skip=(record.OWN_FOLDER,))):
             if name not in intact:
                 linking.set_search_path(root, name, former_roots=[*former_roots, *prefixes])
@@ -75,6 +79,7 @@ class Draft:
             kept = {file: d for file, d in earlier.files.items() if file not in package.files}
             self.packages[other] = earlier.model_copy(update={"files": kept})
         self.packages[name] = package
+        self.by_hand -= package.files.keys()
         for file, digest in package.files.items():
             status = (self.root / file).lstat()
             self.known[file] = FileState(status.st_size, status.st_mtime_ns, digest)
@@ -86,13 +91,15 @@ class Draft:
         """
         files.remove(self.work)
         self._drop_unused_runtimes()
+        states = record.scan(self.root, self.known)
         finished = Record(
             id=os.urandom(8).hex(),
             path=str(self.root),
             created=int(time.time()),
             checkout=self.checkout,
             packages=self.packages,
-            files=record.scan(self.root, self.known),
+            files=states,
+            by_hand=tuple(sorted(self.by_hand & states.keys())),
         )
         record.write_record(self.root, finished)
         if lasting:
@@ -149,6 +156,13 @@ def linked_toolchains(root: Path) -> set[Path]:
     """The fetched toolchains in the search paths of an install's binaries."""
     folders = linked_folders(root)
     return {toolchain for folder in folders if (toolchain := toolchains.fetched_root(folder))}
+
+
+def _work_by_hand(install: Install, former: Record) -> set[str]:
+    # luarocks rewrites its list of rocks in every build, and a bundle brings run-time libraries.
+    listing = f"{rocks_folder(install.root, install.lua_version)}/manifest"
+    names = {*former.by_hand, *install.changed_by_hand()} - {listing}
+    return {name for name in names if not name.startswith(linking.RUNTIME_FOLDER)}
 
 
 def _search_entries(root: Path) -> set[str]:

@@ -51,7 +51,9 @@ def list_generations(store: Store) -> list[Generation]:
     switches, live = store.history(), store.live()
     ends = [*(following.at for following in switches[1:]), int(time.time())]
     last_live = {switch.generation: end for switch, end in zip(switches, ends, strict=False)}
-    return [_describe(store, n, n == live, last_live.get(n)) for n in store.finished()]
+    numbers = store.finished()
+    heirs = dict(zip(numbers, [*numbers[1:], live], strict=False))
+    return [_describe(store, n, n == live, last_live.get(n), heirs[n]) for n in numbers]
 
 
 def roll_back(store: Store, number: int | None = None) -> Rollback:
@@ -106,17 +108,25 @@ def _previous(store: Store, available: list[int]) -> int:
     )
 
 
-def hand_changes(install: Install) -> tuple[str, ...]:
-    """A damaged record must not stand in the way of leaving its generation."""
+def hand_changes(install: Install, heir: Install | None = None) -> tuple[str, ...]:
+    """Those made in it, and those that it took over, unless `heir` has them too.
+
+    A damaged record must not stand in the way of leaving its generation.
+    """
     try:
-        return tuple(install.changed_by_hand())
+        inherited = install.record.by_hand if install.record else ()
+        last = (name for name in inherited if not (heir and _alike(install, heir, name)))
+        return tuple(sorted({*install.changed_by_hand(), *last}))
     except RebuildError as error:
         return (error.message,)
 
 
-def _describe(store: Store, number: int, live: bool, last_live: int | None) -> Generation:
+def _describe(
+    store: Store, number: int, live: bool, last_live: int | None, heir: int | None
+) -> Generation:
+    """`heir` is the next generation, or after the last one the live one."""
     install = Install(store.generation(number))
-    changes = hand_changes(install)
+    changes = hand_changes(install, Install(store.generation(heir)) if heir else None)
     try:
         record = install.record
     except RebuildError:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rebuild import elf, files
 from rebuild.cuda.coverage import GpuCode, read_gpu_code
+from rebuild.errors import RebuildError
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
 from rebuild.store.record import OWN_FOLDER, Package, Record, current_digest, read_record
@@ -107,6 +108,8 @@ class Install:
     def find(self, name: str, recipe: Recipe) -> Installed | None:
         package = self.record.packages.get(name) if self.record else None
         rock = self.rocks.get(recipe.rock)
+        if package and self._was_removed(package, recipe):
+            return None
         if package:
             changed = {
                 file: now
@@ -122,7 +125,10 @@ class Install:
                 return Installed(
                     package,
                     missing=tuple(file for file, digest in changed.items() if not digest),
-                    edited=tuple(file for file in present if file not in damaged),
+                    edited=(
+                        *files.links_above(self.root, package.files),
+                        *(file for file in present if file not in damaged),
+                    ),
                     damaged=tuple(damaged),
                     gpu_code=self.gpu_code(recipe),
                 )
@@ -153,8 +159,30 @@ class Install:
             if name not in known or current_digest(self.root, name, self.record) != known[name][2]
         )
 
+    def require_own_folders(self) -> None:
+        """Through a link in place of one of these, a build would change the live install too."""
+        version = self.lua_version
+        shared = ["bin", "libexec", "include", f"lib/lua/{version}", f"share/lua/{version}"]
+        shared += [rocks_folder(self.root, version), "share/modulefiles"]
+        shared += [f"share/cmake/{path.name}" for path in self.root.glob("share/cmake/*/")]
+        if links := files.links_above(self.root, (f"{folder}/" for folder in shared)):
+            raise RebuildError(
+                f"{self.root / links[0]} is a symlink, so a copy would not stand alone",
+                "Put the folder itself in its place. To use another disk, link the whole prefix.",
+            )
+
+    def _was_removed(self, package: Package, recipe: Recipe) -> bool:
+        """`luarocks remove` takes a rock off the list; one that is merely lost stays on it."""
+        notes = f"{rocks_folder(self.root, self.lua_version)}/"
+        return (
+            recipe.rock not in self.rocks
+            and any(file.startswith(f"{notes}{recipe.rock}/") for file in package.files)
+            and (self.root / notes / "manifest").is_file()
+            and recipe.rock not in self.listed_rocks
+        )
+
     def _edited_by_hand(self, rock: Rock, recipe: Recipe) -> tuple[str, ...]:
-        return tuple(
+        return tuple(files.links_above(self.root, rock.files or ())) + tuple(
             file
             for file, md5 in (rock.files or {}).items()
             if file.endswith(".lua")

@@ -73,6 +73,8 @@ class Package(Stored):
 
 
 class Record(Stored):
+    """`by_hand` names the files that people added or changed in the generations before it."""
+
     format: int = FORMAT
     id: str
     path: str
@@ -80,6 +82,7 @@ class Record(Stored):
     checkout: str = ""
     packages: dict[str, Package] = {}
     files: dict[str, FileState] = {}
+    by_hand: tuple[_Inside, ...] = ()
 
     @property
     def gpu_packages(self) -> list[Package]:

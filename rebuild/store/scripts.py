@@ -1,10 +1,11 @@
 """The scripts that each generation gets: the launcher, torch-activate and the modulefile."""
 
 import re
+from collections.abc import Container
 from pathlib import Path
 from shlex import quote
 
-from rebuild import files
+from rebuild import elf, files
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
 
@@ -62,10 +63,25 @@ def lua_cpath(root: Path, version: str) -> str:
     return f"{root}/lib/lua/{version}/?.so;{root}/lib/?.so"
 
 
-def write_scripts(store: Store, root: Path) -> None:
-    """Puts the launcher in the interpreter's place. A torch-activate that is there stays."""
+def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> None:
+    """A torch-activate or modulefile that is there stays, and so does a launcher made `by_hand`."""
     install = Install(root)
     launcher, version = install.interpreter, install.lua_version
+    if f"bin/{launcher.name}" not in by_hand or elf.is_elf(launcher.resolve()):
+        _write_launcher(store, root, launcher, version)
+    if not (root / ACTIVATE).exists():
+        activate = _ACTIVATE.format(
+            bin=quote(str(store.prefix / "bin")),
+            path=quote(lua_path(store.prefix, version)),
+            cpath=quote(lua_cpath(store.prefix, version)),
+        )
+        files.write_text(root / ACTIVATE, activate, executable=True)
+    if not (root / MODULEFILE).exists():
+        prefix = re.sub(r'([\s"$;\[\\\]{}])', r"\\\1", str(store.prefix))
+        files.write_text(root / MODULEFILE, _MODULEFILE.format(prefix=prefix))
+
+
+def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> None:
     real = root / "libexec" / launcher.name
     if launcher.exists() and not _is_launcher(launcher):
         real.parent.mkdir(exist_ok=True)
@@ -85,18 +101,8 @@ def write_scripts(store: Store, root: Path) -> None:
         name=launcher.name,
     )
     files.write_text(launcher, script, executable=True)
-    if not (root / ACTIVATE).exists():
-        activate = _ACTIVATE.format(
-            bin=quote(str(store.prefix / "bin")),
-            path=quote(lua_path(store.prefix, version)),
-            cpath=quote(lua_cpath(store.prefix, version)),
-        )
-        files.write_text(root / ACTIVATE, activate, executable=True)
-    if not (root / MODULEFILE).exists():
-        prefix = re.sub(r'([\s"$;\[\\\]{}])', r"\\\1", str(store.prefix))
-        files.write_text(root / MODULEFILE, _MODULEFILE.format(prefix=prefix))
 
 
 def _is_launcher(path: Path) -> bool:
     with path.open("rb") as file:
-        return b"# Written by rebuild." in file.read(64)
+        return b"# Written by rebuild." in file.read(4096)
