@@ -14,6 +14,7 @@ from rebuild.builder.run import BuildResult, carry_out
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.compilers import Compiler, find_compilers
 from rebuild.cuda.gpus import GpuSurvey, detect_gpus
+from rebuild.cuda.releases import every_chip
 from rebuild.cuda.toolkits import Toolkit, find_toolkits
 from rebuild.diagnose.doctor import Diagnosis, diagnose
 from rebuild.diagnose.repair import RepairResult
@@ -90,12 +91,12 @@ def verify_install(
     installed = install.packages(book)
     if not installed:
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
-    served = served_targets(installed.values())
     if resolved.targets or gpus.gpus:
         asked, origin = choose_targets(resolved, gpus, installed.values())
-        targets = merge_targets([*asked.targets, *(served if asked.everything else ())])
+        everything = every_chip(install.toolkit) if asked.everything else []
+        targets = merge_targets([*asked.targets, *map(Target, everything)])
     else:
-        targets, origin = served, "the install"
+        targets, origin = served_targets(installed.values()), "the install"
     names = list(installed)
     checks = [
         Check(name, "files", "failed", f"missing or damaged: {', '.join(gone[:3])}")

@@ -9,13 +9,14 @@ from rebuild import files, process
 from rebuild.builder import resources
 from rebuild.builder.assembly import SOURCES_AT_ONCE, Assembly
 from rebuild.builder.edits import Change
-from rebuild.builder.fetch import fetch
+from rebuild.builder.fetch import fetch, folder_of
 from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.sources import make_work_copy
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
 from rebuild.plan.model import Plan, Step
-from rebuild.store.generation import drafting
+from rebuild.store import toolchains
+from rebuild.store.generation import drafting, linked_toolchains
 from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
 from rebuild.store.switch import exclusive, is_interrupted
@@ -48,12 +49,16 @@ def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -
     with exclusive(store):
         if plan.toolchain.downloads:
             fetch_needs(request, plan, progress)
+            # One that was lost and is fetched again has forgotten who uses it.
+            for root in map(store.generation, store.finished()):
+                toolchains.register(root, linked_toolchains(root))
         # Again, now that the downloads are in and no one else can change the install.
         plan = make_plan(request)
-        if plan.toolchain.downloads:
+        if useless := next(iter(plan.toolchain.downloads), None):
             raise RebuildError(
-                f"the fetched {plan.toolchain.downloads[0].name} does not run on this machine",
-                "Install that tool with the system's package manager.",
+                f"the fetched {useless.name} is damaged, or does not run on this machine",
+                f"Remove {folder_of(useless)} and run again. If that does not help, install the "
+                "tool with the system's package manager.",
             )
         if not plan.changes_anything:
             return BuildResult(plan, store.live())

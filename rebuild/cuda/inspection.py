@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from rebuild.cuda.arch import KNOWN_CHIPS, Arch
+from rebuild.cuda.arch import Arch
 from rebuild.cuda.coverage import GpuCode, Verdict, find_gpu_code, jit_allowed, read_gpu_code
-from rebuild.cuda.releases import Version
+from rebuild.cuda.releases import Version, every_chip
 from rebuild.errors import UsageError
 
 
@@ -29,7 +29,7 @@ def inspect_files(
     driver_cuda: str | None = None,
 ) -> list[InspectedFile]:
     """Each file that is named, and each binary with GPU code in the folders that are named."""
-    driver = Version.parse(driver_cuda) if driver_cuda is not None else None
+    driver = Version.parse(str(driver_cuda)) if driver_cuda is not None else None
     archs = _archs(arch) if arch is not None else []
     several = [paths] if isinstance(paths, str | os.PathLike) else paths
     return [
@@ -49,8 +49,9 @@ def inspect_files(
 def _archs(arch: str | Sequence[str]) -> list[Arch]:
     from rebuild.cuda.targets import parse_targets
 
-    asked = parse_targets(arch if isinstance(arch, str) else ";".join(arch))
-    everything = [chip for chip in KNOWN_CHIPS if asked.everything and not chip.is_tegra]
+    several = arch if isinstance(arch, list | tuple) else [arch]
+    asked = parse_targets(";".join(map(str, several)))
+    everything = every_chip(None) if asked.everything else []
     return sorted({*everything, *(target.arch for target in asked.targets)})
 
 

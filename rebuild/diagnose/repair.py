@@ -1,7 +1,6 @@
 """The least work that mends what doctor found."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from rebuild.builder.planning import Request, make_plan
@@ -154,20 +153,29 @@ def _keeping_targets(request: Request, patient: Patient, progress: Progress) -> 
         next((t for t in reversed(served) if t.arch.machine_code_runs_on(arch)), Target(arch))
         for arch in (wanted_archs(patient) if has_gpu_code else ())
     ]
+    origin = patient.settings.targets_from if is_told(patient.settings) else "this machine's GPUs"
 
     def planned(targets: Sequence[Target]) -> Request:
         settings = replace(
             request.settings,
             targets=TargetList(merge_targets(targets)),
-            targets_from="this machine's GPUs and the install",
+            targets_from=f"{origin} and the install",
         )
         attempt = replace(request, settings=settings) if targets else request
         make_plan(attempt)
         return attempt
 
-    with suppress(NoToolkitError):
+    try:
         return planned([*kept, *served])
-    attempt, dropped = planned(kept), []
+    except NoToolkitError as error:
+        for_all = error
+    try:
+        attempt, dropped = planned(kept), []
+    except NoToolkitError:
+        # With the flag it would keep them all, so that is the download to announce.
+        if for_all.fetching_helps:
+            raise for_all from None
+        raise
     for target in (target for target in reversed(served) if target not in kept):
         try:
             attempt = planned([*kept, target])

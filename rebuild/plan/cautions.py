@@ -42,7 +42,9 @@ def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
             replaced.append(step.name)
         elif plan.checkout and facts.book.recipes[step.name].source.folder:
             yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
-    if replaced:
+    if replaced and plan.upstream:
+        yield f"{listed(replaced)} will come from the pinned commits, which may be older."
+    elif replaced:
         yield (
             f"{listed(replaced)} will come from the pinned commits, since no usable checkout "
             "matches the installed files. If they came from a fork, name it with --source."

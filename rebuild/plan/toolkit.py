@@ -39,6 +39,8 @@ _LICENCE = (
 class NoToolkitError(RebuildError):
     """No toolkit within reach builds all of the targets."""
 
+    fetching_helps = False
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -190,7 +192,9 @@ def _nothing_fits(
         )
     elif fit:
         hints.append(f"These targets need CUDA {fit[0]} or later: upgrade the driver.")
-    return NoToolkitError("\n".join(lines), " ".join(hints))
+    error = NoToolkitError("\n".join(lines), " ".join(hints))
+    error.fetching_helps = bool(fitting)
+    return error
 
 
 def conflict_among(archs: Sequence[Arch]) -> NoToolkitError | None:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rebuild import elf, files
 from rebuild.cuda.coverage import GpuCode, read_gpu_code
+from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
@@ -91,6 +92,12 @@ class Install:
 
     def gpu_code(self, recipe: Recipe) -> tuple[GpuCode, ...]:
         return tuple(map(read_gpu_code, self.matching(recipe.gpu.files))) if recipe.gpu else ()
+
+    @property
+    def toolkit(self) -> Version | None:
+        """The CUDA that we built it with."""
+        packages = self.record.gpu_packages if self.record else []
+        return max((Version.parse(package.toolkit) for package in packages), default=None)
 
     @property
     def moved_from(self) -> str:

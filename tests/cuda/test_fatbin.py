@@ -1,3 +1,5 @@
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -179,3 +181,10 @@ def test_every_cut_of_a_container_is_noticed():
     for length in range(4, len(whole)):
         with pytest.raises(DamagedBinaryError):
             read_containers(Span.of(whole[:length]))
+
+
+def test_targets_and_driver_may_be_numbers():
+    (found,) = inspect_files(sys.executable, arch=[8.6, "6.1"], driver_cuda=12.1)
+    assert not found.fails
+    with pytest.raises(UsageError, match="no such architecture"):
+        inspect_files(sys.executable, arch=6.3)

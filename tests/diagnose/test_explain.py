@@ -48,6 +48,7 @@ build-dependency-missing after-fix | gcc: error trying to exec 'cc1plus': execvp
 build-dependency-missing after-fix | ./install.sh: line 59: cmake: command not found
 build-dependency-missing after-fix | CUDA_cublas_LIBRARY (ADVANCED)
 cmake-too-new after-fix | Policy CMP0026 may not be set to OLD behavior because this version
+git-protocol after-fix | Error: Failed cloning git repository. url = "git://github.com/torch/nn"
 git-protocol after-fix | fatal: unable to connect to github.com: Failed cloning git repository.
 module-not-found no | train.lua:3: module 'hdf5' not found:No LuaRocks module found for hdf5
 application-error no | File.lua:343: unknown Torch class <torch.CudaTensor>

@@ -36,8 +36,9 @@ def test_the_recipes_shown_are_valid(tmp_path):
     own, *amendments, suite = blocks(PROJECT / "docs/recipes.md", "toml")
     assert own in (PROJECT / "examples/recipes/square.toml").read_text()
     write(tmp_path / "faster.patch", "")
+    shipped = load_recipes().recipes["torch"].settings
     for text in amendments:
         write(tmp_path / "torch.toml", text)
-        assert len(load_recipes([tmp_path]).recipes["torch"].settings) == 1
+        assert len(load_recipes([tmp_path]).recipes["torch"].settings) == len(shipped) + 1
     write(tmp_path / "mine.toml", own + suite)
     assert load_recipes([tmp_path]).recipes["mine"].suite.prelude.is_file()

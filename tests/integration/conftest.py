@@ -4,12 +4,26 @@ To keep that cache between runs, name a folder for it in TEST_CACHE.
 """
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.integration.rig import BUILD, TARGETS
-from tests.support import TOOLS, rebuild
+from tests.support import PROJECT, TOOLS, rebuild, write
+
+SQUARE = """
+[source]
+path = "square"
+[gpu]
+files = ["lib/lua/*/libsquare.so"]
+[[checks]]
+name = "the node's own trouble"
+lua = '''
+local trouble = io.open(%r .. (io.popen('uname -n'):read()))
+if trouble then assert(loadstring(trouble:read('*a')))() end
+'''
+"""
 
 
 @pytest.fixture(scope="session")
@@ -38,3 +52,11 @@ def prefix(built, tmp_path):
     path = tmp_path / "torch/install"
     rebuild(*BUILD, *TARGETS, "--prefix", path)
     return path
+
+
+@pytest.fixture
+def square(built, tmp_path):
+    """The options that build a small GPU rock with no Torch below it, in seconds."""
+    shutil.copytree(PROJECT / "examples/recipes/square", tmp_path / "recipes/square")
+    write(tmp_path / "recipes/square.toml", SQUARE % str(tmp_path / "trouble-on-"))
+    return "--recipes", tmp_path / "recipes"

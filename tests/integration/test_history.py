@@ -12,6 +12,7 @@ import rebuild as api
 from rebuild.store import toolchains
 from tests.integration import plain
 from tests.integration.plain import activated, lua_recipe
+from tests.integration.rig import command_rock
 from tests.support import COMMAND, lua, rebuild, write
 
 LMOD = Path("/usr/share/lmod/lmod/init/sh")
@@ -246,3 +247,21 @@ def test_removing_the_link_to_start_afresh_can_be_undone(place, release, tmp_pat
     assert not (place / "share/lua/5.1/edition.lua").exists()
     rebuild("rollback", "--prefix", place)
     assert edition(place) == "a"
+
+
+def test_a_toolchain_that_is_damaged_or_lost_is_fetched_again_and_stays(built, tmp_path):
+    needs = 'libraries = [{ name = "ev", header = "ev.h", link = ["ev"], conda = ["libev"] }]'
+    link = "cc -shared -xc /dev/null -Wl,--no-as-needed -lev -o $(LUA_LIBDIR)/libmine.so"
+    words = command_rock(tmp_path / "recipes", "mine", link, needs)
+    own = {"XDG_DATA_HOME": tmp_path / "data"}
+    words += ("--prefix", tmp_path / "p", "--fetch-toolchain", "--json")
+    rebuild(*words, env=own)
+    if not (fetched := list(tmp_path.glob("data/rebuild/toolchains/ev-*"))):
+        pytest.skip("this machine has libev's headers")
+    for library in fetched[0].glob("lib/libev.*"):
+        library.unlink()
+    assert f"Remove {fetched[0]}" in rebuild(*words, env=own, status=1).json["error"]["hint"]
+
+    shutil.rmtree(fetched[0])
+    assert rebuild(*words, env=own).actions == {"mine": "keep"}
+    assert fetched[0].name not in removed(gc(tmp_path / "other/install", "--keep-days", 0))

@@ -54,3 +54,15 @@ def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools,
     rock = command_rock(tmp_path / "recipes", "mine", gc)
     rebuild(*rock, "--prefix", tmp_path / "install", env={"XDG_DATA_HOME": tmp_path})
     assert (private / "bin/luajit").exists()
+
+
+def test_all_means_the_same_to_build_verify_doctor_and_repair(square, tmp_path):
+    alone = (*square, "--prefix", tmp_path / "install", "--json")
+    rebuild("square", "--arch", "8.6", "--toolkit", "12.1", *alone)
+    rebuild("verify", "--arch", "all", *alone, status=1)
+    found = rebuild("doctor", "--arch", "all", *alone, status=1)
+    assert found.json["findings"][0]["remedy"].endswith("--arch all")
+    targets = rebuild("repair", "--arch", "all", *alone).json["targets"]
+    assert {"5.0", "9.0"} <= set(targets)
+    assert rebuild("verify", "--arch", "all", *alone).json["targets"] == targets
+    assert rebuild("doctor", "--arch", "all", *alone).causes == []

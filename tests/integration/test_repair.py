@@ -68,6 +68,16 @@ def test_named_targets_that_are_served_cost_no_gpu_build(prefix):
     (prefix / "share/lua/5.1/moses.lua").unlink()
     run = repair(prefix, "--arch", "6.1")
     assert (worked_on(run), run.json["targets"]) == (["moses"], ["5.2", "6.1"])
+    assert run.json["targets_from"] == "--arch and the install"
+
+
+def test_the_download_that_it_offers_is_the_one_that_it_would_make(prefix, on, tmp_path):
+    env = on(("RTX 5090", "12.0")) | {"XDG_DATA_HOME": tmp_path / "nothing-fetched"}
+    planned = repair(prefix, "--dry-run", "--fetch-toolchain", env=env)
+    if not (names := [d["name"] for d in planned.json["fetch"] if "cuda" in d["name"]]):
+        pytest.skip("this machine has a toolkit for 5.2 to 12.0")
+    assert names == ["cuda-12.9"]
+    assert "get CUDA 12.9" in repair(prefix, "--dry-run", env=env, status=1).json["error"]["hint"]
 
 
 def test_with_named_targets_it_rebuilds_without_a_gpu(built):
