@@ -29,10 +29,7 @@ def stage_in_job(
     wanted = request.settings
     assert wanted.targets
     options = {
-        "arch": [
-            *map(str, wanted.targets.targets),
-            *(["all"] if wanted.targets.everything else []),
-        ],
+        "arch": str(wanted.targets),
         "driver_cuda": wanted.driver_cuda and str(wanted.driver_cuda),
         "recipes": wanted.recipes,
     }

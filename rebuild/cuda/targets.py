@@ -30,6 +30,10 @@ class TargetList(NamedTuple):
     targets: tuple[Target, ...] = ()
     everything: bool = False
 
+    def __str__(self) -> str:
+        """As `--arch` takes it."""
+        return ",".join([*map(str, self.targets), *(["all"] if self.everything else [])])
+
 
 def parse_targets(typed: str) -> TargetList:
     """Numbers, nvcc's names, generations and cards, apart by commas, semicolons or spaces."""

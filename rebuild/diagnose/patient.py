@@ -74,9 +74,8 @@ class Patient:
         settings = self.settings
         words = [self.command("repair")]
         words += [f"--recipes {shlex.quote(str(folder))}" for folder in settings.recipes]
-        if (named := settings.targets) and settings.targets_from == "--arch":
-            targets = [*map(str, named.targets), *(["all"] if named.everything else [])]
-            words.append(f"--arch {','.join(targets)}")
+        if settings.targets and settings.targets_from == "--arch":
+            words.append(f"--arch {settings.targets}")
         return " ".join(words)
 
     def rock_of(self, path: Path) -> str:
