@@ -1,15 +1,19 @@
 """Sets things in a new generation aside while one package is installed."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from rebuild import files
+from rebuild.builder.failure import BuildError
 from rebuild.events import Event, Progress
 from rebuild.recipe.model import Recipe
 from rebuild.store.generation import Draft
 from rebuild.store.install import Install
+from rebuild.text import some
+
+_TOOLS_MODULES = ("luarocks", "compat53", "jit")
 
 
 @contextmanager
@@ -26,36 +30,47 @@ def set_aside(paths: Iterable[Path], folder: Path) -> Iterator[None]:
 
 @contextmanager
 def without_folder_links(
-    name: str, recipe: Recipe, draft: Draft, progress: Progress, coming: Iterable[str] = ()
+    name: str, recipe: Recipe, draft: Draft, progress: Progress, coming: Sequence[str] = ()
 ) -> Iterator[None]:
     """People link a package's folder to their own work, and luarocks would empty it there.
 
-    `coming` names the files that will be installed, if they are known.
+    `coming` names the files that will be installed. Without it, any new module's folder may be.
     """
-    links = {link: link.readlink() for link in _links_in_the_way(name, recipe, draft, coming)}
-    with set_aside(links, draft.work / name / "links"):
-        yield
+    install = Install(draft.root)
+    own = _links_above_files(name, recipe, draft, coming)
+    unclaimed = [] if coming else [link for link in _unclaimed_links(install) if link not in own]
+    links = {link: os.readlink(draft.root / link) for link in (*own, *unclaimed)}
+    try:
+        with set_aside((draft.root / link for link in links), draft.work / name / "links"):
+            yield
+    except BuildError:
+        if unclaimed:
+            text = f"{name} was built without the linked {some(unclaimed)}."
+            progress(Event("warning", f"{text} If it needs that, set env.LUA_PATH in its recipe."))
+        raise
     for link, target in links.items():
-        if not link.is_symlink():
-            text = f"{link.relative_to(draft.root)} was a link to {target}, which is left as it is."
+        if not (draft.root / link).is_symlink():
+            text = f"{link} was a link to {target}, which is left as it is."
             progress(Event("warning", f"{text} {name} now has a folder of its own there."))
 
 
-def _links_in_the_way(name: str, recipe: Recipe, draft: Draft, coming: Iterable[str]) -> list[Path]:
-    """Those above the package's files, and any among the modules that is no other rock's."""
-    root, install = draft.root, Install(draft.root)
+def _links_above_files(name: str, recipe: Recipe, draft: Draft, coming: Sequence[str]) -> list[str]:
+    root = draft.root
     own = [*coming, *(draft.packages[name].files if name in draft.packages else ())]
     own += [str(path.relative_to(root)) for pattern in recipe.owned for path in root.glob(pattern)]
-    others: list[str] = []
-    for rock in install.rocks.values():
-        (own if rock.name == recipe.rock else others).extend(
-            [f"{rock.folder}/rock_manifest", *(rock.files or ())]
-        )
-    modules = {
-        str(path.relative_to(root))
+    if rock := Install(root).rocks.get(recipe.rock):
+        own += [f"{rock.folder}/", *(rock.files or ())]
+    return files.links_above(root, own)
+
+
+def _unclaimed_links(install: Install) -> list[str]:
+    """Linked folders among the modules that are neither a rock's nor the tools' own."""
+    root = install.root
+    claimed = files.links_above(root, (f for r in install.rocks.values() for f in r.files or ()))
+    return [
+        link
         for top in ("share", "lib")
-        for path in root.glob(f"{top}/lua/{install.lua_version}/*")
-        if path.is_symlink() and path.is_dir()
-    }
-    unclaimed = modules - set(files.links_above(root, others))
-    return [root / link for link in sorted({*files.links_above(root, own), *unclaimed})]
+        for path in sorted(root.glob(f"{top}/lua/{install.lua_version}/*"))
+        if path.is_symlink() and path.is_dir() and path.name not in _TOOLS_MODULES
+        if (link := str(path.relative_to(root))) not in claimed
+    ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild import files, process
+from rebuild.builder.aside import set_aside
 from rebuild.errors import RebuildError, UsageError
 from rebuild.recipe.model import Recipe
 from rebuild.store.install import Install
@@ -60,10 +61,8 @@ def rewrite_manifest(root: Path, scratch: Path) -> None:
     """Tells luarocks of rocks that were restored behind its back."""
     install = Install(root)
     rocks = root / rocks_folder(root, install.lua_version)
-    # What a killed luarocks left of a rock is listed nowhere, and would stop this.
-    for rock in install.rocks.values():
-        if rock.files is None and not any((root / rock.folder).glob("*.rockspec")):
-            files.remove(root / rock.folder)
+    # A rock that has lost its notes, or that a killed luarocks left half done, would stop this.
+    broken = [path for path in rocks.glob("*/*/") if not (path / "rock_manifest").exists()]
     env = {"PATH": process.SYSTEM_PATH, "HOME": str(scratch)} | environment(root, scratch)
     command: process.Argv = [
         root / "bin/luarocks-admin",
@@ -72,7 +71,8 @@ def rewrite_manifest(root: Path, scratch: Path) -> None:
         f"--tree={root}",
         rocks,
     ]
-    result = process.run(command, env=env, cwd=scratch)
+    with set_aside(broken, scratch / "broken-rocks"):
+        result = process.run(command, env=env, cwd=scratch)
     if not result.ok:
         raise RebuildError(
             f"luarocks cannot list the restored rocks: {result.output}",

@@ -78,6 +78,7 @@ def make_plan(request: Request) -> Plan:
         checkout=checkout,
         upstream=settings.upstream,
         copies_runtime=request.self_contained and bool(install and _leans_on_toolchains(install)),
+        records_changes=request.self_contained and bool(install and install.changed_by_hand()),
         relocates=bool(install and install.moved_from),
     )
     plan = replace(plan, adopts=plan.changes_anything and store.is_plain())

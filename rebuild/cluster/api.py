@@ -22,9 +22,10 @@ from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.ssh import Ssh
 from rebuild.cluster.survey import Survey, ask
 from rebuild.errors import UsageError
-from rebuild.events import Progress, silent
+from rebuild.events import Event, Progress, silent
 from rebuild.options import Options, StrPath
 from rebuild.store.layout import Store
+from rebuild.text import some
 
 _PROBE_SECONDS, _STEP_SECONDS = 30, 900
 _MOST_NODES = 100_000
@@ -89,6 +90,9 @@ def verify_cluster(
     store, book = Store(resolved.prefix), recipes_for(resolved)
     install = store.require_install()
     checker = Checker(engine, store, install, book, nodes.timeout or _STEP_SECONDS)
+    if changed := install.changed_by_hand():
+        text = "Nodes with their own disk get these changes by hand with the next deployment"
+        progress(Event("warning", f"{text}: {some(changed)}."))
     listed = engine.inventory()
     if not nodes.slurm:
         # A hung login then costs the short limit, not the long one.

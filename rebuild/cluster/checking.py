@@ -13,6 +13,7 @@ from rebuild.events import Progress, task
 from rebuild.recipe.book import RecipeBook
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
+from rebuild.text import some
 from rebuild.verify import binaries, gpu
 from rebuild.verify.check import Check
 from rebuild.verify.install import OTHER_ROCKS, gpu_code_without_recipe, lua_checks
@@ -72,6 +73,9 @@ class Checker:
             return
         if wrong := [name for name, size in self._sizes.items() if sizes.get(name) != str(size)]:
             yield Check("install", "files", "failed", f"{wrong[0]} is missing or differs")
+            return
+        if changed := answer.all("changed"):
+            yield Check("install", "files", "failed", f"changed by hand: {some(changed)}")
             return
         gpus = gpus_in(answer)
         offers_none = node.certain and not node.models

@@ -21,6 +21,8 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Event, Progress
 from rebuild.plan.model import Plan
 from rebuild.plan.spelling import ARCH_LIST
+from rebuild.plan.targets import served_targets
+from rebuild.plan.toolkit import NoToolkitError
 from rebuild.recipe.book import RecipeBook
 from rebuild.settings import Settings
 from rebuild.store.install import Install
@@ -64,7 +66,7 @@ class Deployment:
 
     def rehearse(self) -> ClusterResult:
         survey = self._survey(token="")
-        plan = make_plan(self._request(survey))
+        plan = self._plan(self._request(survey), survey)
         return ClusterResult(survey.nodes, plan.targets, plan=plan)
 
     def run(self, in_job: Slurm | None) -> ClusterResult:
@@ -76,7 +78,7 @@ class Deployment:
             with _token(store) as token:
                 survey = self._survey(token)
             request = self._request(survey)
-            plan = make_plan(request)
+            plan = self._plan(request, survey)
             before = Snapshot(store)
             number = self._build(request, plan, survey, in_job) if plan.changes_anything else None
             with exclusive(store):
@@ -149,8 +151,19 @@ class Deployment:
     def _served_already(self) -> list[Target]:
         """Deploying to some of the nodes must not take their code from the others."""
         install = Store(self.settings.prefix).live_install()
-        packages = install.record.gpu_packages if install and install.record else []
-        return [Target.parse(target) for package in packages for target in package.targets]
+        return list(served_targets(install.packages(self.book).values())) if install else []
+
+    def _plan(self, request: Request, survey: Survey) -> Plan:
+        try:
+            return make_plan(request)
+        except NoToolkitError as error:
+            extra = [t for t in self._served_already() if t not in survey.targets]
+            if extra and request.settings.targets_from == "the nodes":
+                error.hint += (
+                    f" The install's {some(extra, 9)} stay, since other nodes may need them; to "
+                    f"drop them, add --arch {','.join(map(str, survey.targets))}."
+                )
+            raise
 
     def _require_one_toolkit(self, survey: Survey) -> None:
         groups = toolkit_groups(survey.nodes)

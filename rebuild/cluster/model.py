@@ -19,7 +19,10 @@ _TAGGED = re.compile(r"^::node:: (\S+) ?(.*)$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Node:
-    """`archs` are candidates unless `certain`. `gpus` is what the node itself said, if asked."""
+    """`archs` are candidates unless `certain`. `gpus` is what the node itself said, if asked.
+
+    `changed` names a few files or folders of its own copy that were changed by hand.
+    """
 
     name: str
     status: Status = "ok"
@@ -32,6 +35,7 @@ class Node:
     glibc: tuple[int, ...] = ()
     shares_store: bool = False
     live_id: str = ""
+    changed: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
 
 

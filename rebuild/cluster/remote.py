@@ -18,7 +18,8 @@ _PROBING = {"new_query": QUERIES[0], "old_query": QUERIES[1], "token": ""}
 
 
 def probe(prefix: Path | None = None, token: str = "") -> str:
-    return _script(["probe"], _PROBING | {"prefix": str(prefix or ""), "token": token})
+    place = str(prefix or "")
+    return _script(["probe"], _PROBING | {"prefix": place, "root": place, "token": token})
 
 
 def check(

@@ -19,6 +19,7 @@ from rebuild.recipe.book import RecipeBook
 from rebuild.store import bundle
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
+from rebuild.text import some
 from rebuild.verify.check import Check
 
 
@@ -77,7 +78,7 @@ class Rollout:
             if node.status != "ok":
                 continue
             gpus = node.gpus if node.gpus and node.archs else GpuSurvey()
-            if node.live_id == self._manifest.id and node in self._proofs:
+            if node.live_id == self._manifest.id and node in self._proofs and not node.changed:
                 self.nodes[name] = replace(node, detail="has it already")
                 self._proven.add(node.models)
             elif error := bundle.objection(self._manifest, node.machine, node.glibc, gpus):
@@ -89,6 +90,9 @@ class Rollout:
                 )
             else:
                 waiting.append(name)
+                if node.changed:
+                    text = f"Changes by hand on {name} stay in its old generation"
+                    self._progress(Event("warning", f"{text}: {some(node.changed)}."))
         return waiting
 
     def _failed_checks(self) -> list[str]:
@@ -138,8 +142,12 @@ class Rollout:
         scratch = tempfile.TemporaryDirectory(dir=self._store.path, suffix=".partial")
         file = Path(self._cleanup.enter_context(scratch), "bundle.tar")
         with task(self._progress, "bundle", "write"):
-            bundle.write_bundle(self._install, file)
-            return file, files.digest_of(file)
+            left_out = bundle.write_bundle(self._install, file).left_out
+            checksum = files.digest_of(file)
+        if left_out:
+            text = f"Nodes with their own disk do not get {some(left_out)}: a link to outside."
+            self._progress(Event("warning", text))
+        return file, checksum
 
     def _with_own_disk(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self._ok(name) and not self.nodes[name].shares_store]

@@ -58,6 +58,7 @@ def described(node: Node, answer: Answer) -> Node:
         glibc=tuple(map(int, glibc.groups())) if glibc else (),
         shares_store=bool(answer.one("shares-store")),
         live_id=answer.one("live-id"),
+        changed=tuple(answer.all("changed")),
     )
     if not found.gpus:
         # If Slurm says there are cards, this job merely cannot see them.

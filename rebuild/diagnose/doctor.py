@@ -100,7 +100,9 @@ def lost_link(store: Store) -> Finding | None:
 
 
 def _machine_findings(patient: Patient) -> Iterator[Finding]:
-    uses_gpus = patient.gpu_code or any(patient.book.recipes[n].gpu for n in patient.packages)
+    uses_gpus = patient.install.gpu_libraries or any(
+        patient.book.recipes[n].gpu for n in patient.packages
+    )
     if uses_gpus and not is_told(patient.settings):
         yield from machine.device_findings(patient.gpus)
     if set(wanted_archs(patient)) & set(patient.gpus.archs):

@@ -25,7 +25,7 @@ def gpu_code_faults(patient: Patient, archs: Sequence[Arch]) -> Iterator[Fault]:
     failing: dict[Arch, list[GpuCode]] = {}
     slow: dict[Arch, list[GpuCode]] = {}
     strangers: list[Fault] = []
-    for code in patient.gpu_code:
+    for code in patient.install.gpu_libraries:
         verdicts = {arch: code.verdict(arch, driver, jit=jit_allowed()) for arch in archs}
         lacking = [arch for arch, verdict in verdicts.items() if verdict == "fails"]
         if not patient.package_of(code.path):
@@ -86,6 +86,11 @@ def _without_recipe(patient: Patient, code: GpuCode, lacking: Sequence[Arch]) ->
         summary = "One of NVIDIA's own libraries is too old for this GPU."
         remedy = f"Replace {code.path} with a release that supports {listed(lacking)}."
         return Fault(Finding("arch-mismatch", "no", summary, evidence, remedy))
+    for name, recipe in patient.book.recipes.items():
+        if recipe.gpu and code.path in patient.install.matching(recipe.gpu.files):
+            summary = f"A library of {name} has no code for this GPU, and luarocks lists no {name}."
+            remedy = f"{patient.command(name)}. If you removed {name}, delete {code.path} too."
+            return Fault(Finding("arch-mismatch", "after-fix", summary, evidence, remedy))
     rock = patient.rock_of(code.path) or code.path.name.partition(".")[0].removeprefix("lib")
     return Fault(
         Finding(

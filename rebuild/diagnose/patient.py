@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 from rebuild import elf, files
-from rebuild.cuda.coverage import GpuCode, find_gpu_code
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.diagnose.finding import Finding
@@ -41,13 +40,6 @@ class Patient:
         return self.install.packages(self.book)
 
     @cached_property
-    def gpu_code(self) -> list[GpuCode]:
-        """Every library with kernels, but for the toolkit's own that a bundle brought."""
-        runtime = self.install.root / RUNTIME_FOLDER
-        found = find_gpu_code(self.install.root)
-        return [code for code in found if code.containers and runtime not in code.path.parents]
-
-    @cached_property
     def binaries(self) -> list[Path]:
         root = self.install.root
         names = (name for name, _ in files.walk(root, skip=(OWN_FOLDER, RUNTIME_FOLDER)))
@@ -62,7 +54,7 @@ class Patient:
             for found in self.packages.values()
             if found.package and found.package.toolkit
         ]
-        linked = linked_cuda(code.path for code in self.gpu_code)
+        linked = linked_cuda(code.path for code in self.install.gpu_libraries)
         return max([*versions, *filter(None, [linked])], default=None)
 
     def command(self, words: str) -> str:

@@ -64,7 +64,10 @@ class Toolchain:
 
 @dataclass(frozen=True)
 class Plan:
-    """`toolkit` is the CUDA version that the GPU packages are, or will be, built with."""
+    """`toolkit` is the CUDA version that the GPU packages are, or will be, built with.
+
+    `records_changes`: nodes get changes by hand only as part of a new generation.
+    """
 
     prefix: Path
     targets: tuple[Target, ...]
@@ -78,6 +81,7 @@ class Plan:
     adopts: bool = False
     relocates: bool = False
     copies_runtime: bool = False
+    records_changes: bool = False
     warnings: tuple[str, ...] = ()
 
     @property
@@ -90,4 +94,4 @@ class Plan:
 
     @property
     def changes_anything(self) -> bool:
-        return bool(self.work) or self.relocates or self.copies_runtime
+        return bool(self.work) or self.relocates or self.copies_runtime or self.records_changes

@@ -66,7 +66,12 @@ def with_cache(
 
     `tools` holds, for each package, whatever outside its recipe decides the result.
     """
-    keys = {name: found.package.key for name, found in facts.installed.items() if found.package}
+    # What is compiled against an edited header must not be restored where that header is not.
+    keys = {
+        name: found.package.key + found.edits_digest
+        for name, found in facts.installed.items()
+        if found.package
+    }
     result = []
     for step in steps:
         if step.action == "build" and step.source:

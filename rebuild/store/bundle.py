@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rebuild import elf, files
 from rebuild.cuda.arch import Arch, Target
-from rebuild.cuda.coverage import GpuCode, find_gpu_code
+from rebuild.cuda.coverage import GpuCode
 from rebuild.cuda.fatbin import Container, Ptx
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
@@ -90,7 +90,7 @@ def describe(install: Install, members: dict[str, Path] | None = None) -> Manife
     )
     store = os.fsencode(Path(record.path).parent.with_suffix(""))
     gpu_packages = record.gpu_packages
-    libraries = [code for code in find_gpu_code(root) if code.containers and not code.is_nvidias]
+    libraries = [code for code in install.gpu_libraries if not code.is_nvidias]
     linked = linking.linked_cuda(code.path for code in libraries)
     built_for = {package.targets for package in gpu_packages}
     return Manifest(
@@ -161,10 +161,11 @@ def objection(
     for library in manifest.libraries():
         for gpu in gpus.gpus:
             if gpu.arch and library.verdict(gpu.arch, driver) == "fails":
+                targets = dict.fromkeys([*manifest.targets, str(gpu.arch)])
                 return RebuildError(
                     f"{library.path.name} holds {library.describe()}, and cannot run on "
                     f"{gpu.name} ({gpu.arch})",
-                    f"Build it again with --arch {','.join([*manifest.targets, str(gpu.arch)])}.",
+                    f"Build it again with --arch {','.join(targets)}.",
                 )
     if (
         driver

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from rebuild import elf, files
+from rebuild.errors import RebuildError
 from rebuild.store import linking, record, relocate, scripts, toolchains
 from rebuild.store.install import Install
 from rebuild.store.layout import UNFINISHED, Store
@@ -42,7 +43,7 @@ class Draft:
 
     def copy(self, live: Install) -> None:
         """Takes over everything in `live`, and cuts every tie to it."""
-        live.require_own_folders()
+        _require_own_folders(live)
         self._copied = Snapshot(self.store)
         files.copy_tree(live.root, self.root, constant=live.root / linking.RUNTIME_FOLDER)
         if live.root.parent != self.store.path or not live.record:
@@ -54,11 +55,11 @@ class Draft:
         """Relocates the files that are here, which came from `former_roots`."""
         store, root = self.store, self.root
         before = dict(files.walk(root, skip=(record.OWN_FOLDER,)))
+        self.by_hand = _work_by_hand(Install(root), former) & before.keys()
         if former:
             self.checkout = former.checkout
             self.known = dict(former.files)
             self.packages = dict(former.packages)
-            self.by_hand = _work_by_hand(Install(root), former) & before.keys()
             prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
         else:
             former_roots = prefixes = [*former_roots, str(store.prefix)]
@@ -68,6 +69,9 @@ class Draft:
         relocate.relocate_files(root, before.keys() - facing_users, moves)
         to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
         relocate.relocate_files(root, facing_users, to_prefix)
+        # A launcher of the user's own that named the prefix would start the live interpreter.
+        launchers = self.by_hand & {"bin/luajit", "bin/lua"}
+        relocate.relocate_files(root, launchers, {f"{p}/bin": f"{root}/bin" for p in prefixes})
         scripts.write_scripts(store, root, self.by_hand)
         for name, _ in list(files.walk(root, skip=(record.OWN_FOLDER,))):
             if name not in intact:
@@ -158,10 +162,23 @@ def linked_toolchains(root: Path) -> set[Path]:
     return {toolchain for folder in folders if (toolchain := toolchains.fetched_root(folder))}
 
 
-def _work_by_hand(install: Install, former: Record) -> set[str]:
+def _require_own_folders(install: Install) -> None:
+    """Through a link in place of one of these, a build would change the live install too."""
+    root, version = install.root, install.lua_version
+    shared = ["bin", "libexec", "include", f"lib/lua/{version}", f"share/lua/{version}"]
+    shared += [rocks_folder(root, version), "share/modulefiles"]
+    shared += [f"share/cmake/{path.name}" for path in root.glob("share/cmake/*/")]
+    if links := files.links_above(root, (f"{folder}/" for folder in shared)):
+        raise RebuildError(
+            f"{root / links[0]} is a symlink, so a copy would not stand alone",
+            "Put the folder itself in its place. To use another disk, link the whole prefix.",
+        )
+
+
+def _work_by_hand(install: Install, former: Record | None) -> set[str]:
     # luarocks rewrites its list of rocks in every build, and a bundle brings run-time libraries.
     listing = f"{rocks_folder(install.root, install.lua_version)}/manifest"
-    names = {*former.by_hand, *install.changed_by_hand()} - {listing}
+    names = {*(former.by_hand if former else ()), *install.changed_by_hand()} - {listing}
     return {name for name in names if not name.startswith(linking.RUNTIME_FOLDER)}
 
 

@@ -74,15 +74,22 @@ def roll_back(store: Store, number: int | None = None) -> Rollback:
         changes: tuple[str, ...] = ()
         if before and number != left:
             rocks = tuple(sorted(before.rocks.keys() - after.rocks.keys()))
-            changes = tuple(
-                name for name in hand_changes(before) if not _alike(before, after, name)
-            )
+            by_hand = {*hand_changes(before), *_changed_since_adoption(store, left)}
+            changes = tuple(sorted(name for name in by_hand if not _alike(before, after, name)))
         if number != left:
             switch(store, number)
     moved_from = ""
     with suppress(RebuildError):
         moved_from = after.moved_from
     return Rollback(store.prefix, number, left, rocks, changes, moved_from)
+
+
+def _changed_since_adoption(store: Store, number: int | None) -> list[str]:
+    """The original has no record to compare with."""
+    if number is None or not store.is_adopted(number):
+        return []
+    since = store.adoption_mark(number).stat().st_mtime_ns
+    return [name for name, now in files.walk(store.generation(number)) if now.st_mtime_ns > since]
 
 
 def _alike(one: Install, other: Install, name: str) -> bool:

@@ -2,17 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from rebuild import elf, files
-from rebuild.cuda.coverage import GpuCode, read_gpu_code
+from rebuild.cuda.coverage import GpuCode, find_gpu_code, read_gpu_code
 from rebuild.cuda.releases import Version
-from rebuild.errors import RebuildError
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
+from rebuild.store.linking import RUNTIME_FOLDER
 from rebuild.store.record import OWN_FOLDER, Package, Record, current_digest, read_record
 from rebuild.store.rocks import Rock, listed_rocks, read_rocks, rocks_folder
 
@@ -23,17 +23,24 @@ _BUILT_AT = {
     "share/cmake/torch/TorchConfig.cmake": r'(?i)Torch_INSTALL_PREFIX\s+"(/.*?)/*"',
     "bin/luarocks": r"\A#!\s*(/.*?)/+bin/lua(?:jit)?\s",
 }
+# Nothing loads a backup, or what luarocks has renamed because another version is in use.
+_NEVER_LOADED = re.compile(r"\.so(\.\d+)*([._-][^\d]|~)|^\w+_(scm|dev|\d)\w*_\d+-")
+_INSTALL_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Installed:
-    """A package as found. Without `package`, someone else built it, and we know not from what."""
+    """A package as found. Without `package`, someone else built it, and we know not from what.
+
+    `edits_digest` stands for what its `edited` files hold now.
+    """
 
     package: Package | None
     missing: tuple[str, ...] = ()
     edited: tuple[str, ...] = ()
     damaged: tuple[str, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()
+    edits_digest: str = ""
 
 
 class Install:
@@ -88,10 +95,26 @@ class Install:
     def matching(self, patterns: Iterable[str]) -> list[Path]:
         """The files that match, each once however many symlinks lead to it."""
         paths = (path for pattern in patterns for path in sorted(self.root.glob(pattern)))
-        return list(dict.fromkeys(path.resolve() for path in paths if path.is_file()))
+        in_use = (p for p in paths if p.is_file() and not _NEVER_LOADED.search(p.name))
+        return list(dict.fromkeys(path.resolve() for path in in_use))
 
     def gpu_code(self, recipe: Recipe) -> tuple[GpuCode, ...]:
-        return tuple(map(read_gpu_code, self.matching(recipe.gpu.files))) if recipe.gpu else ()
+        paths = self.matching(recipe.gpu.files if recipe.gpu else ())
+        return tuple(map(read_gpu_code, paths))
+
+    @cached_property
+    def gpu_libraries(self) -> list[GpuCode]:
+        """Every binary with kernels that is in use, but for the toolkit's that a bundle brought."""
+        packages = self.record.packages.values() if self.record else ()
+        left_over = {self.root / f for p in packages if self._was_removed(p) for f in p.files}
+        return [
+            code
+            for code in find_gpu_code(self.root)
+            if code.containers
+            and code.path not in left_over
+            and not code.path.is_relative_to(self.root / RUNTIME_FOLDER)
+            and not _NEVER_LOADED.search(code.path.name)
+        ]
 
     @property
     def toolkit(self) -> Version | None:
@@ -115,7 +138,7 @@ class Install:
     def find(self, name: str, recipe: Recipe) -> Installed | None:
         package = self.record.packages.get(name) if self.record else None
         rock = self.rocks.get(recipe.rock)
-        if package and self._was_removed(package, recipe):
+        if package and self._was_removed(package):
             return None
         if package:
             changed = {
@@ -129,15 +152,16 @@ class Install:
             if not manifest or (manifest in package.files and manifest not in changed):
                 present = [file for file, digest in changed.items() if digest]
                 damaged = [f for f in present if ".so" in Path(f).name or elf.is_elf(self.root / f)]
+                edited = [file for file in present if file not in damaged]
+                edited += [file for file in self._owned(recipe) if file not in package.files]
+                digests = [(file, current_digest(self.root, file, self.record)) for file in edited]
                 return Installed(
                     package,
                     missing=tuple(file for file, digest in changed.items() if not digest),
-                    edited=(
-                        *files.links_above(self.root, package.files),
-                        *(file for file in present if file not in damaged),
-                    ),
+                    edited=(*files.links_above(self.root, package.files), *edited),
                     damaged=tuple(damaged),
                     gpu_code=self.gpu_code(recipe),
+                    edits_digest=files.digest_text(digests) if digests else "",
                 )
         if not rock and recipe.rock not in self.listed_rocks:
             return None
@@ -155,9 +179,12 @@ class Install:
         return tuple(file for file in rock.files if not os.path.exists(self.root / file))
 
     def changed_by_hand(self) -> list[str]:
-        """Files added, changed or removed since we finished this generation."""
+        """Files added, changed or removed since we finished this generation.
+
+        Of an install that we did not build, only the edits that luarocks' checksums show.
+        """
         if not self.record:
-            return []
+            return sorted(file for rock in self.rocks.values() for file in self._edited_lua(rock))
         known = self.record.files
         names = {name for name, _ in files.walk(self.root, skip=(OWN_FOLDER,))} | known.keys()
         return sorted(
@@ -166,37 +193,42 @@ class Install:
             if name not in known or current_digest(self.root, name, self.record) != known[name][2]
         )
 
-    def require_own_folders(self) -> None:
-        """Through a link in place of one of these, a build would change the live install too."""
-        version = self.lua_version
-        shared = ["bin", "libexec", "include", f"lib/lua/{version}", f"share/lua/{version}"]
-        shared += [rocks_folder(self.root, version), "share/modulefiles"]
-        shared += [f"share/cmake/{path.name}" for path in self.root.glob("share/cmake/*/")]
-        if links := files.links_above(self.root, (f"{folder}/" for folder in shared)):
-            raise RebuildError(
-                f"{self.root / links[0]} is a symlink, so a copy would not stand alone",
-                "Put the folder itself in its place. To use another disk, link the whole prefix.",
-            )
-
-    def _was_removed(self, package: Package, recipe: Recipe) -> bool:
+    def _was_removed(self, package: Package) -> bool:
         """`luarocks remove` takes a rock off the list; one that is merely lost stays on it."""
         notes = f"{rocks_folder(self.root, self.lua_version)}/"
-        return (
-            recipe.rock not in self.rocks
-            and any(file.startswith(f"{notes}{recipe.rock}/") for file in package.files)
-            and (self.root / notes / "manifest").is_file()
-            and recipe.rock not in self.listed_rocks
-        )
+        noted = (file.removeprefix(notes) for file in package.files if file.startswith(notes))
+        rock = next(noted, "").partition("/")[0]
+        is_gone = bool(rock) and rock not in self.rocks and rock not in self.listed_rocks
+        return is_gone and (self.root / notes / "manifest").is_file()
+
+    def _owned(self, recipe: Recipe) -> Iterator[str]:
+        """The files that a rebuild clears away, whoever put them there."""
+        for path in (path for pattern in recipe.owned for path in sorted(self.root.glob(pattern))):
+            name = str(path.relative_to(self.root))
+            if path.is_dir() and not path.is_symlink():
+                yield from sorted(f"{name}/{inner}" for inner, _ in files.walk(path))
+            else:
+                yield name
 
     def _edited_by_hand(self, rock: Rock, recipe: Recipe) -> tuple[str, ...]:
-        return tuple(files.links_above(self.root, rock.files or ())) + tuple(
+        """luarocks has no checksums of what was installed behind its back; there, times tell."""
+        if rock.files is None:
+            return ()
+        installed = (self.root / rock.folder / "rock_manifest").stat().st_mtime + _INSTALL_SECONDS
+        return (
+            *files.links_above(self.root, rock.files),
+            *(f for f in self._edited_lua(rock) if Path(f).name not in recipe.source.generated),
+            *(f for f in self._owned(recipe) if (self.root / f).lstat().st_mtime > installed),
+        )
+
+    def _edited_lua(self, rock: Rock) -> list[str]:
+        return [
             file
             for file, md5 in (rock.files or {}).items()
             if file.endswith(".lua")
-            and Path(file).name not in recipe.source.generated
             and (self.root / file).is_file()
             and files.digest_of(self.root / file, "md5") != md5
-        )
+        ]
 
 
 def _is_followed_link(package: Package, name: str, now: str | None) -> bool:

@@ -58,8 +58,11 @@ class Store:
             if is_lua_tree(root := self.generation(number)) and not (root / UNFINISHED).exists()
         ]
 
+    def adoption_mark(self, number: int) -> Path:
+        return self.path / f"{number}.adopted"
+
     def is_adopted(self, number: int) -> bool:
-        return (self.path / f"{number}.adopted").exists()
+        return self.adoption_mark(number).exists()
 
     def allocate(self) -> int:
         """A number that was never used: its folder in logs/ outlives the generation."""

@@ -67,6 +67,11 @@ def check_usable(prefix: Path) -> None:
                 f"{prefix} is not empty, and is not a Torch7 install with its own interpreter",
                 f"Did you mean --prefix {inner}?" if inner.is_dir() else _PRIVATE,
             )
+        if not os.access(prefix, os.W_OK):
+            raise RebuildError(
+                f"you may not write in {prefix}, so it cannot be moved into its store",
+                f"As its owner, run: chmod u+w {prefix}. {_PRIVATE}",
+            )
     store = prefix.with_name(prefix.name + STORE_SUFFIX)
     for folder in (prefix.parent, store):
         if not places.can_write(folder):

@@ -67,7 +67,8 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
     """A torch-activate or modulefile that is there stays, and so does a launcher made `by_hand`."""
     install = Install(root)
     launcher, version = install.interpreter, install.lua_version
-    if f"bin/{launcher.name}" not in by_hand or elf.is_elf(launcher.resolve()):
+    is_script = not launcher.is_symlink() and not elf.is_elf(launcher)
+    if not (is_script and f"bin/{launcher.name}" in by_hand):
         _write_launcher(store, root, launcher, version)
     if not (root / ACTIVATE).exists():
         activate = _ACTIVATE.format(
@@ -83,7 +84,9 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
 
 def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> None:
     real = root / "libexec" / launcher.name
-    if launcher.exists() and not _is_launcher(launcher):
+    # A script that took the real interpreter's place would start itself for ever.
+    program = launcher.resolve()
+    if program.exists() and program != real and (elf.is_elf(program) or not real.exists()):
         real.parent.mkdir(exist_ok=True)
         real.unlink(missing_ok=True)
         files.copy_file(launcher, real)
@@ -101,8 +104,3 @@ def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> N
         name=launcher.name,
     )
     files.write_text(launcher, script, executable=True)
-
-
-def _is_launcher(path: Path) -> bool:
-    with path.open("rb") as file:
-        return b"# Written by rebuild." in file.read(4096)

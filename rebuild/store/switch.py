@@ -89,7 +89,7 @@ def _point(store: Store, number: int) -> None:
 
 def _adopt(store: Store, original: int, number: int) -> None:
     kept = store.generation(original)
-    (store.path / f"{original}.adopted").touch()
+    store.adoption_mark(original).touch()
     store.note_switch(original, number)
     kept.symlink_to(store.link_target(number))
     try:

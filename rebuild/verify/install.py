@@ -7,7 +7,7 @@ from functools import partial
 
 from rebuild import process
 from rebuild.cuda.arch import Target
-from rebuild.cuda.coverage import GpuCode, find_gpu_code
+from rebuild.cuda.coverage import GpuCode
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Progress, silent
 from rebuild.recipe.book import RecipeBook
@@ -86,8 +86,9 @@ def gpu_code_without_recipe(install: Install, book: RecipeBook) -> list[GpuCode]
     known = install.matching(
         p for recipe in book.recipes.values() if recipe.gpu for p in recipe.gpu.files
     )
-    found = (code for code in find_gpu_code(install.root / "lib") if code.containers)
-    return [code for code in found if code.path not in known and not code.is_nvidias]
+    return [
+        code for code in install.gpu_libraries if code.path not in known and not code.is_nvidias
+    ]
 
 
 def run_on_cpu(install: Install, scripts: Sequence[LuaCheck]) -> list[Check]:

@@ -3,12 +3,14 @@
 import os
 import shutil
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 
 from tests.integration import plain
 from tests.integration.plain import snapshot
-from tests.integration.rig import append
+from tests.integration.rig import TARGETS, append
 from tests.support import lua, rebuild, write
 
 ROCKSPEC = """\
@@ -149,3 +151,99 @@ def test_a_rock_that_was_removed_on_purpose_stays_removed(place):
     assert not (place / "share/lua/5.1/tool/init.lua").exists()
     assert rebuild("tool", "--json").json["steps"][0]["reason"] == "not installed"
     assert lua(place, "print((require 'tool'))") == "built"
+
+
+@pytest.mark.parametrize("kind", ["wrapper", "link"])
+def test_a_launcher_of_the_users_own_starts_the_new_generation(place, tmp_path, kind):
+    launcher = place / "bin/luajit"
+    if kind == "wrapper":
+        launcher.rename(place / "bin/luajit.orig")
+        write(launcher, f'#!/bin/sh\nexec {place}/bin/luajit.orig "$@"\n', executable=True)
+    else:
+        launcher.symlink_to(launcher.rename(tmp_path / "my-luajit"))
+    rebuild("tool")
+    gc(place, 1)
+    assert lua(place, "print((require 'tool'))") == "built"
+
+
+def test_a_build_has_a_linked_luarocks_and_says_which_links_it_lacked(place, tmp_path):
+    modules = place / "share/lua/5.1"
+    (modules / "luarocks").symlink_to((modules / "luarocks").rename(tmp_path / "luarocks"))
+    link_to_own_folder(place, "project")
+    set_command(tmp_path, "$(LUA) -l project -e x=1")
+    assert "without the linked share/lua/5.1/project." in rebuild("tool", status=1).stderr
+    (tmp_path / "project").symlink_to(tmp_path / "my-work")
+    recipe = tmp_path / "recipes/tool.toml"
+    append(recipe, f'[[settings]]\nenv.LUA_PATH = "{tmp_path}/?/init.lua"\n')
+    assert rebuild("tool", "--json").json["switched"]
+
+
+def test_a_rock_that_lost_its_notes_does_not_stop_a_restore(place, tmp_path):
+    rebuild("tool", "--prefix", tmp_path / "first")
+    plain.make(place, plain.lua_rock(tmp_path, "notes"))
+    next(place.glob("lib/luarocks/*/notes/*/rock_manifest")).unlink()
+    assert rebuild("tool", "--json").actions == {"tool": "restore"}
+    assert lua(place, "print(require 'notes', (require 'tool'))") == "notes\tbuilt"
+
+
+def test_an_edit_from_before_the_adoption_outlives_the_original(place, tmp_path):
+    old = plain.bare(tmp_path / "old/install")
+    plain.make(old, tmp_path / "recipes/tool")
+    append(old / "share/lua/5.1/tool/init.lua", "-- precious\n")
+    at = ("--prefix", old)
+    rebuild("other", *at)
+    private = {"XDG_DATA_HOME": tmp_path / "data"}
+    rebuild("gc", 1, "--keep-days", 0, *at, env=private)
+    rebuild("tool", "--force", *at)
+    rebuild("gc", "--keep-days", 0, *at, env=private)
+    kept = old.with_name("install.generations") / "2/share/lua/5.1/tool/init.lua"
+    assert "precious" in kept.read_text()
+
+
+def test_leaving_the_original_names_what_was_done_in_it(place, tmp_path):
+    old = plain.bare(tmp_path / "old/install")
+    rebuild("other", "--prefix", old)
+    rebuild("rollback", "--prefix", old)
+    write(old / "share/lua/5.1/mine.lua", "")
+    left = rebuild("rollback", "--prefix", old, "--json").json["files_left_behind"]
+    assert left == ["share/lua/5.1/mine.lua"]
+
+
+def test_files_among_a_packages_own_are_listed_and_keep_its_users_out_of_the_cache(prefix):
+    def cutorch():
+        (prefix / "lib/libTHC.so").unlink(missing_ok=True)
+        steps = rebuild("plan", "cutorch", *TARGETS, "--prefix", prefix, "--json").json["steps"]
+        return next((s["action"], s["replaces"]) for s in steps if s["name"] == "cutorch")
+
+    write(prefix / "include/THC/Mine.h", "")
+    assert cutorch() == ("restore", ["include/THC/Mine.h"])
+    append(prefix / "include/TH/TH.h", "/* mine */\n")
+    assert cutorch()[0] == "build"
+
+
+def test_in_an_old_install_such_files_are_told_by_their_time(built):
+    old, next_day = plain.distro(), time.time() + 86400
+    os.utime(write(old / "include/THC/Mine.h", ""), (next_day, next_day))
+    steps = rebuild("plan", "cunn", *TARGETS, "--prefix", old, "--json").json["steps"]
+    assert [file for step in steps for file in step["replaces"]] == ["include/THC/Mine.h"]
+
+
+@pytest.mark.parametrize(
+    "name", ["libTHCUNN.so.bak", "libTHCUNN.so~", "libTHCUNN.so.0-old", "cunn_1_0_1-libTHCUNN.so"]
+)
+def test_gpu_code_that_nothing_loads_is_no_fault(built, tmp_path, name):
+    prefix = plain.bare(tmp_path / "install")
+    library = Path(built.json["prefix"], "lib/lua/5.1/libTHCUNN.so")
+    shutil.copy(library, prefix / "lib" / name)
+    found = rebuild("doctor", "--arch", "8.6", "--prefix", prefix, "--json", status=None)
+    assert "arch-mismatch" not in found.causes
+
+
+def test_what_removing_cutorch_leaves_behind_is_no_fault(prefix):
+    for rock in ("cunn", "cutorch"):
+        subprocess.run([prefix / "bin/luarocks", "remove", rock], check=True, env=os.environ)
+    assert (prefix / "lib/libTHC.so.0").exists()
+    assert rebuild("doctor", "--arch", "8.6", "--prefix", prefix, "--json").causes == []
+    (prefix / ".rebuild/record.json").unlink()
+    found = rebuild("doctor", "--arch", "8.6", "--prefix", prefix, status=1)
+    assert "If you removed cutorch, delete" in found.stdout

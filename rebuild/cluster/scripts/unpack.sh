@@ -15,6 +15,10 @@ if [ ! -L "$prefix" ] && [ -e "$prefix" ] && ! rmdir "$prefix" 2>/dev/null; then
     [ -e "$prefix/bin/luajit" ] || [ -e "$prefix/bin/lua" ] || fail "$prefix is not a Torch7 install"
     [ ! -d "$prefix/conda-meta" ] || fail "$prefix is a conda environment; never adopted"
 fi
+if [ -L "$prefix" ] && there=$(cd -P "$prefix" 2>/dev/null && pwd); then
+    [ "${there%/*}" = "$(cd -P "$store" && pwd)" ] ||
+        fail "$prefix is a link to $there, which would have no way back; move that folder into the link's place"
+fi
 
 number=$(allocate) || fail "cannot write in $store"
 new=$store/$number

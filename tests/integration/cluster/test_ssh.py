@@ -2,10 +2,12 @@ import os
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
 
+from tests.integration import plain
 from tests.integration.cluster.daemons import SshNodes, require, wait_until
 from tests.integration.rig import BUILD, append
 from tests.support import COMMAND, TOOLS, rebuild, write
@@ -113,6 +115,48 @@ def test_private_disks_get_the_bundle_and_a_second_run_leaves_them_alone(nodes, 
     assert "--nodes a2" in checked.stderr
     assert statuses(deploy(nodes, "a2", *square)) == {"a2": "ok"}
     assert (nodes.disk("a2") / "torch/lib/lua/5.1/libsquare.so").exists()
+
+
+def test_changes_by_hand_go_out_from_here_and_are_noticed_there(nodes, square, tmp_path):
+    prefix, modules = nodes.private / "torch", "share/lua/5.1"
+    deploy(nodes, "a[1-2]", *square)
+    write(prefix / modules / "notes.lua", "return 'notes'")
+    (prefix / modules / "linked").symlink_to(tmp_path)
+    run = deploy(nodes, "a[1-2]", *square)
+    assert f"do not get {modules}/linked" in run.stderr
+    assert (nodes.disk("a2") / "torch" / modules / "notes.lua").exists()
+
+    (nodes.disk("a2") / "torch" / modules / "notes.lua").unlink()
+    words = ("cluster", "verify", *nodes.options("a[1-2]"), "--prefix", prefix, *square, "--json")
+    assert details(rebuild(*words, status=1))["a2"].endswith(f"changed by hand: {modules}")
+    write(nodes.disk("a1") / "torch" / modules / "mine.lua", "")
+    run = deploy(nodes, "a[1-2]", *square)
+    assert "Changes by hand on a1 stay in its old generation" in run.stderr
+    assert (nodes.disk("a2") / "torch" / modules / "notes.lua").exists()
+    assert set(details(deploy(nodes, "a[1-2]", *square)).values()) == {"has it already"}
+
+
+def test_a_node_whose_clock_is_behind_has_no_changes_by_hand(nodes, square):
+    deploy(nodes, "a1", *square)
+    ahead = time.time() + 3600
+    os.utime(write(nodes.private / "torch/etc/notes", ""), (ahead, ahead))
+    deploy(nodes, "a1", *square)
+    assert details(deploy(nodes, "a1", *square)) == {"a1": "has it already"}
+
+
+def test_a_nodes_link_to_an_install_elsewhere_is_not_replaced(nodes, square):
+    write(nodes.disk("a1") / "old/bin/luajit", "")
+    (nodes.disk("a1") / "torch").symlink_to("old")
+    assert "is a link to" in details(deploy(nodes, "a1", *square, status=1))["a1"]
+    assert live_on(nodes, "a1") == "old"
+
+
+def test_deploying_to_some_nodes_keeps_what_an_old_install_serves(nodes):
+    words = ("cluster", "deploy", "torch-stack", "--prefix", plain.distro(), "--dry-run", "--json")
+    assert rebuild(*words, *nodes.options("a1")).json["targets"] == ["5.2", "6.1"]
+    nodes.set_cards("a1", ("NVIDIA GeForce RTX 5090", "12.0"))
+    error = rebuild(*words, *nodes.options("a1"), "--toolkit", "13.0", status=1).json["error"]
+    assert error["hint"].endswith("to drop them, add --arch 12.0.")
 
 
 def test_each_node_relocates_and_rolls_back_by_itself(nodes, square):
