@@ -37,7 +37,7 @@ def cluster(tmp_path_factory):
 def slurm(cluster, monkeypatch):
     for name, value in cluster.env.items():
         monkeypatch.setenv(name, value)
-    wait_until(lambda: not cluster.jobs())
+    wait_until(lambda: not cluster.jobs(), seconds=150)
     return cluster
 
 
@@ -58,10 +58,11 @@ def archs(run):
 
 
 def hang_checks(tmp_path):
-    """From now on the check of `square` waits on every node; the file appears when one does."""
+    """From now on the check of `square` waits on every node; each adds a line to the file."""
     started = tmp_path / "started"
     write(
-        tmp_path / f"trouble-on-{os.uname().nodename}", f"os.execute('touch {started}; sleep 600')"
+        tmp_path / f"trouble-on-{os.uname().nodename}",
+        f"os.execute('echo >> {started}; sleep 600')",
     )
     return started
 
@@ -162,7 +163,8 @@ def test_a_node_that_goes_down_in_mid_job_is_not_ok(slurm, deployed, tmp_path):
 def test_interrupting_leaves_no_job(slurm, deployed, tmp_path):
     started = hang_checks(tmp_path)
     running = subprocess.Popen([*COMMAND, "cluster", "verify", *map(str, deployed)])
-    wait_until(started.exists)
+    # All three: a job that is cancelled while it starts stays "completing" for a minute.
+    wait_until(lambda: started.exists() and started.read_text().count("\n") == 3)
     running.send_signal(signal.SIGINT)
     assert running.wait() == 130
     assert slurm.jobs("-t", "pending,running") == []
