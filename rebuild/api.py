@@ -26,6 +26,7 @@ from rebuild.plan.model import Plan
 from rebuild.plan.targets import choose_targets, served_targets
 from rebuild.recipe.book import RecipeBook
 from rebuild.store import bundle, collect, history
+from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.toolchains import fetched
 from rebuild.verify.check import Check
@@ -88,7 +89,7 @@ def verify_install(
     resolved = settings.resolve(options)
     book, gpus = recipes_for(resolved), detect_gpus()
     install = Store(resolved.prefix).require_install()
-    installed = install.packages(book)
+    installed = installed_packages(install, book)
     if not installed:
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
     if resolved.targets or gpus.gpus:

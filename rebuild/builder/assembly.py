@@ -22,6 +22,7 @@ from rebuild.plan.model import Plan, Step
 from rebuild.store import linking, scripts, toolchains
 from rebuild.store.generation import Draft
 from rebuild.store.install import Install
+from rebuild.store.installed import installed_packages
 from rebuild.store.record import Package, fingerprint
 from rebuild.verify import binaries, flags, log
 from rebuild.verify.check import Check, require_passed
@@ -81,7 +82,7 @@ class Assembly:
             draft.finish()
             install = Install(draft.root)
             done = {(check.package, check.name) for check in self.checks}
-            names = list(self.steps or install.packages(request.book))
+            names = list(self.steps or installed_packages(install, request.book))
             checks = check_packages(install, request.book, names, self.plan.targets, request.gpus)
             self.checks += [check for check in checks if (check.package, check.name) not in done]
             if self.live:

@@ -15,6 +15,7 @@ from rebuild.store import archive, bundle
 from rebuild.store.generation import drafting
 from rebuild.store.history import hand_changes
 from rebuild.store.install import Install
+from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
 from rebuild.store.record import read_record
@@ -52,7 +53,7 @@ def import_bundle(
             draft.take_over(read_record(draft.root), [manifest.path])
             draft.finish()
         install = Install(draft.root)
-        names = list(install.packages(book))
+        names = list(installed_packages(install, book))
         with task(progress, "checks", "verify"):
             started = run_lua(install, "")
             checks = [Check("interpreter", "starts", started.status, started.detail)]

@@ -24,6 +24,7 @@ from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import in_range
 from rebuild.settings import Settings
 from rebuild.store.install import Install
+from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.linking import fetched_libraries, missing_libraries
 from rebuild.store.prefix import check_spelling, check_usable
@@ -105,7 +106,7 @@ def _gather(request: Request, install: Install | None) -> tuple[Path | None, Fac
     """The checkout in use, and all facts but the targets."""
     settings, book = request.settings, request.book
     wanted = book.in_order(request.names)
-    installed = install.packages(book) if install else {}
+    installed = installed_packages(install, book) if install else {}
     recipes = {name: book.recipes[name] for name in book.in_order([*wanted, *installed])}
     checkout, sources = choose_sources(settings, recipes, install, installed)
     forced = {

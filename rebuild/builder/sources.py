@@ -14,7 +14,8 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.plan.steps import SourceChoice
 from rebuild.recipe.model import Limit, Recipe
 from rebuild.settings import Settings
-from rebuild.store.install import Install, Installed
+from rebuild.store.install import Install
+from rebuild.store.installed import Installed
 from rebuild.store.prefix import STORE_SUFFIX
 from rebuild.store.record import Origin
 

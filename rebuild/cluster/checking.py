@@ -12,6 +12,7 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Progress, task
 from rebuild.recipe.book import RecipeBook
 from rebuild.store.install import Install
+from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.text import some
 from rebuild.verify import binaries, gpu
@@ -29,7 +30,7 @@ class Checker:
         self, engine: Engine, store: Store, install: Install, book: RecipeBook, seconds: float
     ) -> None:
         self._engine, self._store, self._install, self._seconds = engine, store, install, seconds
-        packages = install.packages(book)
+        packages = installed_packages(install, book)
         self._scripts = list(lua_checks(install, book, list(packages)))
         self._code = {n: found.gpu_code for n, found in packages.items() if book.recipes[n].gpu}
         if others := gpu_code_without_recipe(install, book):

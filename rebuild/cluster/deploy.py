@@ -26,6 +26,7 @@ from rebuild.plan.toolkit import NoToolkitError
 from rebuild.recipe.book import RecipeBook
 from rebuild.settings import Settings
 from rebuild.store.install import Install
+from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.lock import locked
 from rebuild.store.prefix import check_usable
@@ -151,7 +152,8 @@ class Deployment:
     def _served_already(self) -> list[Target]:
         """Deploying to some of the nodes must not take their code from the others."""
         install = Store(self.settings.prefix).live_install()
-        return list(served_targets(install.packages(self.book).values())) if install else []
+        installed = installed_packages(install, self.book) if install else {}
+        return list(served_targets(installed.values()))
 
     def _plan(self, request: Request, survey: Survey) -> Plan:
         try:

@@ -11,7 +11,8 @@ from rebuild.cuda.releases import Version
 from rebuild.diagnose.finding import Finding
 from rebuild.recipe.book import RecipeBook
 from rebuild.settings import Settings
-from rebuild.store.install import Install, Installed
+from rebuild.store.install import Install
+from rebuild.store.installed import Installed, installed_packages
 from rebuild.store.linking import RUNTIME_FOLDER, linked_cuda
 from rebuild.store.record import OWN_FOLDER
 
@@ -37,7 +38,7 @@ class Patient:
 
     @cached_property
     def packages(self) -> dict[str, Installed]:
-        return self.install.packages(self.book)
+        return installed_packages(self.install, self.book)
 
     @cached_property
     def binaries(self) -> list[Path]:

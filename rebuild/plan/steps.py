@@ -8,7 +8,7 @@ from rebuild.files import digest_text
 from rebuild.plan.model import Step
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Limit
-from rebuild.store.install import Installed
+from rebuild.store.installed import Installed
 from rebuild.store.record import Origin
 from rebuild.text import listed, some
 

@@ -7,7 +7,7 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.targets import EXAMPLES, TargetList
 from rebuild.errors import UsageError
 from rebuild.settings import Settings
-from rebuild.store.install import Installed
+from rebuild.store.installed import Installed
 from rebuild.text import listed
 
 

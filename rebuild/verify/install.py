@@ -12,6 +12,7 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Progress, silent
 from rebuild.recipe.book import RecipeBook
 from rebuild.store.install import Install
+from rebuild.store.installed import find_package
 from rebuild.text import some
 from rebuild.verify import binaries, gpu, load, lua
 from rebuild.verify.check import Check
@@ -158,7 +159,7 @@ def _check_code(
     built: bool,
 ) -> Check:
     libraries = install.gpu_code(book.recipes[name])
-    found = install.find(name, book.recipes[name])
+    found = find_package(install, name, book.recipes[name])
     if built and found and found.package and found.package.targets == tuple(map(str, targets)):
         return binaries.check_exact(name, libraries, targets)
     local = {target.arch.chip for target in targets} <= set(survey.archs)

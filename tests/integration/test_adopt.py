@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
 from tests.integration import plain
 from tests.integration.plain import activated, loaded_files, lua_recipe, snapshot
 from tests.integration.rig import TARGETS, append
-from tests.support import MINI_TORCH, lua, rebuild, write
+from tests.support import COMMAND, MINI_TORCH, lua, rebuild, write
 
 
 @pytest.fixture
@@ -136,6 +137,15 @@ def test_a_failed_build_leaves_the_install_plain_and_unchanged(bare, tmp_path):
     rebuild(*lua_recipe(tmp_path, "broken", "false"), "--prefix", bare, status=1)
     assert not bare.is_symlink() and snapshot(bare) == before
     assert rebuild("generations", "--prefix", bare, "--json").json["generations"] == []
+
+
+def test_a_read_only_install_is_refused_before_anything_is_built(bare, extra):
+    bare.chmod(0o555)
+    as_owner = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    words = [*as_owner, *COMMAND, *extra, "--prefix", bare]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.returncode == 1 and f"chmod u+w {bare}" in done.stderr
+    assert not bare.with_name("install.generations").exists()
 
 
 def test_links_and_modes_come_along(bare, extra):

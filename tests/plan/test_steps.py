@@ -9,7 +9,7 @@ from rebuild.cuda.coverage import GpuCode
 from rebuild.cuda.fatbin import Container
 from rebuild.plan.steps import Facts, SourceChoice, plan_steps, with_cache
 from rebuild.recipe.loader import load_recipes
-from rebuild.store.install import Installed
+from rebuild.store.installed import Installed
 from rebuild.store.record import Origin, Package
 
 BOOK = load_recipes()
