@@ -135,7 +135,7 @@ COMMANDS = {
     ),
     "cluster verify": (
         "check the install on every node",
-        f"{_NODES} --prefix --recipes",
+        f"{_NODES} --prefix --recipes --force",
         "cluster verify --slurm --prefix /apps/torch/install",
     ),
     "completion": ("print a script for shell completion", "shell", "completion bash"),

@@ -18,6 +18,7 @@ from rebuild.cluster.checking import Checker
 from rebuild.cluster.deploy import ClusterResult, Deployment
 from rebuild.cluster.model import Engine
 from rebuild.cluster.proofs import Proofs
+from rebuild.cluster.recheck import RecentPasses
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.ssh import Ssh
 from rebuild.cluster.survey import Survey, ask
@@ -53,7 +54,8 @@ def survey_cluster(nodes: Nodes, *, probe: bool = True, progress: Progress = sil
     engine = _engine(nodes)
     listed = engine.inventory()
     doubtful = [node for node in listed if probe and not node.certain]
-    asked = ask(engine, doubtful, remote.probe(), nodes.timeout or _PROBE_SECONDS, progress)
+    seconds = nodes.timeout or _PROBE_SECONDS
+    asked = {node.name: node for node in ask(engine, doubtful, remote.probe(), seconds, progress)}
     return Survey(tuple(asked.get(node.name, node) for node in listed))
 
 
@@ -85,7 +87,10 @@ def deploy_cluster(
 def verify_cluster(
     nodes: Nodes, options: Options | None = None, *, progress: Progress = silent
 ) -> ClusterResult:
-    """Check on every node that it has this machine's live install, and that it works there."""
+    """Check on every node that it has this machine's live install, and that it works there.
+
+    After a run that left nodes not ok, those that passed in it are only probed, unless `force`.
+    """
     resolved, engine = settings.resolve(options), _engine(nodes)
     store, book = Store(resolved.prefix), recipes_for(resolved)
     install = store.require_install()
@@ -93,13 +98,16 @@ def verify_cluster(
     if changed := install.changed_by_hand():
         text = "Nodes with their own disk get these changes by hand with the next deployment"
         progress(Event("warning", f"{text}: {some(changed)}."))
-    listed = engine.inventory()
-    if not nodes.slurm:
-        # A hung login then costs the short limit, not the long one.
-        asked = ask(engine, listed, remote.probe(), nodes.timeout or _PROBE_SECONDS, progress)
-        listed = list(asked.values())
-    checked = checker.check([n for n in listed if n.status == "ok"], str(store.prefix), progress)
-    survey = Survey(tuple(checked.get(node.name, node) for node in listed))
+    # Asking first also makes a hung login cost the short limit, not the long one.
+    script = remote.probe(store.prefix, listing=True)
+    probed = ask(engine, engine.inventory(), script, nodes.timeout or _PROBE_SECONDS, progress)
+    recent = RecentPasses(store, checker.digest, probed)
+    passed = {} if resolved.force else recent.recall()
+    due = [node for node in probed if node.status == "ok" and node.name not in passed]
+    checked = checker.check(due, str(store.prefix), progress)
+    recent.remember(checked.values())
+    fates = passed | checked
+    survey = Survey(tuple(fates.get(node.name, node) for node in probed))
     Proofs(store, install).withdraw(survey.nodes)
     return ClusterResult.of(engine, survey.nodes, survey.targets)
 

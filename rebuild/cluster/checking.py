@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from rebuild import files
 from rebuild.cluster import remote
 from rebuild.cluster.model import Answer, Engine, Node, fold
 from rebuild.cluster.survey import described, gpus_in
@@ -41,15 +42,22 @@ class Checker:
             for code in libraries
         }
 
+    @property
+    def digest(self) -> str:
+        """Stands for what a node is held to."""
+        return files.digest_text(self._script(""), self._sizes)
+
     def check(self, nodes: Sequence[Node], root: str, progress: Progress) -> dict[str, Node]:
         """`root` is the generation's path on the nodes, or `remote.STAGED`."""
         if not nodes:
             return {}
         names = [node.name for node in nodes]
-        script = remote.check(self._store.prefix, root, self._install, self._scripts, self._sizes)
         with task(progress, fold(names), "verify"):
-            answers = self._engine.run(names, script, self._seconds, on_gpus=True)
+            answers = self._engine.run(names, self._script(root), self._seconds, on_gpus=True)
         return {node.name: self._judge(node, answers[node.name]) for node in nodes}
+
+    def _script(self, root: str) -> str:
+        return remote.check(self._store.prefix, root, self._install, self._scripts, self._sizes)
 
     def _judge(self, node: Node, answers: Sequence[Answer]) -> Node:
         if short := next((answer for answer in answers if answer.status != "ok"), None):

@@ -111,8 +111,7 @@ class Deployment:
         """Every node is asked: Slurm's inventory knows neither drivers nor filesystems."""
         nodes = self.engine.inventory()
         script = remote.probe(self.settings.prefix, token)
-        asked = ask(self.engine, nodes, script, self.probe_seconds, self.progress)
-        survey = Survey(tuple(asked.get(node.name, node) for node in nodes))
+        survey = Survey(ask(self.engine, nodes, script, self.probe_seconds, self.progress))
         if not any(node.status == "ok" for node in survey.nodes):
             first = survey.nodes[0]
             raise RebuildError(

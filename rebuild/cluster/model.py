@@ -21,6 +21,7 @@ _TAGGED = re.compile(r"^::node:: (\S+) ?(.*)$", re.MULTILINE)
 class Node:
     """`archs` are candidates unless `certain`. `gpus` is what the node itself said, if asked.
 
+    `listing` is a checksum of the names, sizes and times of the install's files as it sees them.
     `changed` names a few files or folders of its own copy that were changed by hand.
     """
 
@@ -35,6 +36,7 @@ class Node:
     glibc: tuple[int, ...] = ()
     shares_store: bool = False
     live_id: str = ""
+    listing: str = ""
     changed: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
 

@@ -17,9 +17,10 @@ STAGED = "staged"
 _PROBING = {"new_query": QUERIES[0], "old_query": QUERIES[1], "token": ""}
 
 
-def probe(prefix: Path | None = None, token: str = "") -> str:
+def probe(prefix: Path | None = None, token: str = "", *, listing: bool = False) -> str:
     place = str(prefix or "")
-    return _script(["probe"], _PROBING | {"prefix": place, "root": place, "token": token})
+    values = _PROBING | {"prefix": place, "root": place, "token": token}
+    return _script(["probe"], values, ["say_listing"] if listing else [])
 
 
 def check(

@@ -35,14 +35,14 @@ class Survey:
 
 def ask(
     engine: Engine, nodes: Sequence[Node], script: str, seconds: float, progress: Progress
-) -> dict[str, Node]:
-    """The nodes that can be reached, with what they say of themselves."""
-    reachable = {node.name: node for node in nodes if node.status == "ok"}
+) -> tuple[Node, ...]:
+    """The same nodes, with what those that can be reached say of themselves."""
+    reachable = [node.name for node in nodes if node.status == "ok"]
     if not reachable:
-        return {}
+        return tuple(nodes)
     with task(progress, fold(reachable), "probe"):
-        answers = engine.run(list(reachable), script, seconds)
-    return {name: described(node, answers[name][0]) for name, node in reachable.items()}
+        answers = engine.run(reachable, script, seconds)
+    return tuple(described(n, answers[n.name][0]) if n.status == "ok" else n for n in nodes)
 
 
 def described(node: Node, answer: Answer) -> Node:
@@ -58,6 +58,7 @@ def described(node: Node, answer: Answer) -> Node:
         glibc=tuple(map(int, glibc.groups())) if glibc else (),
         shares_store=bool(answer.one("shares-store")),
         live_id=answer.one("live-id"),
+        listing=answer.one("listing"),
         changed=tuple(answer.all("changed")),
     )
     if not found.gpus:

@@ -29,3 +29,4 @@ say "device-files $device_files"
 if [ -n "$prefix" ] && here=$(cd -P "$root" 2>/dev/null && pwd) && mark=$store/logs/${here##*/}/arrived && [ -e "$mark" ]; then
     (cd "$here" && find . -name .rebuild -prune -o ! -type l -newer "$mark" -print) | tail -n 3 | sed 's|^\./||' | say_each changed
 fi
+say_listing() { say "listing $(cd -P "$root" 2>/dev/null && ls -AinR 2>&1 | cksum)"; }

@@ -145,6 +145,10 @@ def test_a_busy_node_is_skipped_and_blocks_no_other(slurm, deployed):
     assert statuses(run) == {"cpu": "ok", "g1": "skipped", "g2": "ok"}
     assert "--slurm --partition gpu --nodes g1" in run.stderr
 
+    wait_until(lambda: not slurm.jobs())
+    again = rebuild("cluster", "verify", *deployed)
+    assert [node["name"] for node in again.json["nodes"] if node["checks"]] == ["g1"]
+
 
 def test_a_node_that_goes_down_in_mid_job_is_not_ok(slurm, deployed, tmp_path):
     started = hang_checks(tmp_path)

@@ -241,6 +241,31 @@ def test_a_cut_transfer_and_a_hung_login_hold_up_no_other_node(nodes, square):
     ]
 
 
+def test_verify_after_a_failed_one_checks_only_the_nodes_that_need_it(nodes, square, tmp_path):
+    deploy(nodes, "a[1-2],b1,cpu", *square)
+    place = ("--prefix", nodes.private / "torch", *square, "--json")
+
+    def checked(*more, status):
+        words = ("cluster", "verify", *nodes.options("a[1-2],b1,cpu"), *place, *more)
+        run = rebuild(*words, status=status)
+        return {node["name"]: node["status"] for node in run.json["nodes"] if node["checks"]}
+
+    trouble = write(tmp_path / "trouble-on-a1", "error('broken')")
+    assert checked(status=1) == {"a1": "failed", "a2": "ok", "b1": "ok", "cpu": "ok"}
+    assert checked(status=1) == {"a1": "failed"}
+    assert len(checked("--force", status=1)) == 4
+
+    nodes.set_cards("a2", GTX_1080, driver="575.57.08")
+    library = nodes.disk("b1") / "torch/lib/lua/5.1/libsquare.so"
+    library.write_bytes(b"")
+    assert checked(status=1) == {"a1": "failed", "a2": "ok", "b1": "failed"}
+
+    trouble.unlink()
+    deploy(nodes, "b1", *square)
+    assert checked(status=0) == {"a1": "ok", "b1": "ok"}
+    assert len(checked(status=0)) == 4
+
+
 def test_a_node_that_dies_with_exit_0_is_not_ok(nodes, square):
     deploy(nodes, "a[1-2]", *square)
     nodes.on_login("a2", 'timeout 5 sh -c "$SSH_ORIGINAL_COMMAND" | grep -v "::node:: end"; exit 0')
