@@ -11,7 +11,8 @@ from pathlib import Path
 PROJECT = Path(__file__).resolve().parent.parent
 MINI_TORCH = PROJECT / "examples/mini-torch"
 # XDG_DATA_HOME for tests that build: toolchains are fetched once, and kept between runs.
-TOOLS = PROJECT / ".tools/data"
+# Tests remove and refetch them, so each parallel worker has its own.
+TOOLS = PROJECT / f".tools/data{os.environ.get('PYTEST_XDIST_WORKER', '')}"
 COMMAND = [sys.executable, "-m", "rebuild"]
 
 

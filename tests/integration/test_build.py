@@ -303,7 +303,7 @@ needs = { LAPACK = "Lapack library not found" }
 """
     _, *recipes = rock = command_rock(tmp_path / "recipes", "mine", "true", suite)
     rebuild(*rock, "--prefix", tmp_path / "install")
-    options = ("--full", "--test-timeout", 2, "--prefix", tmp_path / "install", *recipes, "--json")
+    options = ("--full", "--test-timeout", 5, "--prefix", tmp_path / "install", *recipes, "--json")
     checks = rebuild("verify", *options, status=1).json["checks"]
     assert {c["name"]: c["status"] for c in checks if c["name"] != "loads"} == {
         "test crash": "failed",

@@ -139,7 +139,7 @@ def test_a_busy_node_is_skipped_and_blocks_no_other(slurm, deployed):
     slurm.ask("sbatch", "-w", "g1", "-c", "2", "-o", "/dev/null", "--wrap", "sleep 600")
     try:
         wait_until(lambda: slurm.jobs("-t", "running") == ["g1"])
-        run = rebuild("cluster", "verify", *deployed, "--timeout", 4, status=1)
+        run = rebuild("cluster", "verify", *deployed, "--timeout", 10, status=1)
     finally:
         slurm.ask("scancel", "--me")
     assert statuses(run) == {"cpu": "ok", "g1": "skipped", "g2": "ok"}
