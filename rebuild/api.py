@@ -11,10 +11,9 @@ from rebuild.builder.known_recipes import recipes_for
 from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.resources import check_disk
 from rebuild.builder.run import BuildResult, carry_out
-from rebuild.cuda.arch import Target, merge_targets
+from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers
 from rebuild.cuda.gpus import GpuSurvey, detect_gpus
-from rebuild.cuda.releases import every_chip
 from rebuild.cuda.toolkits import Toolkit, find_toolkits
 from rebuild.diagnose.doctor import Diagnosis, diagnose
 from rebuild.diagnose.repair import RepairResult
@@ -94,8 +93,7 @@ def verify_install(
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
     if resolved.targets or gpus.gpus:
         asked, origin = choose_targets(resolved, gpus, installed.values())
-        everything = every_chip(install.toolkit) if asked.everything else []
-        targets = merge_targets([*asked.targets, *map(Target, everything)])
+        targets = asked.spelled_out(install.toolkit)
     else:
         targets, origin = served_targets(installed.values()), "the install"
     names = list(installed)

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from rebuild.cuda.arch import Target
+
 PROJECT = Path(__file__).resolve().parent.parent
 MINI_TORCH = PROJECT / "examples/mini-torch"
 # XDG_DATA_HOME for tests that build: toolchains are fetched once, and kept between runs.
@@ -61,6 +63,10 @@ def lua(prefix, code, interpreter="luajit", env=None):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
+
+
+def targets_in(text):
+    return [Target.parse(word) for word in text.split()]
 
 
 def write(path, text, executable=False):

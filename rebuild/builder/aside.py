@@ -55,12 +55,12 @@ def without_folder_links(
 
 
 def _links_above_files(name: str, recipe: Recipe, draft: Draft, coming: Sequence[str]) -> list[str]:
-    root = draft.root
+    install = Install(draft.root)
     own = [*coming, *(draft.packages[name].files if name in draft.packages else ())]
-    own += [str(path.relative_to(root)) for pattern in recipe.owned for path in root.glob(pattern)]
-    if rock := Install(root).rocks.get(recipe.rock):
+    own += install.owned_by(recipe)
+    if rock := install.rocks.get(recipe.rock):
         own += [f"{rock.folder}/", *(rock.files or ())]
-    return files.links_above(root, own)
+    return files.links_above(draft.root, own)
 
 
 def _unclaimed_links(install: Install) -> list[str]:

@@ -27,6 +27,10 @@ def folder_of(download: Download) -> Path:
     return places.toolchains_folder().resolve() / name
 
 
+def is_fetched(download: Download) -> bool:
+    return (folder_of(download) / MARKER).exists()
+
+
 def check_toolchains_folder() -> None:
     home = places.toolchains_folder()
     elsewhere = "Set XDG_DATA_HOME to a folder of yours that will stay."
@@ -45,7 +49,7 @@ def fetch(
     home = places.toolchains_folder()
     home.mkdir(parents=True, exist_ok=True)
     with locked(home / ".lock", str(home), wait=True), _event_loop() as loop:
-        missing = [d for d in downloads if not (folder_of(d) / MARKER).exists()]
+        missing = [d for d in downloads if not is_fetched(d)]
         scratch = home / ".downloads"
         fetching = asyncio.run_coroutine_threadsafe(_fetch(missing, scratch, progress), loop)
         try:

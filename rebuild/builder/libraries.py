@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild.builder.fetch import folder_of
+from rebuild.builder.fetch import folder_of, is_fetched
 from rebuild.cuda.compilers import Compiler
 from rebuild.plan.model import Download
 from rebuild.recipe.model import Library
@@ -31,7 +31,7 @@ def find_library(
 ) -> Found | None:
     """In the recipe's own places, then the system's, then among those fetched or used before."""
     download = download_of(library)
-    ready = [folder_of(download)] if download and (folder_of(download) / MARKER).exists() else []
+    ready = [folder_of(download)] if download and is_fetched(download) else []
     for prefix in (*library.prefixes, None, *ready, *in_use):
         if found := look_in(prefix, library, compiler):
             return found

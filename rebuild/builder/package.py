@@ -88,8 +88,7 @@ def _remove_old(name: str, recipe: Recipe, draft: Draft, *, rock_too: bool) -> N
     former = draft.packages.pop(name, None)
     others = {file for package in draft.packages.values() for file in package.files}
     doomed = {file for file in (former.files if former else ()) if file not in others}
-    for pattern in recipe.owned:
-        doomed |= {str(path.relative_to(draft.root)) for path in draft.root.glob(pattern)}
+    doomed.update(install.owned_by(recipe))
     if rock and rock_too:
         doomed |= {*rocks_own, str(Path(rock.folder).parent)}
     elif rock:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rebuild.builder import interpreter
-from rebuild.builder.fetch import check_toolchains_folder, folder_of
+from rebuild.builder.fetch import check_toolchains_folder, folder_of, is_fetched
 from rebuild.builder.libraries import download_of, find_library, prefixes_in_use
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers, read_compiler
@@ -17,7 +17,7 @@ from rebuild.plan.toolkit import Needs, choose_compiler, choose_toolkit, compile
 from rebuild.recipe.model import Recipe
 from rebuild.settings import Settings
 from rebuild.store.install import Install
-from rebuild.store.toolchains import MARKER, fetched
+from rebuild.store.toolchains import fetched
 
 _MAKE = Download("make", ("make",), 3)
 _CCACHE = Download("ccache", ("ccache",), 10)
@@ -109,7 +109,7 @@ def _other_compiler(
 
 
 def _program(name: str, download: Download) -> Path | None:
-    if (folder_of(download) / MARKER).exists():
+    if is_fetched(download):
         return folder_of(download) / "bin" / name
     found = shutil.which(name)
     return Path(found).absolute() if found else None

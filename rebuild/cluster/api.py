@@ -72,10 +72,8 @@ def deploy_cluster(
     resolved, engine = settings.resolve(options), _engine(nodes)
     if build_on == "slurm" and not isinstance(engine, Slurm):
         raise UsageError("--build-on slurm needs --slurm", "Add it, or leave out --build-on.")
-    several, book = (
-        [names] if isinstance(names, str) else list(names),
-        recipes_for(resolved),
-    )
+    several = [names] if isinstance(names, str) else list(names)
+    book = recipes_for(resolved)
     book.in_order(several)
     seconds = nodes.timeout or _PROBE_SECONDS, nodes.timeout or _STEP_SECONDS
     deployment = Deployment(several, resolved, book, engine, *seconds, progress)

@@ -162,7 +162,7 @@ class Deployment:
             if extra and request.settings.targets_from == "the nodes":
                 error.hint += (
                     f" The install's {some(extra, 9)} stay, since other nodes may need them; to "
-                    f"drop them, add --arch {','.join(map(str, survey.targets))}."
+                    f"drop them, add --arch {TargetList(survey.targets)}."
                 )
             raise
 

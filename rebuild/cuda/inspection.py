@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.coverage import GpuCode, Verdict, find_gpu_code, jit_allowed, read_gpu_code
-from rebuild.cuda.releases import Version, every_chip
+from rebuild.cuda.releases import Version
 from rebuild.errors import UsageError
 
 
@@ -51,8 +51,7 @@ def _archs(arch: str | Sequence[str]) -> list[Arch]:
 
     several = arch if isinstance(arch, list | tuple) else [arch]
     asked = parse_targets(";".join(map(str, several)))
-    everything = every_chip(None) if asked.everything else []
-    return sorted({*everything, *(target.arch for target in asked.targets)})
+    return sorted(target.arch for target in asked.spelled_out())
 
 
 def _read(path: Path) -> Iterator[GpuCode]:

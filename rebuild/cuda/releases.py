@@ -93,11 +93,6 @@ def chips_of(release: Version) -> tuple[Arch, ...]:
     return tuple(chip for chip in KNOWN_CHIPS if _SPANS[chip][0] <= release < _SPANS[chip][1])
 
 
-def every_chip(release: Version | None) -> list[Arch]:
-    """What `all` means for that release, or for any: Tegra parts are a line of their own."""
-    return [chip for chip in (chips_of(release) if release else KNOWN_CHIPS) if not chip.is_tegra]
-
-
 def has_variant(release: Version, arch: Arch) -> bool:
     """Whether a release knows the `a` or `f` in an architecture's name."""
     return release >= {"": (0, 0), "a": (12, 0), "f": (12, 9)}[arch.variant]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rebuild.cuda.arch import KNOWN_CHIPS, Arch, Target, merge_targets
+from rebuild.cuda.releases import Version, chips_of
 from rebuild.errors import UsageError, did_you_mean
 from rebuild.text import listed
 
@@ -33,6 +34,12 @@ class TargetList(NamedTuple):
     def __str__(self) -> str:
         """As `--arch` takes it."""
         return ",".join([*map(str, self.targets), *(["all"] if self.everything else [])])
+
+    def spelled_out(self, release: Version | None = None) -> tuple[Target, ...]:
+        """With what `all` means for that release, or for any. Tegra parts are a line apart."""
+        chips = chips_of(release) if release else KNOWN_CHIPS
+        more = (Target(chip) for chip in chips if self.everything and not chip.is_tegra)
+        return merge_targets([*self.targets, *more])
 
 
 def parse_targets(typed: str) -> TargetList:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.cuda.releases import every_chip
 from rebuild.diagnose import machine, tree
 from rebuild.diagnose.explain import explain_log
 from rebuild.diagnose.finding import Finding, Helps
@@ -71,8 +70,8 @@ def is_told(settings: Settings) -> bool:
 def wanted_archs(patient: Patient) -> list[Arch]:
     named = patient.settings.targets
     if named and is_told(patient.settings):
-        everything = every_chip(patient.install.toolkit) if named.everything else []
-        return sorted({*everything, *(target.arch.chip for target in named.targets)})
+        release = patient.install.toolkit if named.everything else None
+        return sorted({target.arch.chip for target in named.spelled_out(release)})
     return patient.gpus.archs
 
 

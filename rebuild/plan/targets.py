@@ -25,10 +25,9 @@ def choose_targets(
     trouble = f"; the driver says: {gpus.problem}" if gpus.problem else ""
     if gpus.gpus:
         models = listed(dict.fromkeys(gpu.name for gpu in gpus.gpus))
-        return TargetList(
-            tuple(map(Target, gpus.archs))
-        ), f"this machine's GPUs ({models}{trouble})"
-    now = f" The install was built with --arch {','.join(map(str, served))}." if served else ""
+        origin = f"this machine's GPUs ({models}{trouble})"
+        return TargetList(tuple(map(Target, gpus.archs))), origin
+    now = f" The install was built with --arch {TargetList(served)}." if served else ""
     raise UsageError(
         f"no targets were named, and this machine has no GPU to take them from{trouble}",
         f"{EXAMPLES} REBUILD_ARCH, or arch in rebuild.toml, does the same. On a login node, "

@@ -80,6 +80,11 @@ class Install:
         in_use = (p for p in paths if p.is_file() and not _NEVER_LOADED.search(p.name))
         return list(dict.fromkeys(path.resolve() for path in in_use))
 
+    def owned_by(self, recipe: Recipe) -> list[str]:
+        """The files and folders that a rebuild clears away, whoever put them there."""
+        paths = (path for pattern in recipe.owned for path in sorted(self.root.glob(pattern)))
+        return [str(path.relative_to(self.root)) for path in paths]
+
     def gpu_code(self, recipe: Recipe) -> tuple[GpuCode, ...]:
         paths = self.matching(recipe.gpu.files if recipe.gpu else ())
         return tuple(map(read_gpu_code, paths))

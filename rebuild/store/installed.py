@@ -74,7 +74,7 @@ def _ours(
     present = [file for file, digest in changed.items() if digest]
     damaged = [file for file in present if ".so" in Path(file).name or elf.is_elf(root / file)]
     edited = [file for file in present if file not in damaged]
-    edited += [file for file in _owned(root, recipe) if file not in package.files]
+    edited += [file for file in _owned_files(install, recipe) if file not in package.files]
     digests = [(file, current_digest(root, file, install.record)) for file in edited]
     return Installed(
         package,
@@ -95,14 +95,13 @@ def _edited_by_hand(install: Install, recipe: Recipe, rock: Rock) -> tuple[str, 
     return (
         *files.links_above(root, rock.files),
         *(f for f in install.edited_lua(rock) if Path(f).name not in recipe.source.generated),
-        *(f for f in _owned(root, recipe) if (root / f).lstat().st_mtime > installed),
+        *(f for f in _owned_files(install, recipe) if (root / f).lstat().st_mtime > installed),
     )
 
 
-def _owned(root: Path, recipe: Recipe) -> Iterator[str]:
-    """The files that a rebuild clears away, whoever put them there."""
-    for path in (path for pattern in recipe.owned for path in sorted(root.glob(pattern))):
-        name = str(path.relative_to(root))
+def _owned_files(install: Install, recipe: Recipe) -> Iterator[str]:
+    for name in install.owned_by(recipe):
+        path = install.root / name
         if path.is_dir() and not path.is_symlink():
             yield from sorted(f"{name}/{inner}" for inner, _ in files.walk(path))
         else:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rebuild.builder.workshop import cmake_program
+from tests.integration.plain import snapshot
 from tests.integration.rig import (
     BUILD,
     CPU_PACKAGES,
@@ -20,11 +21,6 @@ from tests.integration.rig import (
     copy_of_mini_torch,
 )
 from tests.support import COMMAND, MINI_TORCH, PROJECT, lua, rebuild, stand_in_gpus, write
-
-
-def snapshot(root):
-    files = (path for path in Path(root).resolve().rglob("*") if path.is_file())
-    return {path: path.read_bytes() for path in files}
 
 
 def check(run, package, name):

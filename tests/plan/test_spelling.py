@@ -1,11 +1,7 @@
 import pytest
 
-from rebuild.cuda.arch import Target
 from rebuild.plan import spelling
-
-
-def targets(text):
-    return [Target.parse(word) for word in text.split()]
+from tests.support import targets_in
 
 
 @pytest.mark.parametrize(
@@ -29,7 +25,7 @@ def targets(text):
 )
 def test_the_environment(asked, arch_list, flags):
     more = {"TORCH_NVCC_FLAGS": flags} if flags else {}
-    assert spelling.environment(targets(asked)) == {"TORCH_CUDA_ARCH_LIST": arch_list, **more}
+    assert spelling.environment(targets_in(asked)) == {"TORCH_CUDA_ARCH_LIST": arch_list, **more}
 
 
 def test_no_targets_set_nothing():
@@ -37,7 +33,7 @@ def test_no_targets_set_nothing():
 
 
 def test_what_the_old_era_obeys():
-    assert spelling.placeholders(targets("2.1 6.1+PTX 12.0")) == {
+    assert spelling.placeholders(targets_in("2.1 6.1+PTX 12.0")) == {
         "arch_bin": "2.1(2.0) 6.1",
         "arch_ptx": "6.1",
         "gencode": "-gencode;arch=compute_120,code=sm_120",

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Arch
 from rebuild.cuda.coverage import GpuCode
 from rebuild.cuda.fatbin import Container
 from rebuild.plan.steps import Facts, SourceChoice, plan_steps, with_cache
 from rebuild.recipe.loader import load_recipes
 from rebuild.store.installed import Installed
 from rebuild.store.record import Origin, Package
+from tests.support import targets_in
 
 BOOK = load_recipes()
 STACK = ["cwrap", "paths", "torch", "moses", "nn", "graph", "nngraph", "cutorch", "cunn"]
@@ -38,7 +39,7 @@ SOURCES = {name: SourceChoice(origin()) for name in STACK}
 
 
 def facts(installed=BUILT, wanted="torch-stack", arch="5.2 6.1", sources=SOURCES, **more):
-    targets = [Target.parse(word) for word in arch.split()]
+    targets = targets_in(arch)
     return Facts(BOOK, wanted.split(), installed, sources, targets, **more)
 
 

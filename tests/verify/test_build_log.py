@@ -1,15 +1,10 @@
 import pytest
 
-from rebuild.cuda.arch import Target
 from rebuild.verify.flags import check_flags
 from rebuild.verify.log import check_log
-from tests.support import write
+from tests.support import targets_in, write
 
 BOTH = "-gencode;arch=compute_61,code=sm_61;-gencode;arch=compute_52,code=sm_52"
-
-
-def targets(text):
-    return [Target.parse(word) for word in text.split()]
 
 
 @pytest.mark.parametrize(
@@ -28,7 +23,7 @@ def targets(text):
 )
 def test_the_line_about_architectures_in_both_eras(tmp_path, line, wanted, status):
     log = write(tmp_path / "log", f"-- Found Torch7\n-- {line}\n")
-    assert check_log("p", log, targets(wanted)).status == status
+    assert check_log("p", log, targets_in(wanted)).status == status
 
 
 @pytest.mark.parametrize("name", ["x_generated_a.cu.o.Release.cmake", "x_generated_a.cu.o.cmake"])
@@ -36,6 +31,6 @@ def test_the_line_about_architectures_in_both_eras(tmp_path, line, wanted, statu
     ("flags", "status"), [(BOTH, "passed"), (f"{BOTH};-arch=sm_52", "failed"), ("", "failed")]
 )
 def test_the_flags_that_findcuda_generated(tmp_path, name, flags, status):
-    assert check_flags("p", tmp_path, targets("5.2 6.1")).status == "not-run"
+    assert check_flags("p", tmp_path, targets_in("5.2 6.1")).status == "not-run"
     write(tmp_path / "build/lib" / name, f"set(CUDA_NVCC_FLAGS {flags} ;; ) # list\n")
-    assert check_flags("p", tmp_path, targets("5.2 6.1")).status == status
+    assert check_flags("p", tmp_path, targets_in("5.2 6.1")).status == status

@@ -1,8 +1,9 @@
 import pytest
 
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Arch
 from rebuild.cuda.gpus import Gpu, GpuSurvey
 from rebuild.verify.gpu import choose_devices, cuda_cannot_start
+from tests.support import targets_in
 
 CARDS = tuple(
     Gpu(name, Arch.parse(arch), index)
@@ -24,7 +25,7 @@ SURVEY = GpuSurvey(CARDS, "535.1", "nvidia-smi", device_files=True)
     ],
 )
 def test_one_card_of_each_model_that_is_ours_to_use(targets, visible, selectors, why_not):
-    devices, why = choose_devices(SURVEY, [Target.parse(t) for t in targets.split()], visible)
+    devices, why = choose_devices(SURVEY, targets_in(targets), visible)
     assert ([device.selector for device in devices], why) == (selectors, why_not)
 
 
