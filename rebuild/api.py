@@ -9,7 +9,7 @@ from rebuild import places, settings
 from rebuild.builder import importing
 from rebuild.builder.known_recipes import recipes_for
 from rebuild.builder.planning import Request, make_plan
-from rebuild.builder.resources import check_disk
+from rebuild.builder.resources import check_disk, measure
 from rebuild.builder.run import BuildResult, carry_out
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers
@@ -24,12 +24,15 @@ from rebuild.options import Options, StrPath
 from rebuild.plan.model import Plan
 from rebuild.plan.targets import choose_targets, served_targets
 from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import INTERPRETER
 from rebuild.store import bundle, collect, history
 from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.toolchains import fetched
 from rebuild.verify.check import Check
 from rebuild.verify.install import check_packages, check_suites
+from rebuild.verify.scripts import cannot_start
+from rebuild.verify.suites import Limits
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ def verify_install(
     book, gpus = recipes_for(resolved), detect_gpus()
     install = Store(resolved.prefix).require_install()
     installed = installed_packages(install, book)
-    if not installed:
+    if list(installed) == [INTERPRETER] and not install.interpreter_package:
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
     if resolved.targets or gpus.gpus:
         asked, origin = choose_targets(resolved, gpus, installed.values())
@@ -103,8 +106,10 @@ def verify_install(
         if (gone := found.missing + found.damaged)
     ]
     checks += check_packages(install, book, names, targets, gpus, built=False)
-    if full:
-        checks += check_suites(install, book, names, targets, gpus, test_timeout, progress)
+    if full and not cannot_start(checks):
+        machine = measure()
+        limits = Limits(test_timeout, resolved.jobs or machine.cores, machine.memory)
+        checks += check_suites(install, book, names, targets, gpus, limits, progress)
     return Verification(resolved.prefix, targets, origin, tuple(checks))
 
 
@@ -160,9 +165,7 @@ def export_bundle(
     resolved, path = settings.resolve(options), _absolute(file)
     store = Store(resolved.prefix)
     install = store.require_install()
-    inside = path.resolve().is_relative_to(install.root) or path.resolve().is_relative_to(
-        store.path
-    )
+    inside = any(path.resolve().is_relative_to(own.resolve()) for own in (install.root, store.path))
     if path.is_dir() or inside or not (path.parent.is_dir() and places.can_write(path.parent)):
         raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
     if path.exists() and not path.is_file():

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+from rebuild.mounts import mounts_in
+
 _FICLONE = 0x40049409
 
 
@@ -25,19 +27,24 @@ def digest_text(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="surrogateescape")).hexdigest()
 
 
-def walk(root: Path, skip: tuple[str, ...] = ()) -> Iterator[tuple[str, os.stat_result]]:
-    """Every file and symlink below `root`, by its relative path. `skip` names whole subtrees."""
-    pending = [""]
+def walk(
+    root: Path, skip: Iterable[str] = (), *, folders: bool = False
+) -> Iterator[tuple[str, os.stat_result]]:
+    """Every file and symlink below `root`, by its relative path; it never crosses a mount.
+
+    `skip` names whole subtrees. With `folders`, each of those comes too, before its contents.
+    """
+    pending, skipped = [""], {*skip, *mounts_in(root)}
     while pending:
         folder = pending.pop()
         with os.scandir(root / folder) as entries:
             for entry in entries:
                 name = folder + entry.name
-                if name in skip:
+                if name in skipped:
                     continue
-                if entry.is_dir(follow_symlinks=False):
+                if is_folder := entry.is_dir(follow_symlinks=False):
                     pending.append(name + "/")
-                elif entry.is_symlink() or entry.is_file():
+                if folders if is_folder else entry.is_symlink() or entry.is_file():
                     yield name, entry.stat(follow_symlinks=False)
 
 
@@ -65,10 +72,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def make_way_for(file: Path) -> None:
+    """Makes its folders, and sees to it that nothing is written through a symlink."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str, *, executable: bool = False) -> None:
-    """Makes the folders too, and never writes through a symlink."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.unlink(missing_ok=True)
+    make_way_for(path)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o777 if executable else 0o666), "wb") as f:
         f.write(text.encode(errors="surrogateescape"))
 
@@ -98,30 +109,27 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         copy_file(source, target)
 
 
-def copy_tree(source: Path, target: Path, constant: Path | None = None) -> None:
-    """As `shutil.copytree`, but it stops at the first error and passes over sockets and pipes.
+def copy_tree(source: Path, target: Path, constant: str = "") -> None:
+    """Stops at the first error, and passes over sockets, pipes and what is mounted inside.
 
-    Files below `constant` are hard-linked.
+    Files in the subfolder `constant` are hard-linked.
     """
-    copy_one = link_or_copy if constant and source.is_relative_to(constant) else copy_file
     target.mkdir(parents=True, exist_ok=True)
-    with os.scandir(source) as entries:
-        for entry in entries:
-            copy = target / entry.name
-            if entry.is_symlink():
-                copy.symlink_to(os.readlink(entry))
-            elif entry.is_dir():
-                copy_tree(Path(entry), copy, constant)
-            elif entry.is_file():
-                copy_one(entry.path, copy)
-            else:
-                continue
-            if os.geteuid() == 0:
-                # A container's entry point runs as root, and the owner must keep the install.
-                owner = entry.stat(follow_symlinks=False)
-                with suppress(OSError):
-                    os.lchown(copy, owner.st_uid, owner.st_gid)
-    target.chmod(stat.S_IMODE(source.stat().st_mode) | stat.S_IRWXU)
+    for name, status in [(".", source.stat()), *walk(source, folders=True)]:
+        copy = target / name
+        if stat.S_ISLNK(status.st_mode):
+            copy.symlink_to(os.readlink(source / name))
+        elif stat.S_ISDIR(status.st_mode):
+            copy.mkdir(exist_ok=True)
+            copy.chmod(stat.S_IMODE(status.st_mode) | stat.S_IRWXU)
+        elif constant and name.startswith(f"{constant}/"):
+            link_or_copy(source / name, copy)
+        else:
+            copy_file(source / name, copy)
+        if os.geteuid() == 0:
+            # A container's entry point runs as root, and the owner must keep the install.
+            with suppress(OSError):
+                os.lchown(copy, status.st_uid, status.st_gid)
 
 
 @contextmanager
@@ -135,23 +143,6 @@ def writable(path: Path) -> Iterator[None]:
         yield
     finally:
         path.chmod(mode)
-
-
-def remove(path: Path) -> None:
-    """A file, a symlink or a whole tree, read-only folders included. It need not exist."""
-    if path.is_symlink() or not path.is_dir():
-        path.unlink(missing_ok=True)
-        return
-    try:
-        shutil.rmtree(path)
-    except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM):
-            raise
-        for parent, folders, _ in os.walk(path):
-            for folder in (Path(parent), *(Path(parent, name) for name in folders)):
-                if not folder.is_symlink():
-                    folder.chmod(0o700)
-        shutil.rmtree(path)
 
 
 def tree_size(root: Path) -> int:

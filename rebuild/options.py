@@ -21,6 +21,7 @@ class Options:
     toolkit: StrPath | None = None
     compiler: StrPath | None = None
     driver_cuda: str | None = None
+    lua_heap: str | None = None
     cache: StrPath | None = None
     jobs: int | None = None
     fetch_toolchain: bool | None = None

@@ -20,6 +20,7 @@ Environment = Mapping[str, str]
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 NOT_STARTED = 127
 
+_USUAL_SECONDS = 600
 _GRACE_SECONDS = 3
 _LONGEST_LINE = 1 << 16
 _running: dict[subprocess.Popen[bytes], int] = {}
@@ -47,9 +48,9 @@ def run(
     env: Environment | None = None,
     cwd: Path | None = None,
     stdin: bytes | Path = b"",
-    timeout: float | None = None,
+    timeout: float = _USUAL_SECONDS,
 ) -> Result:
-    """Run a program to its end. `env` is its whole environment; the default is ours."""
+    """Run a program to its end or its time limit. `env` is its whole environment, else ours."""
     with _input(stdin) as (source, data):
         try:
             child = _start(argv, env, cwd, stdin=source, stderr=subprocess.PIPE)

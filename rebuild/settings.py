@@ -13,6 +13,7 @@ from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList, parse_targets
 from rebuild.errors import UsageError
 from rebuild.options import Options
+from rebuild.recipe.model import Heap
 from rebuild.store.prefix import default_prefix, resolve_prefix
 from rebuild.text import read_toml
 from rebuild.validation import Table, validate
@@ -46,6 +47,10 @@ def _version(value: Any) -> str:
     return text
 
 
+def _word(value: Any) -> str:
+    return str(value).strip().lower()
+
+
 def _several(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -58,7 +63,7 @@ _PathOrVersion = Annotated[str, BeforeValidator(_path_or_version)]
 class _Layer(Table):
     """The settings from one place. Paths count from that place's folder."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     arch: _Text | None = None
     prefix: _Path | None = None
     source: _Path | None = None
@@ -66,6 +71,7 @@ class _Layer(Table):
     toolkit: _PathOrVersion | None = None
     compiler: _PathOrVersion | None = None
     driver_cuda: Annotated[str, BeforeValidator(_version)] | None = None
+    lua_heap: Annotated[Heap, BeforeValidator(_word)] | None = None
     cache: _Path | None = None
     jobs: int | None = Field(default=None, ge=1, le=4096)
     fetch_toolchain: bool = False
@@ -76,7 +82,7 @@ class _Layer(Table):
 
 @dataclass(frozen=True)
 class Settings:
-    """`Options` with nothing left open but the targets, which the GPUs may still decide."""
+    """`Options` with nothing left open but what the GPUs or the install may still decide."""
 
     targets: TargetList | None
     targets_from: str
@@ -86,6 +92,7 @@ class Settings:
     toolkit: str | None
     compiler: str | None
     driver_cuda: Version | None
+    lua_heap: Heap | None
     cache: Path
     jobs: int | None
     fetch_toolchain: bool
@@ -116,6 +123,7 @@ def resolve(options: Options | None) -> Settings:
         toolkit=merged.toolkit,
         compiler=merged.compiler,
         driver_cuda=Version.parse(merged.driver_cuda) if merged.driver_cuda else None,
+        lua_heap=merged.lua_heap,
         cache=merged.cache or places.cache_folder(),
         jobs=merged.jobs,
         fetch_toolchain=merged.fetch_toolchain,

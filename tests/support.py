@@ -12,6 +12,7 @@ from rebuild.cuda.arch import Target
 
 PROJECT = Path(__file__).resolve().parent.parent
 MINI_TORCH = PROJECT / "examples/mini-torch"
+LUAJIT_FOLDER = "exe/luajit-rocks/luajit-2.1"
 # XDG_DATA_HOME for tests that build: toolchains are fetched once, and kept between runs.
 # Tests remove and refetch them, so each parallel worker has its own.
 TOOLS = PROJECT / f".tools/data{os.environ.get('PYTEST_XDIST_WORKER', '')}"

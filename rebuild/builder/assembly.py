@@ -5,27 +5,33 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from rebuild import files, process
+from rebuild import process
 from rebuild.builder import luarocks, preflight, resources
 from rebuild.builder.aside import without_folder_links
 from rebuild.builder.cache import Entry, PackageCache
 from rebuild.builder.edits import Change, apply_changes
 from rebuild.builder.failure import BuildError
-from rebuild.builder.interpreter import install_interpreter
+from rebuild.builder.luarocks_setup import install_luarocks
 from rebuild.builder.package import build_package, restore_package
 from rebuild.builder.planning import Request
+from rebuild.builder.relink import apply_relink, find_relinks
 from rebuild.builder.runtime import copy_runtime
 from rebuild.builder.sources import make_work_copy
 from rebuild.builder.workshop import Workshop
+from rebuild.cuda.arch import Target
 from rebuild.events import Event, Progress, task
+from rebuild.plan.conditions import cures_due, job_memory_mb
 from rebuild.plan.model import Plan, Step
-from rebuild.store import linking, scripts, toolchains
+from rebuild.plan.targets import served_targets
+from rebuild.recipe.model import INTERPRETER
+from rebuild.store import deletion, linking, scripts, toolchains
 from rebuild.store.generation import Draft
 from rebuild.store.install import Install
 from rebuild.store.installed import installed_packages
 from rebuild.store.record import Package, fingerprint
 from rebuild.verify import binaries, flags, log
 from rebuild.verify.check import Check, require_passed
+from rebuild.verify.culprits import check_interpreter
 from rebuild.verify.install import check_carried_rocks, check_packages
 
 SOURCES_AT_ONCE = 6
@@ -73,6 +79,9 @@ class Assembly:
             early, work = work[:first], work[first:]
             process.in_parallel([partial(self._probe, gpu), partial(self._install, early)], 2)
         self._install(work)
+        for relink in list(find_relinks(Install(self.draft.root), self.request.book, self.steps)):
+            if relink.folder:
+                apply_relink(self.draft, relink)
 
     def verify(self) -> None:
         draft, request = self.draft, self.request
@@ -80,14 +89,25 @@ class Assembly:
             if request.self_contained or (draft.root / linking.RUNTIME_FOLDER).exists():
                 copy_runtime(draft.root)
             draft.finish()
+            for text in draft.warnings:
+                self.progress(Event("warning", text))
             install = Install(draft.root)
             done = {(check.package, check.name) for check in self.checks}
-            names = list(self.steps or installed_packages(install, request.book))
-            checks = check_packages(install, request.book, names, self.plan.targets, request.gpus)
+            checks = check_packages(install, request.book, *self._to_check(install), request.gpus)
             self.checks += [check for check in checks if (check.package, check.name) not in done]
             if self.live:
                 self.checks += check_carried_rocks(install, self.live)
             require_passed(self.checks)
+
+    def _to_check(self, install: Install) -> tuple[list[str], Sequence[Target]]:
+        """The plan's packages and all that need one that changed, with their targets."""
+        book = self.request.book
+        installed = installed_packages(install, book)
+        changed = [step.name for step in self.plan.work]
+        due = book.dependants(changed) | self.steps.keys() if changed else installed.keys()
+        names = [name for name in dict.fromkeys([*self.steps, *installed]) if name in due]
+        served = served_targets(installed[name] for name in names if name in installed)
+        return names, self.plan.targets or served
 
     def _probe(self, steps: Sequence[Step]) -> None:
         with task(self.progress, "toolchain", "probe"):
@@ -100,25 +120,38 @@ class Assembly:
             shop = self.shops[step.name]
             if unlisted and step.action == "build":
                 luarocks.rewrite_manifest(self.draft.root, self.draft.work)
-            unlisted = step.action == "restore"
+            unlisted = step.action == "restore" and step.name != INTERPRETER
             with task(self.progress, step.name, step.action):
                 if step.action == "restore":
                     self._restore(step, shop)
                 else:
                     self._build(step, shop)
-                files.remove(shop.folder)
+                deletion.remove(shop.folder)
+                if step.name == INTERPRETER:
+                    self._launch_new_interpreter()
         if unlisted:
             luarocks.rewrite_manifest(self.draft.root, self.draft.work)
+
+    def _launch_new_interpreter(self) -> None:
+        """A launcher that was edited by hand stays, if what it starts now is right."""
+        draft, launcher = self.draft, "bin/luajit"
+        if launcher in draft.by_hand:
+            checks = check_interpreter(Install(draft.root), self.request.book, self.plan.lua_heap)
+            if all(check.status != "failed" for check in checks):
+                return
+            draft.by_hand.remove(launcher)
+            text = f"Your {launcher} does not start the new interpreter, and is replaced."
+            self.progress(Event("warning", f"{text} The old generation keeps it."))
+        scripts.launch_luajit(draft.store, draft.root)
 
     def _start_generation(self) -> None:
         draft = self.draft
         if self.live:
             draft.copy(self.live)
         else:
-            assert self.plan.toolchain.interpreter
-            install_interpreter(self.plan.toolchain.interpreter, draft.root)
+            assert self.plan.toolchain.luarocks
+            install_luarocks(self.plan.toolchain.luarocks, draft.root)
             scripts.write_scripts(draft.store, draft.root)
-            linking.set_search_path(draft.root, "libexec/luajit")
         if self.plan.checkout or self.plan.upstream:
             draft.checkout = str(self.plan.checkout or "")
 
@@ -171,37 +204,46 @@ class Assembly:
         assert step.source
         toolkit = shop.toolchain.toolkit if shop.recipe.gpu else None
         compiler = shop.toolchain.compiler if shop.recipe.build.compiles else None
+        book = self.request.book
         package = Package(
             key=step.key,
-            recipe=self.request.book.digests[step.name],
-            recipe_file=str(self.request.book.files[step.name]),
+            recipe=book.digests[step.name],
+            recipe_file=str(book.files[step.name]),
             origin=step.source,
             targets=tuple(map(str, shop.targets)) if toolkit else (),
             toolkit=str(toolkit.version) if toolkit else "",
             toolkit_path=str(toolkit.path) if toolkit else "",
             compiler=f"gcc {compiler.release}" if compiler else "",
+            lua_heap=shop.lua_heap if book.minds_the_heap(step.name) else "",
             edits=tuple(edits),
             files={name: fingerprint(shop.root, name) for name in installed},
         )
+        cures = tuple(cure.name for cure in cures_due(book, step.name, package))
+        package = package.model_copy(update={"cures": cures})
         self.draft.add(step.name, package)
         return package
 
     def _workshop(self, name: str) -> Workshop:
-        recipe, settings = self.request.book.recipes[name], self.request.settings
+        book, settings = self.request.book, self.request.settings
         return Workshop(
-            recipe=recipe,
+            recipe=book.recipes[name],
             root=self.draft.root,
             folder=self.draft.work / name,
             toolchain=self.plan.toolchain,
             targets=self.plan.targets,
-            jobs=settings.jobs or self.machine.jobs(recipe.build.memory_mb),
+            lua_heap=self.plan.lua_heap,
+            jobs=settings.jobs or self.machine.jobs(job_memory_mb(book, name, self.plan)),
             cache=settings.cache,
-            all_settings=self.request.book.settings_of(name),
+            all_settings=book.settings_of(name),
         )
 
     def _fetched_tools(self) -> list[Path]:
         chain = self.plan.toolchain
-        used = [chain.make, chain.ccache, chain.compiler.cc if chain.compiler else None]
-        used.append(chain.interpreter.luajit if chain.interpreter else None)
+        used = [
+            chain.make,
+            chain.ccache,
+            chain.luarocks,
+            chain.compiler.cc if chain.compiler else None,
+        ]
         used += [chain.toolkit.path if chain.toolkit else None, *chain.libraries.values()]
         return [root for path in used if path and (root := toolchains.fetched_root(path))]

@@ -10,7 +10,7 @@ from pathlib import Path
 from rebuild.store import archive
 from rebuild.store.record import Package, Stored
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Entry(Stored):
@@ -47,7 +47,7 @@ class PackageCache:
             entry = Entry.model_validate(archive.read_manifest(self._path(key)))
         except (OSError, ValueError):
             return None
-        sound = entry.format == FORMAT and entry.package.key == key
+        sound = 1 <= entry.format <= FORMAT and entry.package.key == key
         return entry if sound and set(names) == set(entry.package.files) else None
 
     def extract(self, key: str, root: Path) -> None:

@@ -31,18 +31,19 @@ def apply_changes(
             _apply_patch(name, patch, copy)
             changes.append(Change(name, patch.name, "a patch file", applied=True))
         for edit in setting.edits:
-            applied = _apply_edit(edit, copy)
+            files = [copy / edit.file] if (copy / edit.file).exists() else copy.glob(edit.file)
+            applied = [file for file in sorted(files) if _apply_edit(edit, file, copy)]
             if pinned and not applied:
                 raise RebuildError(
                     f"{name}: {edit.file} at the pinned commit lacks the anchor '{edit.anchor}'",
                     "The recipe's commit and its edits no longer agree; correct one of them.",
                 )
-            changes.append(Change(name, edit.file, edit.why, applied))
+            names = [str(file.relative_to(copy)) for file in applied] or [edit.file]
+            changes += [Change(name, file, edit.why, bool(applied)) for file in names]
     return changes
 
 
-def _apply_edit(edit: Edit, copy: Path) -> bool:
-    file = copy / edit.file
+def _apply_edit(edit: Edit, file: Path, copy: Path) -> bool:
     if not file.is_file() or not file.resolve().is_relative_to(copy.resolve()):
         return False
     pattern = rb"\s+".join(re.escape(word) for word in edit.anchor.encode().split())

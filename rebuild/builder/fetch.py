@@ -13,6 +13,7 @@ from rebuild.builder.resources import check_disk
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
 from rebuild.plan.model import Download
+from rebuild.store import deletion
 from rebuild.store.lock import locked
 from rebuild.store.prefix import check_spelling
 from rebuild.store.toolchains import MARKER
@@ -58,7 +59,7 @@ def fetch(
         finally:
             fetching.cancel()
         # Only now: after a failure, the next run goes on from what has arrived.
-        files.remove(scratch)
+        deletion.remove(scratch)
 
 
 @contextmanager
@@ -103,7 +104,7 @@ async def _fetch(downloads: Sequence[Download], cache: Path, progress: Progress)
     for download, records in zip(downloads, solutions, strict=True):
         with task(progress, download.name, "fetch"):
             folder = folder_of(download)
-            files.remove(folder)
+            deletion.remove(folder)
             installing = rattler.install(records, folder, cache / "packages", show_progress=False)
             await _asking(installing, download)
             packages = sorted(f"{r.name.normalized}={r.version}={r.build}" for r in records)

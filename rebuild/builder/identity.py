@@ -1,37 +1,27 @@
 """What of a toolchain goes into the key of a cached package."""
 
 import platform
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild import files
 from rebuild.builder.libraries import look_in
-from rebuild.plan.model import Toolchain
-from rebuild.recipe.model import Library, Recipe
+from rebuild.plan.model import Step, Toolchain
+from rebuild.plan.steps import Facts
+from rebuild.recipe.model import INTERPRETER, Library
 from rebuild.store.install import Install
 from rebuild.store.toolchains import MARKER
 
 
 def identities(
-    toolchain: Toolchain, recipes: Mapping[str, Recipe], install: Install | None
+    toolchain: Toolchain, facts: Facts, steps: Sequence[Step], install: Install | None
 ) -> dict[str, object]:
-    """For each recipe, what decides its result beyond its source and targets. No paths: the
+    """For each step, what decides its result beyond its source and targets. No paths: the
     same tools at another place, as in another container, build the same thing."""
-    program = install.real_interpreter if install else None
-    fresh = toolchain.interpreter
-    headers = install.root / "include" if install else fresh.headers if fresh else None
+    recipes = {step.name: facts.book.recipes[step.name] for step in steps}
     luarocks_2 = bool(install and (install.root / "lib/luarocks/rocks").is_dir())
-    lua = (
-        program.name if program else "luajit",
-        install.lua_version if install else "5.1",
-        luarocks_2,
-        # The binary itself differs by its search path; its headers name the build.
-        [
-            files.digest_of(h)
-            for n in ("lua.h", "luajit.h")
-            if headers and (h := headers / n).exists()
-        ],
-    )
+    program, headers = _interpreter(facts, steps, install)
+    lua = (program, install.lua_version if install else "5.1", luarocks_2, headers)
     compiler, toolkit = toolchain.compiler, toolchain.toolkit
     native = (
         platform.machine(),
@@ -40,13 +30,29 @@ def identities(
     )
     return {
         name: (
-            lua,
+            None if name == INTERPRETER else lua,
             native if recipe.build.compiles else None,
             toolkit.build if toolkit and recipe.gpu else None,
             [_library_identity(library, toolchain) for library in recipe.libraries],
+            *([facts.lua_heap] if facts.book.minds_the_heap(name) else []),
         )
         for name, recipe in recipes.items()
     }
+
+
+def _interpreter(
+    facts: Facts, steps: Sequence[Step], install: Install | None
+) -> tuple[str, object]:
+    """Its name, and what stands for its headers. Those are the same for either heap."""
+    for step in steps:
+        if step.name == INTERPRETER and step.action != "keep" and step.source:
+            return INTERPRETER, (step.source.identity, facts.book.digests[INTERPRETER], "")
+    assert install
+    found = facts.installed[INTERPRETER]
+    if package := found.package:
+        return INTERPRETER, (package.origin.identity, package.recipe, found.edits_digest)
+    headers = (install.root / "include" / name for name in ("lua.h", "luajit.h"))
+    return install.real_interpreter.name, [files.digest_of(h) for h in headers if h.exists()]
 
 
 def _contents_of(program: Path) -> str:

@@ -23,7 +23,6 @@ from rebuild.store.switch import exclusive, is_interrupted
 from rebuild.text import some
 from rebuild.verify.check import Check, require_passed
 from rebuild.verify.install import check_packages
-from rebuild.verify.lua import run_lua
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,9 @@ def import_bundle(
         install = Install(draft.root)
         names = list(installed_packages(install, book))
         with task(progress, "checks", "verify"):
-            started = run_lua(install, "")
-            checks = [Check("interpreter", "starts", started.status, started.detail)]
-            checks += check_packages(install, book, names, targets, gpus)
+            checks = check_packages(install, book, names, targets, gpus)
             require_passed(checks)
-        for text in _warnings(store, install):
+        for text in (*draft.warnings, *_warnings(store, install)):
             progress(Event("warning", text))
         draft.make_live()
     return Imported(store.prefix, draft.number, targets, tuple(checks))

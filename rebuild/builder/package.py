@@ -13,7 +13,7 @@ from rebuild.builder.failure import BuildError
 from rebuild.builder.workshop import Workshop
 from rebuild.events import Event, Progress
 from rebuild.recipe.model import Recipe
-from rebuild.store import linking, record, relocate
+from rebuild.store import deletion, linking, record, relocate
 from rebuild.store.generation import Draft
 from rebuild.store.install import Install
 from rebuild.store.rocks import rocks_folder
@@ -46,13 +46,17 @@ def build_package(
                     break
         if status:
             raise BuildError(f"{name} failed to build", log)
+        _install_by_recipe(name, shop, log)
         drop_outside_libraries(draft.root, recipe.build.exports)
         after = record.stamps(draft.root)
     manifest = f"{rocks_folder(draft.root, install.lua_version)}/manifest"
     installed = [n for n in record.differing(before, after) if n in after and n != manifest]
     if not installed:
         raise BuildError(f"{name} reported success and installed nothing", log)
-    _link(draft, installed, shop, withdrawn=[str(draft.work)])
+    # A build learns the real path from its working folder, and the store may be a link.
+    if (real := draft.root.resolve()) != draft.root:
+        relocate.relocate_files(draft.root, installed, {str(real): str(draft.root)})
+    _link(draft, installed, shop, withdrawn=[str(draft.work), str(draft.work.resolve())])
     return installed
 
 
@@ -68,6 +72,10 @@ def restore_package(
 def _commands(install: Install, shop: Workshop) -> list[tuple[list[str], Path]]:
     if shop.recipe.build.kind == "luarocks":
         return [(luarocks.make_command(install, shop.recipe, shop.source), shop.source)]
+    if shop.recipe.build.kind == "make":
+        return [
+            ([str(shop.programs / "make"), *map(shop.fill, shop.recipe.build.make)], shop.source)
+        ]
     build = shop.folder / "build"
     build.mkdir(exist_ok=True)
     configure = [
@@ -75,6 +83,19 @@ def _commands(install: Install, shop: Workshop) -> list[tuple[list[str], Path]]:
         *(f"-DCMAKE_INSTALL_PREFIX={install.root}", "-DCMAKE_INSTALL_LIBDIR=lib"),
     ]
     return [(configure, build), ([str(shop.programs / "make"), "install"], build)]
+
+
+def _install_by_recipe(name: str, shop: Workshop, log: Path) -> None:
+    for pattern, place in shop.recipe.build.install.items():
+        if not (built := sorted(filter(Path.is_file, shop.source.glob(pattern)))):
+            raise BuildError(f"{name} built no {pattern}", log, "Correct build.install.")
+        for file in built:
+            target = shop.root / place / (file.name if place.endswith("/") else "")
+            files.make_way_for(target)
+            files.copy_file(file, target)
+    for link, neighbour in shop.recipe.build.links.items():
+        files.make_way_for(shop.root / link)
+        (shop.root / link).symlink_to(neighbour)
 
 
 def _remove_old(name: str, recipe: Recipe, draft: Draft, *, rock_too: bool) -> None:
@@ -94,10 +115,13 @@ def _remove_old(name: str, recipe: Recipe, draft: Draft, *, rock_too: bool) -> N
     elif rock:
         doomed = {f for f in doomed - rocks_own if not f.startswith(rock.folder + "/")}
     for file in doomed:
-        files.remove(draft.root / file)
+        deletion.remove(draft.root / file)
 
 
 def _link(draft: Draft, names: Iterable[str], shop: Workshop, withdrawn: Sequence[str]) -> None:
     offered = [f for f in shop.library_folders if f not in linking.BUILT_IN_FOLDERS]
+    aliases = list({str(draft.root.resolve())} - {str(draft.root)})
     for name in names:
-        linking.set_search_path(draft.root, name, offered=offered, withdrawn=withdrawn)
+        linking.set_search_path(
+            draft.root, name, former_roots=aliases, offered=offered, withdrawn=withdrawn
+        )

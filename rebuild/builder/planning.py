@@ -9,8 +9,10 @@ from pathlib import Path
 
 from rebuild.builder.cache import PackageCache
 from rebuild.builder.identity import identities
+from rebuild.builder.relink import find_relinks
 from rebuild.builder.sources import choose_sources
-from rebuild.builder.toolchain import find_toolchain
+from rebuild.builder.toolchain import find_toolchain, with_second_best
+from rebuild.builder.trial import find_broken, require_replaceable_interpreter
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
 from rebuild.cuda.targets import TargetList
@@ -21,7 +23,7 @@ from rebuild.plan.steps import Facts, plan_steps, with_cache
 from rebuild.plan.targets import choose_targets
 from rebuild.plan.toolkit import Needs, NoToolkitError
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.model import in_range
+from rebuild.recipe.model import INTERPRETER, in_range
 from rebuild.settings import Settings
 from rebuild.store.install import Install
 from rebuild.store.installed import installed_packages
@@ -56,6 +58,9 @@ def make_plan(request: Request) -> Plan:
     asked, targets_from = _targets(request, facts)
     facts = replace(facts, targets=asked.targets)
     steps, toolchain = plan_steps(facts), Toolchain()
+    for step in (step for step in steps if step.name == INTERPRETER and step.action == "build"):
+        if install:
+            require_replaceable_interpreter(install, step.reason)
     # What `all` and --ptx mean is for the toolkit to say, even if nothing is to be built.
     open_ended = bool(targets_from) and (asked.everything or settings.ptx)
     if open_ended or any(step.action == "build" for step in steps):
@@ -65,6 +70,7 @@ def make_plan(request: Request) -> Plan:
         except NoToolkitError as error:
             return _instead_of_old_sources(request, facts, error)
 
+    relinks, toolchain = _relinks(request, facts, install, toolchain)
     toolkit, toolkit_path = _last_toolkit(facts)
     if toolchain.toolkit:
         toolkit, toolkit_path = str(toolchain.toolkit.version), str(toolchain.toolkit.path)
@@ -78,6 +84,8 @@ def make_plan(request: Request) -> Plan:
         toolkit_path=toolkit_path,
         checkout=checkout,
         upstream=settings.upstream,
+        lua_heap=facts.lua_heap,
+        relinks=relinks,
         copies_runtime=request.self_contained and bool(install and _leans_on_toolchains(install)),
         records_changes=request.self_contained and bool(install and install.changed_by_hand()),
         relocates=bool(install and install.moved_from),
@@ -108,15 +116,46 @@ def _gather(request: Request, install: Install | None) -> tuple[Path | None, Fac
     wanted = book.in_order(request.names)
     installed = installed_packages(install, book) if install else {}
     recipes = {name: book.recipes[name] for name in book.in_order([*wanted, *installed])}
-    checkout, sources = choose_sources(settings, recipes, install, installed)
+    heap = settings.lua_heap or (install.lua_heap if install else "small")
+    checkout, sources = choose_sources(settings, recipes, install, installed, heap)
     forced = {
         name: why
         for name in wanted
         if install and name in installed and (package := installed[name].package)
         if (why := _unwanted_toolkit(package, settings) or _lost_library(package, install))
     }
-    forced |= dict.fromkeys(wanted if settings.force else (), "--force") | dict(request.forced)
-    return checkout, Facts(book, wanted, installed, sources, forced=forced, least=request.least)
+    # Everything needs the interpreter, so it would be compiled by every --force.
+    named = set(map(book.name_of, request.names))
+    by_force = [
+        name for name in wanted if settings.force and (name != INTERPRETER or name in named)
+    ]
+    forced |= dict.fromkeys(by_force, "--force") | dict(request.forced)
+    present = [name for name in wanted if name in sources]
+    broken = find_broken(install, book, installed, present, forced, heap) if install else {}
+    return checkout, Facts(
+        book,
+        wanted,
+        installed,
+        sources,
+        forced=forced,
+        broken=broken,
+        lua_heap=heap,
+        least=request.least,
+    )
+
+
+def _relinks(
+    request: Request, facts: Facts, install: Install | None, toolchain: Toolchain
+) -> tuple[tuple[str, ...], Toolchain]:
+    """The libraries that can be exchanged, and the toolchain with what that takes."""
+    names = [name for name in facts.wanted if name in facts.installed]
+    possible = []
+    for relink in find_relinks(install, facts.book, names) if install else ():
+        if not relink.folder:
+            toolchain = with_second_best(toolchain, relink.library, request.settings)
+        if relink.library not in toolchain.second_best:
+            possible.append(str(relink))
+    return tuple(possible), toolchain
 
 
 def _targets(request: Request, facts: Facts) -> tuple[TargetList, str]:
@@ -187,7 +226,7 @@ def _with_toolchain(
     for source in (facts.sources[step.name] for step in steps if step.action == "build"):
         if source.problem:
             raise UsageError(source.problem, source.hint)
-    tools = identities(toolchain, {name: recipes[name] for name in names}, install)
+    tools = identities(toolchain, facts, steps, install)
     # Until the downloads are in, the keys are not the final ones.
     cached = () if settings.force or toolchain.downloads else PackageCache(settings.cache)
     return facts, with_cache(steps, facts, tools, cached), toolchain

@@ -18,7 +18,7 @@ extern "C" int rebuild_launch(float *x) {
   return cudaGetLastError();
 }
 """
-_HOST = "#include <cuda_runtime.h>\n#include <lua.h>\nint rebuild_probe_host;\n"
+_HOST = "#include <cuda_runtime.h>\nint rebuild_probe_host;\n"
 
 
 def probe(workshops: Mapping[str, Workshop], logs: Path) -> None:
@@ -47,7 +47,7 @@ def _trouble(shops: list[Workshop]) -> str:
     env = shop.set_up() | {"CCACHE_DISABLE": "1"}
     files.write_text(shop.folder / "kernel.cu", _KERNEL)
     files.write_text(shop.folder / "host.c", _HOST)
-    includes = [f"-I{toolkit.root}/include", f"-I{shop.root}/include"]
+    includes = [f"-I{toolkit.root}/include"]
     libraries = [f"-L{place}" for place in toolkit.library_folders]
     libraries += [f"-l{name}" for s in shops if s.recipe.gpu for name in s.recipe.gpu.libraries]
     # The toolkit has vouched for each target; the newest is where the headers change most.

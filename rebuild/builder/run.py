@@ -1,6 +1,7 @@
 """Carries a plan out: fetch, copy, build, verify, switch."""
 
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,15 +13,19 @@ from rebuild.builder.edits import Change
 from rebuild.builder.fetch import fetch, folder_of
 from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.sources import make_work_copy
+from rebuild.builder.trial import reasons_to_put_back
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
+from rebuild.plan.conditions import job_memory_mb
 from rebuild.plan.model import Plan, Step
+from rebuild.recipe.model import INTERPRETER
 from rebuild.store import toolchains
 from rebuild.store.generation import drafting, linked_toolchains
+from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
 from rebuild.store.switch import exclusive, is_interrupted
-from rebuild.verify.check import Check
+from rebuild.verify.check import Check, VerificationError
 
 
 @dataclass(frozen=True)
@@ -62,16 +67,42 @@ def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -
             )
         if not plan.changes_anything:
             return BuildResult(plan, store.live())
-        progress(Event("planned", plan=plan))
-        with drafting(store) as draft:
-            assembly = Assembly(request, plan, draft, progress)
-            assembly.prepare()
-            assembly.install_packages()
-            assembly.verify()
-            if make_live:
-                draft.make_live()
-            else:
-                draft.keep()
+        try:
+            return _make_generation(request, plan, store, progress, make_live)
+        except VerificationError as error:
+            if not (stranded := _stranded(request, plan, store, error.checks)):
+                raise
+        names, forced = [*request.names, *stranded], {**request.forced, **stranded}
+        request = replace(request, names=names, forced=forced)
+    return carry_out(request, progress, make_live=make_live)
+
+
+def _stranded(
+    request: Request, plan: Plan, store: Store, checks: Iterable[Check]
+) -> dict[str, str]:
+    """The rocks that were kept, and turn out not to load on the new interpreter."""
+    live, done = store.live_install(), {step.name for step in plan.work}
+    if not live or INTERPRETER not in done:
+        return {}
+    reasons = reasons_to_put_back(checks, installed_packages(live, request.book), request.book)
+    return {
+        name: f"on the new interpreter, {why}" for name, why in reasons.items() if name not in done
+    }
+
+
+def _make_generation(
+    request: Request, plan: Plan, store: Store, progress: Progress, make_live: bool
+) -> BuildResult:
+    progress(Event("planned", plan=plan))
+    with drafting(store) as draft:
+        assembly = Assembly(request, plan, draft, progress)
+        assembly.prepare()
+        assembly.install_packages()
+        assembly.verify()
+        if make_live:
+            draft.make_live()
+        else:
+            draft.keep()
     return BuildResult(
         replace(plan, steps=tuple(assembly.steps.values())),
         generation=draft.number,
@@ -91,7 +122,7 @@ def _check_room(request: Request, plan: Plan, store: Store) -> None:
         share = 1 if step.action == "build" else 1 / 3
         needed += int(recipe.build.disk_mb * 1e6 * share * (len(plan.targets) if recipe.gpu else 1))
         if step.action == "build" and recipe.build.compiles and not request.settings.jobs:
-            machine.check_memory(step.name, recipe.build.memory_mb)
+            machine.check_memory(step.name, job_memory_mb(request.book, step.name, plan))
     resources.check_disk(store.path, needed, "the new generation")
 
 

@@ -11,7 +11,5 @@ def copy_runtime(root: Path) -> None:
     """Nodes and other users may not see the home that a toolchain was fetched into."""
     names = [name for name, _ in files.walk(root, skip=(OWN_FOLDER,))]
     for name, library in linking.fetched_libraries(root, names).items():
-        copy = root / name
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        copy.unlink(missing_ok=True)
-        files.link_or_copy(library, copy)
+        files.make_way_for(root / name)
+        files.link_or_copy(library, root / name)

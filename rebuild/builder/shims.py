@@ -90,3 +90,9 @@ def nvcc(command: Sequence[str], host_compiler: Path, *, list_headers: bool) -> 
 
 def forward(command: Sequence[str]) -> str:
     return f'exec {shlex.join(command)} "$@"\n'
+
+
+def binary_utility(compiler: Path, name: str) -> str:
+    """A fetched compiler brings its own, and the machine may have none."""
+    ask = shlex.join([str(compiler), f"-print-prog-name={name}"])
+    return f'PATH={process.SYSTEM_PATH}\nexec "$({ask})" "$@"\n'

@@ -12,7 +12,7 @@ from rebuild import files
 from rebuild.builder import git
 from rebuild.errors import RebuildError, UsageError
 from rebuild.plan.steps import SourceChoice
-from rebuild.recipe.model import Limit, Recipe
+from rebuild.recipe.model import INTERPRETER, Limit, Recipe
 from rebuild.settings import Settings
 from rebuild.store.install import Install
 from rebuild.store.installed import Installed
@@ -25,6 +25,7 @@ def choose_sources(
     recipes: Mapping[str, Recipe],
     install: Install | None,
     installed: Mapping[str, Installed],
+    heap: str,
 ) -> tuple[Path | None, dict[str, SourceChoice]]:
     """The checkout in use, if any, and each package's source.
 
@@ -38,7 +39,7 @@ def choose_sources(
         folder = _folder_in(checkout, recipes[name])
         return bool(install and folder and not _same_lua(install, recipes[name], folder))
 
-    checkout = settings.source
+    checkout = at_hand = settings.source
     if checkout:
         _check_checkout(checkout, recipes)
     elif install and not settings.upstream:
@@ -49,17 +50,21 @@ def choose_sources(
         linked |= {need for recipe in recipes.values() for need in recipe.depends} & by_hand
         candidate = Path(recorded) if recorded else settings.prefix.parent
         usable = recorded or linked
-        if usable and _is_checkout(candidate, recipes):
+        at_hand = candidate if _is_checkout(candidate, recipes) else None
+        if usable and at_hand:
             checkout = None if any(differs(name, candidate) for name in linked) else candidate
 
     choices = {}
     for name, recipe in recipes.items():
-        folder = _folder_in(checkout, recipe) if checkout else None
+        # The interpreter need not be of one date with the rocks.
+        home = at_hand if name == INTERPRETER else checkout
+        folder = _folder_in(home, recipe) if home else None
         if folder and not folder.is_dir() and recipe.source.optional:
             continue
         mismatch = bool(checkout and name in by_hand and differs(name, checkout))
-        if folder and folder.is_dir() and (settings.source or not mismatch):
-            binding = bool(settings.source) or name not in by_hand
+        unfit = _why_unfit(folder, recipe, heap) if folder and folder.is_dir() else ""
+        if folder and folder.is_dir() and not unfit and (settings.source or not mismatch):
+            binding = bool(settings.source) or bool(checkout and name not in by_hand)
             choices[name] = _from_folder(recipe, folder, binding=binding, differs=mismatch)
         elif recipe.source.path:
             own = _from_folder(recipe, recipe.source.path, binding=True, differs=False)
@@ -67,7 +72,8 @@ def choose_sources(
         else:
             package = installed[name].package if name in installed else None
             from_folder = package is not None and package.origin.kind == "folder"
-            choices[name] = _pinned(name, recipe, binding=settings.upstream or not from_folder)
+            pinned = _pinned(name, recipe, binding=settings.upstream or not from_folder)
+            choices[name] = replace(pinned, unfit=unfit)
     return checkout, choices
 
 
@@ -106,14 +112,15 @@ def _moved_along(
     built = {
         folder: found.package.origin.identity
         for name, found in installed.items()
-        if found.package and (folder := _folder_in(beside, recipes[name]))
+        if found.package and found.package.origin.kind == "folder"
+        if (folder := _folder_in(beside, recipes[name]))
     }
     same = all(f.is_dir() and folder_digest(f) == identity for f, identity in built.items())
     return str(beside) if built and same else ""
 
 
 def _check_checkout(folder: Path, recipes: Mapping[str, Recipe]) -> None:
-    expected = [recipe.source.folder for recipe in recipes.values() if recipe.source.folder]
+    expected = [r.source.folder for n, r in recipes.items() if r.source.folder and n != INTERPRETER]
     if not folder.is_dir():
         raise UsageError(f"the source {folder} is not a folder", "Give --source a checkout.")
     if expected and not _is_checkout(folder, recipes):
@@ -139,9 +146,17 @@ def _from_folder(recipe: Recipe, folder: Path, *, binding: bool, differs: bool) 
 
 
 def _shows(folder: Path, limit: Limit) -> bool:
-    file = folder / limit.file
-    text = file.read_text(errors="replace") if file.is_file() else ""
+    text = _text_of(folder / limit.file)
     return limit.has in text and not any(mended in text for mended in limit.lacks)
+
+
+def _why_unfit(folder: Path, recipe: Recipe, heap: str) -> str:
+    signs = (sign for sign in recipe.source.unfit if sign.lua_heap in (None, heap))
+    return next((s.why for s in signs if s.lacks not in _text_of(folder / s.file)), "")
+
+
+def _text_of(file: Path) -> str:
+    return file.read_text(errors="replace") if file.is_file() else ""
 
 
 def _pinned(name: str, recipe: Recipe, *, binding: bool) -> SourceChoice:

@@ -5,16 +5,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from rebuild.builder import interpreter
+from rebuild.builder import luarocks_setup
 from rebuild.builder.fetch import check_toolchains_folder, folder_of, is_fetched
-from rebuild.builder.libraries import download_of, find_library, prefixes_in_use
+from rebuild.builder.libraries import (
+    download_of,
+    find_library,
+    is_second_best,
+    preferred_folder,
+    prefixes_in_use,
+)
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers, read_compiler
 from rebuild.cuda.toolkits import Toolkit, find_toolkits, read_toolkit
 from rebuild.errors import RebuildError, UsageError
 from rebuild.plan.model import Download, Toolchain
 from rebuild.plan.toolkit import Needs, choose_compiler, choose_toolkit, compiler_download
-from rebuild.recipe.model import Recipe
+from rebuild.recipe.model import Library, Recipe
 from rebuild.settings import Settings
 from rebuild.store.install import Install
 from rebuild.store.toolchains import fetched
@@ -52,6 +58,8 @@ def find_toolchain(
             download = download_of(library)
             if found := find_library(library, compiler, in_use):
                 libraries[library.name] = found.prefix
+                if is_second_best(library, found.file) and not preferred_folder(library):
+                    toolchain = with_second_best(toolchain, library, settings)
             elif not library.without:
                 missing[f"{library.name} with its headers"] = download
             elif download:
@@ -60,9 +68,9 @@ def find_toolchain(
             toolchain, compiler=compiler, make=make, ccache=ccache, libraries=libraries
         )
     if not install:
-        toolchain = replace(toolchain, interpreter=interpreter.find_interpreter(fetched("lua-")))
-        if not toolchain.interpreter:
-            missing["LuaJIT with its headers, and luarocks 3"] = interpreter.DOWNLOAD
+        toolchain = replace(toolchain, luarocks=luarocks_setup.find_luarocks(fetched("lua")))
+        if not toolchain.luarocks:
+            missing["luarocks 3"] = luarocks_setup.DOWNLOAD
     if missing and not (settings.fetch_toolchain and all(missing.values())):
         hint = "Add --fetch-toolchain to get it from conda-forge, or install it."
         raise RebuildError(
@@ -70,9 +78,20 @@ def find_toolchain(
             hint if all(missing.values()) else "Install it with the system's package manager.",
         )
     wanted = [*filter(None, missing.values()), *optional] if settings.fetch_toolchain else []
+    wanted += toolchain.downloads
     if wanted:
         check_toolchains_folder()
     return replace(toolchain, downloads=tuple(dict.fromkeys(wanted))), targets
+
+
+def with_second_best(toolchain: Toolchain, library: Library, settings: Settings) -> Toolchain:
+    """The library's preferred build is not here: fetch it if that is allowed, or else say so."""
+    download = download_of(library)
+    if settings.fetch_toolchain and download and not is_fetched(download):
+        check_toolchains_folder()
+        return replace(toolchain, downloads=tuple(dict.fromkeys([*toolchain.downloads, download])))
+    others = (other for other in toolchain.second_best if other != library)
+    return replace(toolchain, second_best=(*others, library))
 
 
 def _toolkits(settings: Settings, needs: Needs) -> list[Toolkit]:

@@ -11,9 +11,10 @@ from rebuild import files, places, process
 from rebuild.builder import shims
 from rebuild.cuda.arch import Target
 from rebuild.plan import spelling
+from rebuild.plan.conditions import holds_for
 from rebuild.plan.model import Toolchain
 from rebuild.recipe.loader import with_neighbours
-from rebuild.recipe.model import PLACEHOLDER, Recipe, Setting, in_range
+from rebuild.recipe.model import PLACEHOLDER, Recipe, Setting
 
 _PASSED_ON = ("TMPDIR", "USER", "LOGNAME", "TZ")
 
@@ -27,6 +28,7 @@ class Workshop:
     folder: Path
     toolchain: Toolchain
     targets: Sequence[Target]
+    lua_heap: str
     jobs: int
     cache: Path
     all_settings: Sequence[Setting]
@@ -98,19 +100,15 @@ class Workshop:
                 "CCACHE_SLOPPINESS": "include_file_mtime,include_file_ctime",
             }
         for setting in self.settings:
-            env |= {name: self._fill(value) for name, value in setting.env.items()}
+            env |= {name: self.fill(value) for name, value in setting.env.items()}
         return env
 
     def _holds(self, setting: Setting) -> bool:
-        when, toolkit = setting.when, self.toolchain.toolkit
-        chips = [(target.arch.major, target.arch.minor) for target in self.targets]
-        return (
-            (not when.cuda or bool(toolkit and in_range(toolkit.version, when.cuda)))
-            and (not when.target or any(in_range(chip, when.target) for chip in chips))
-            and (not when.file or any(self.source.glob(when.file)))
-        )
+        when = setting.when
+        holds = holds_for(when, self.toolchain.version, self.targets, self.lua_heap)
+        return holds and (not when.file or any(self.source.glob(when.file)))
 
-    def _fill(self, template: str) -> str:
+    def fill(self, template: str) -> str:
         values = spelling.placeholders(self.targets) | {"prefix": str(self.root)}
         return PLACEHOLDER.sub(lambda match: values[match[1]], template)
 
@@ -129,7 +127,7 @@ class Workshop:
 
     def _flags(self, flags: Iterable[str], headers: Iterable[Path]) -> list[str]:
         """Headers are copied here, where their path is the same in every build, and plain."""
-        result = [self._fill(flag) for flag in flags]
+        result = [self.fill(flag) for flag in flags]
         for header in dict.fromkeys(headers):
             neighbours = with_neighbours(header)
             copy = (
@@ -143,7 +141,7 @@ class Workshop:
 
     def _write_programs(self) -> None:
         settings, toolchain = self.settings, self.toolchain
-        definitions = {name: self._fill(v) for s in settings for name, v in s.cmake.items()}
+        definitions = {name: self.fill(v) for s in settings for name, v in s.cmake.items()}
         scripts = {
             "getconf": shims.getconf(self.jobs),
             "cmake": shims.cmake(cmake_program(), definitions, self._gate()),
@@ -159,6 +157,7 @@ class Workshop:
                 ("cc", "gcc"), shims.forward([str(compiler.cc), *compiler.lenient_c_flags, *flags])
             )
             scripts |= dict.fromkeys(("c++", "g++"), shims.forward([str(compiler.cxx)]))
+            scripts |= {name: shims.binary_utility(compiler.cc, name) for name in ("ar", "strip")}
         if compiler and (toolkit := toolchain.toolkit) and self.recipe.gpu:
             flags = self._flags(
                 (flag for s in settings for flag in s.nvcc_flags),

@@ -48,8 +48,9 @@ _ARGUMENTS = {
     "--driver-cuda": _value("X.Y", "the CUDA level of the driver that will run the code"),
     "--fetch-toolchain": _flag("get missing tools from conda-forge, CUDA under NVIDIA's licence"),
     "--ptx": _flag("add PTX, which also serves cards newer than the toolkit"),
+    "--lua-heap": _value("small|large", "LuaJIT's heap (default: as it is, at first small)"),
     "--cache": _value("DIR", "the cache, which users may share (default: ~/.cache/rebuild)"),
-    "-j --jobs": _value("N", "compiler jobs (default: what cores and memory allow)", type=int),
+    "-j --jobs": _value("N", "jobs at a time (default: what cores and memory allow)", type=int),
     "--force": _flag("do it even if it looks unneeded; build without the package cache"),
     "--dry-run": _flag("only say what would be done"),
     "--full": _flag("also run the packages' own tests"),
@@ -69,7 +70,7 @@ _ARGUMENTS = {
 }
 _BUILDING = (
     "--arch --prefix --source --upstream --recipes --toolkit --compiler --driver-cuda "
-    "--fetch-toolchain --ptx --cache -j --force"
+    "--fetch-toolchain --ptx --lua-heap --cache -j --force"
 )
 _EVERYWHERE = "--json -v -q"
 _NODES = "--slurm --partition --nodes --ssh-config --timeout"
@@ -95,7 +96,7 @@ COMMANDS = {
     ),
     "verify": (
         "check the install against the targets",
-        "--arch --prefix --recipes --full --test-timeout",
+        "--arch --prefix --recipes --full --test-timeout -j",
         "verify --full",
     ),
     "doctor": (

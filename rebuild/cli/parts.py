@@ -41,6 +41,7 @@ def plan_lines(plan: Plan) -> list[str]:
     lines = [*table(facts), "", *table((s.action, s.name, s.reason) for s in plan.steps)]
     if plan.relocates:
         lines.append("  The install was moved; a new generation gets the right paths.")
+    lines += [f"  {relink}; nothing is compiled for that." for relink in plan.relinks]
     lines += [
         f"warning: {step.name} would replace what was changed by hand: {some(step.replaces, 20)}. "
         "The old generation keeps it."
@@ -73,6 +74,7 @@ def plan_data(plan: Plan) -> dict[str, Any]:
             }
             for step in plan.steps
         ],
+        "relinks": list(plan.relinks),
         "warnings": list(plan.warnings),
     }
 
@@ -81,12 +83,17 @@ def check_lines(checks: Sequence[Check]) -> list[str]:
     counts = Counter(str(check.status) for check in checks)
     order = ("passed", "failed", "warning", "not-run")
     summary = ", ".join(f"{n} {s.replace('-', ' ')}" for s in order if (n := counts.get(s)))
-    rows = table((c.status.replace("-", " "), c.package, c.name, c.detail) for c in checks)
-    return [*rows, f"Checks: {summary or 'none'}."]
+    # Hundreds of passed tests would bury the others.
+    fine = Counter(check.package for check in checks if check.of_suite and check.status == "passed")
+    rows = [_check_row(check) for check in checks if not check.of_suite]
+    rows += [("passed", package, f"{n} of its tests", "") for package, n in fine.items()]
+    rows += [_check_row(check) for check in checks if check.of_suite and check.status != "passed"]
+    return [*table(rows), f"Checks: {summary or 'none'}."]
 
 
 def checks_data(checks: Iterable[Check]) -> list[dict[str, str]]:
-    return [{k: v for k, v in vars(check).items() if k != "hint"} for check in checks]
+    keys = ("package", "name", "status", "detail")
+    return [{key: getattr(check, key) for key in keys} for check in checks]
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:
@@ -106,6 +113,10 @@ def finding_lines(findings: Iterable[Finding]) -> list[str]:
 
 def findings_data(findings: Iterable[Finding], key: str = "findings") -> dict[str, Any]:
     return {key: [finding._asdict() for finding in findings]}
+
+
+def _check_row(check: Check) -> tuple[str, ...]:
+    return check.status.replace("-", " "), check.package, check.name, check.detail
 
 
 def _bracketed(text: str) -> str:

@@ -88,8 +88,14 @@ def verification(result: Verification) -> Report:
         "passed": result.passed,
         "checks": parts.checks_data(result.checks),
     }
-    failed = [f"{c.package} ({c.name})" for c in result.checks if c.status == "failed"]
-    failure = RebuildError(f"failed: {some(failed)}", "'rebuild doctor' says why, and what helps.")
+    failed = [check for check in result.checks if check.status == "failed"]
+    hint = "'rebuild doctor' says why, and what helps."
+    if all(check.of_suite for check in failed):
+        hint = (
+            "Each failed three times, with the message above. If the test itself is wrong, "
+            "amend its recipe's suite.known_wrong."
+        )
+    failure = RebuildError(f"failed: {some(f'{c.package} ({c.name})' for c in failed)}", hint)
     return Report([heading, *parts.check_lines(result.checks)], data, failure if failed else None)
 
 
@@ -227,7 +233,7 @@ def export(done: Bundle) -> Report:
     lines = [
         f"{done.path}: {size(manifest.size)}, for {listed(manifest.targets or ['the CPU'])}; "
         f"needs {manifest.machine} and glibc {glibc}.",
-        *(f"warning: left out {name}, a link to outside the install." for name in done.left_out),
+        *(f"warning: left out {name}, which leads outside the install." for name in done.left_out),
     ]
     data = {"path": done.path, "bytes": manifest.size, "targets": manifest.targets}
     return Report(lines, data | {"glibc": glibc, "left_out": done.left_out})

@@ -18,8 +18,9 @@ from rebuild.store.layout import Store
 from rebuild.text import some
 from rebuild.verify import binaries, gpu
 from rebuild.verify.check import Check
-from rebuild.verify.install import OTHER_ROCKS, gpu_code_without_recipe, lua_checks
+from rebuild.verify.install import OTHER_ROCKS, gpu_code_without_recipe
 from rebuild.verify.lua import read_outcome
+from rebuild.verify.scripts import lua_checks
 
 _SECTION = re.compile(r"^::node:: check (\d+) (\S+)\n(.*?)^::node:: status (\d+)$", re.M | re.S)
 

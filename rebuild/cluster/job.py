@@ -34,7 +34,7 @@ def stage_in_job(
         "recipes": wanted.recipes,
     }
     same = ("prefix", "source", "toolkit", "compiler", "cache", "jobs", "ptx", "upstream", "force")
-    options |= {name: getattr(wanted, name) for name in (*same, "fetch_toolchain")}
+    options |= {name: getattr(wanted, name) for name in (*same, "fetch_toolchain", "lua_heap")}
     order = json.dumps({"names": request.names, "options": options}, default=os.fspath)
     results: list[dict[str, Any]] = []
     noise = [""]

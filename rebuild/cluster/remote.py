@@ -8,8 +8,8 @@ from rebuild.cuda.gpus import QUERIES
 from rebuild.store.bundle import Manifest
 from rebuild.store.install import Install
 from rebuild.store.layout import Store
-from rebuild.verify.install import LuaCheck
 from rebuild.verify.lua import declaration, harness
+from rebuild.verify.scripts import LuaCheck
 
 # In place of a path: the generation that `unpack` left on the node.
 STAGED = "staged"

@@ -71,6 +71,15 @@ def detect_gpus() -> GpuSurvey:
     return replace(_ask(), device_files=any((_ROOT / name).exists() for name in DEVICE_FILES))
 
 
+def shareable_memory(device: str) -> int:
+    """The bytes that several processes can have of a card. 0 if it takes one, or does not say."""
+    query = ["--query-gpu=memory.free,compute_mode", "--format=csv,noheader,nounits"]
+    command = [shutil.which("nvidia-smi") or "nvidia-smi", "-i", device, *query]
+    answer = process.run(command, timeout=_SECONDS_FOR_SMI).stdout
+    free = re.search(r"^(\d+), Default$", answer, re.MULTILINE)
+    return int(free[1]) << 20 if free else 0
+
+
 def _ask() -> GpuSurvey:
     problem = ""
     if smi := shutil.which("nvidia-smi"):

@@ -2,25 +2,28 @@
 
 import io
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.diagnose import machine, tree
+from rebuild.diagnose import behaviour, machine, tree
 from rebuild.diagnose.explain import explain_log
 from rebuild.diagnose.finding import Finding, Helps
 from rebuild.diagnose.gpu_code import gpu_code_faults
 from rebuild.diagnose.patient import Fault, Patient
 from rebuild.plan.spelling import ARCH_LIST
 from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import INTERPRETER
 from rebuild.settings import Settings
 from rebuild.store.layout import Store
 from rebuild.store.switch import is_interrupted
 from rebuild.verify import load
 from rebuild.verify.check import Check
-from rebuild.verify.install import lua_checks, run_on_cpu, run_on_gpus
+from rebuild.verify.culprits import check_interpreter, culprits
+from rebuild.verify.install import run_on_gpus
+from rebuild.verify.scripts import cannot_start, lua_checks, run_on_cpu
 
 
 @dataclass(frozen=True)
@@ -41,25 +44,36 @@ def diagnose(settings: Settings, book: RecipeBook, gpus: GpuSurvey) -> Diagnosis
 
 
 def examine(patient: Patient) -> tuple[list[Fault], list[Check]]:
-    """Root causes first. Code is run only when the files alone explain nothing."""
+    """Root causes first. Packages are loaded only when the files alone explain nothing."""
     faults = [*map(Fault, _machine_findings(patient)), *tree.moved(patient)]
     faults += [*tree.missing_rocks(patient), *tree.missing_libraries(patient)]
     cannot_load = any(fault.finding.cause not in machine.CAUSES for fault in faults)
+    checks = []
+    if not any(INTERPRETER in fault.packages for fault in faults):
+        checks = check_interpreter(patient.install, patient.book, patient.settings.lua_heap)
+        faults += behaviour.interpreter(patient, checks)
     archs = wanted_archs(patient)
     faults += gpu_code_faults(patient, archs)
     # A wrong card would only fail as foretold, and PTX would take minutes.
     may_run_kernels = not faults
-    faults += [*tree.shadowed(patient), *tree.different_dates(patient), *tree.cudnn(patient)]
-    if cannot_load:
-        return faults, []
+    faults += [*behaviour.missing_cures(patient), *tree.shadowed(patient)]
+    faults += [*tree.different_dates(patient), *tree.cudnn(patient)]
+    faults += behaviour.second_best_libraries(patient)
+    if not (cannot_load or cannot_start(checks)):
+        tried = _try_packages(patient, archs, with_kernels=may_run_kernels)
+        faults += failed_checks(patient, tried)
+        checks += tried
+    return sorted(faults, key=lambda fault: fault.tolerable), checks
+
+
+def _try_packages(patient: Patient, archs: Sequence[Arch], *, with_kernels: bool) -> list[Check]:
     scripts = list(lua_checks(patient.install, patient.book, list(patient.packages)))
     checks = run_on_cpu(patient.install, [s for s in scripts if s.name == load.NAME])
-    if may_run_kernels and all(check.status == "passed" for check in checks):
+    if with_kernels and all(check.status == "passed" for check in checks):
         on_gpu = [script for script in scripts if script.on_gpu]
         targets = [Target(arch) for arch in archs]
         checks += run_on_gpus(patient.install, on_gpu, targets, patient.gpus, built=False)
-    faults += failed_checks(patient, checks)
-    return sorted(faults, key=lambda fault: fault.tolerable), checks
+    return checks
 
 
 def is_told(settings: Settings) -> bool:
@@ -108,10 +122,11 @@ def _machine_findings(patient: Patient) -> Iterator[Finding]:
         yield from machine.driver_findings(patient.gpus, patient.runtime, patient.repair)
 
 
-def failed_checks(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
+def failed_checks(patient: Patient, checks: Sequence[Check]) -> Iterator[Fault]:
     """One fault for each cause among the failed checks."""
     faults: dict[str, Fault] = {}
-    for check in (check for check in checks if check.status == "failed"):
+    others = [(c.package, c) for c in checks if c.status == "failed" and c.name != load.NAME]
+    for package, check in (*culprits(checks, patient.packages, patient.book).items(), *others):
         evidence = f"{check.package}, {check.name}: {check.detail}"
         unknown = Finding("undetermined", "unknown", "A check failed.", "", patient.repair)
         explained = explain_log(io.BytesIO(check.detail.encode()))
@@ -121,7 +136,5 @@ def failed_checks(patient: Patient, checks: Iterable[Check]) -> Iterator[Fault]:
             helps: Helps = "unknown" if finding.cause == "undetermined" else "yes"
             finding = finding._replace(rebuild_helps=helps, remedy=patient.repair)
         known = faults.get(finding.cause, Fault(finding._replace(evidence=evidence)))
-        faults[finding.cause] = replace(
-            known, packages=known.packages + (check.package,) * mendable
-        )
+        faults[finding.cause] = replace(known, packages=known.packages + (package,) * mendable)
     yield from faults.values()

@@ -10,6 +10,7 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.diagnose.finding import Finding
 from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import INTERPRETER
 from rebuild.settings import Settings
 from rebuild.store.install import Install
 from rebuild.store.installed import Installed, installed_packages
@@ -22,11 +23,13 @@ class Fault:
     """A finding, and the packages whose rebuild would mend it.
 
     A `tolerable` one is worth a word, but is no reason to keep a container from starting.
+    One that is `relinkable` is mended by a new generation in which nothing is rebuilt.
     """
 
     finding: Finding
     packages: tuple[str, ...] = ()
     tolerable: bool = False
+    relinkable: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +80,8 @@ class Patient:
 
     def package_of(self, path: Path) -> str:
         """The package with a recipe that a file belongs to, if any."""
+        if path in (self.install.resolve(self.install.interpreter), self.install.real_interpreter):
+            return INTERPRETER if self.install.runs_on_luajit else ""
         name, rock = str(path.relative_to(self.install.root)), self.rock_of(path)
         for package, found in self.packages.items():
             recipe = self.book.recipes[package]

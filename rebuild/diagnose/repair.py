@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from rebuild.builder.planning import Request, make_plan
 from rebuild.builder.run import BuildResult, carry_out
-from rebuild.cuda.arch import Target, merge_targets
+from rebuild.cuda.arch import Arch, Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.targets import TargetList
 from rebuild.diagnose import machine
@@ -18,6 +18,7 @@ from rebuild.plan.model import Plan, Step
 from rebuild.plan.targets import served_targets
 from rebuild.plan.toolkit import NoToolkitError
 from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import INTERPRETER
 from rebuild.settings import Settings
 from rebuild.store.history import roll_back
 from rebuild.store.layout import Store
@@ -52,7 +53,11 @@ def repair(
         built, left = BuildResult(_idle_plan(patient), store.live(), checks=tuple(checks)), faults
     elif dry_run:
         built = BuildResult(make_plan(request), store.live())
-        left = [f for f in faults if not f.packages and f.finding.rebuild_helps != "yes"]
+        left = [
+            fault
+            for fault in faults
+            if not (fault.packages or fault.relinkable or fault.finding.rebuild_helps == "yes")
+        ]
     else:
         built, hidden, left = _mend(patient, faults, request, progress)
         faults += hidden
@@ -120,24 +125,31 @@ def _request(patient: Patient, faults: Sequence[Fault], progress: Progress) -> R
     causes = {fault.finding.cause for fault in faults}
     # An older toolkit does cure an old driver, but that move is the user's to ask for.
     cured = {"driver-insufficient"} if settings.toolkit else set()
+    archs = wanted_archs(patient)
     if causes & set(machine.CAUSES) - cured:
-        faults = []
+        # Cards that cannot be used are no guide for a build, but the rest can still be mended.
+        on_gpu = {name for name in patient.packages if patient.book.recipes[name].gpu}
+        faults = [f for f in faults if not archs or on_gpu.isdisjoint(f.packages)]
+        archs, cured = [], set()
     forced = {name: f.finding.summary for f in reversed(faults) for name in f.packages}
-    if faults and causes & cured:
+    if causes & cured:
         gpu_packages = (name for name in patient.packages if patient.book.recipes[name].gpu)
         forced |= dict.fromkeys(gpu_packages, "the driver cannot run the CUDA it was built with")
-    if not forced and not patient.install.moved_from and not settings.force:
+    has_work = forced or settings.force or any(fault.relinkable for fault in faults)
+    if not has_work and not patient.install.moved_from:
         return None
+    # An interpreter that was adopted, and works, outlasts even --force.
+    adopted = set() if patient.install.interpreter_package else {INTERPRETER} - forced.keys()
     # With nothing to rebuild, a plan that names no package only relocates.
-    names = list(patient.packages) if forced or settings.force else []
-    forced = {name: why[0].lower() + why[1:].rstrip(".") for name, why in forced.items()}
+    names = [name for name in patient.packages if has_work and name not in adopted]
+    forced = {name: _as_reason(why) for name, why in forced.items()}
     request = Request(names, settings, patient.book, patient.gpus, forced, least=True)
     # Named targets that are served already are no reason to compile the GPU code again.
     for_gpus = settings.force or any(patient.book.recipes[name].gpu for name in forced)
     if not names or (is_told(settings) and for_gpus):
         return request
     try:
-        return _keeping_targets(request, patient, progress)
+        return _keeping_targets(request, patient, archs, progress)
     except RebuildError as error:
         if not faults or not all(fault.tolerable for fault in faults):
             raise
@@ -145,13 +157,21 @@ def _request(patient: Patient, faults: Sequence[Fault], progress: Progress) -> R
         return None
 
 
-def _keeping_targets(request: Request, patient: Patient, progress: Progress) -> Request:
-    """This machine's cards, and as many of the targets served so far as one toolkit builds."""
+def _as_reason(sentence: str) -> str:
+    """A name such as LookupTable keeps its capital."""
+    first, space, rest = sentence.rstrip(".").partition(" ")
+    return (first.lower() if first.istitle() else first) + space + rest
+
+
+def _keeping_targets(
+    request: Request, patient: Patient, archs: Sequence[Arch], progress: Progress
+) -> Request:
+    """The cards `archs`, and as many of the targets served so far as one toolkit builds."""
     served = served_targets(patient.packages.values())
     has_gpu_code = any(patient.book.recipes[name].gpu for name in patient.packages)
     kept = [
         next((t for t in reversed(served) if t.arch.machine_code_runs_on(arch)), Target(arch))
-        for arch in (wanted_archs(patient) if has_gpu_code else ())
+        for arch in (archs if has_gpu_code else ())
     ]
     origin = patient.settings.targets_from if is_told(patient.settings) else "this machine's GPUs"
 
@@ -159,7 +179,7 @@ def _keeping_targets(request: Request, patient: Patient, progress: Progress) -> 
         settings = replace(
             request.settings,
             targets=TargetList(merge_targets(targets)),
-            targets_from=f"{origin} and the install",
+            targets_from=f"{origin} and the install" if archs else "the install",
         )
         attempt = replace(request, settings=settings) if targets else request
         make_plan(attempt)

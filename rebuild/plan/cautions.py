@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rebuild.cuda.targets import TargetList
 from rebuild.plan.model import Plan
 from rebuild.plan.steps import Facts
+from rebuild.recipe.model import INTERPRETER
 from rebuild.text import listed
 
 
@@ -38,7 +39,13 @@ def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
         if step.source.kind == "folder":
             if facts.sources[step.name].differs:
                 yield f"{step.source} differs from the installed {step.name}, and may be older."
-        elif found and not (found.package and found.package.origin.kind == "git"):
+        elif unfit := facts.sources[step.name].unfit:
+            yield f"The checkout's {step.name} is {unfit}; it comes from {step.source}."
+        elif (
+            step.name != INTERPRETER
+            and found
+            and not (found.package and found.package.origin.kind == "git")
+        ):
             replaced.append(step.name)
         elif plan.checkout and facts.book.recipes[step.name].source.folder:
             yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
@@ -52,6 +59,12 @@ def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
 
 
 def _of_libraries(plan: Plan, facts: Facts) -> Iterator[str]:
+    for library in plan.toolchain.second_best:
+        assert library.prefer
+        yield (
+            f"The {library.name} here is not the {library.prefer.kind}, so "
+            f"{library.prefer.otherwise}. Install that build, or add --fetch-toolchain."
+        )
     at_hand = {*plan.toolchain.libraries, *(download.name for download in plan.toolchain.downloads)}
     for step in plan.work:
         for library in facts.book.recipes[step.name].libraries:

@@ -6,8 +6,10 @@ from typing import Literal
 
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler
+from rebuild.cuda.releases import Version
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.plan import spelling
+from rebuild.recipe.model import Library
 from rebuild.store.record import Origin
 
 Action = Literal["build", "restore", "keep"]
@@ -36,30 +38,26 @@ class Download:
 
 
 @dataclass(frozen=True)
-class Interpreter:
-    """A LuaJIT and a luarocks 3 to start a new install from."""
-
-    luajit: Path
-    headers: Path
-    library: Path | None
-    modules: Path | None
-    luarocks: Path
-
-
-@dataclass(frozen=True)
 class Toolchain:
     """A part that is None is not needed, or is still among the `downloads`.
 
     `libraries` gives each C library's prefix; None where the compiler finds it unaided.
+    `second_best` are those of which the preferred build is not to be had.
     """
 
     toolkit: Toolkit | None = None
     compiler: Compiler | None = None
     make: Path | None = None
     ccache: Path | None = None
-    interpreter: Interpreter | None = None
+    luarocks: Path | None = None
     libraries: dict[str, Path | None] = field(default_factory=dict)
+    second_best: tuple[Library, ...] = ()
     downloads: tuple[Download, ...] = ()
+
+    @property
+    def version(self) -> Version | None:
+        """The toolkit's."""
+        return self.toolkit.version if self.toolkit else None
 
 
 @dataclass(frozen=True)
@@ -67,6 +65,7 @@ class Plan:
     """`toolkit` is the CUDA version that the GPU packages are, or will be, built with.
 
     `records_changes`: nodes get changes by hand only as part of a new generation.
+    `relinks` says which packages get another build of a library.
     """
 
     prefix: Path
@@ -78,6 +77,8 @@ class Plan:
     toolkit_path: str = ""
     checkout: Path | None = None
     upstream: bool = False
+    lua_heap: str = "small"
+    relinks: tuple[str, ...] = ()
     adopts: bool = False
     relocates: bool = False
     copies_runtime: bool = False
@@ -94,4 +95,5 @@ class Plan:
 
     @property
     def changes_anything(self) -> bool:
-        return bool(self.work) or self.relocates or self.copies_runtime or self.records_changes
+        chores = (self.relinks, self.relocates, self.copies_runtime, self.records_changes)
+        return bool(self.work) or any(chores)

@@ -21,6 +21,7 @@ class SourceChoice:
     `differs`: its Lua files are not those of the package that someone installed by hand.
     `problem`: why it cannot be built from, with `hint`.
     `limits`: those of the recipe's that this version falls under.
+    `unfit`: why the checkout's folder was passed over.
     """
 
     origin: Origin | None
@@ -29,6 +30,7 @@ class SourceChoice:
     problem: str = ""
     hint: str = ""
     limits: tuple[Limit, ...] = ()
+    unfit: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Facts:
     """`sources` leaves out optional packages that the checkout lacks.
 
     `forced` gives reasons to build that are known from outside, such as --force.
+    `broken` gives those that only running the install shows.
     `least` builds nothing merely because its source or recipe has moved on.
     """
 
@@ -46,6 +49,8 @@ class Facts:
     targets: Sequence[Target] = ()
     toolkit: str = ""
     forced: Mapping[str, str] = field(default_factory=dict)
+    broken: Mapping[str, str] = field(default_factory=dict)
+    lua_heap: str = "small"
     least: bool = False
 
 
@@ -135,6 +140,10 @@ def _reason_to_build(name: str, facts: Facts) -> str:
         return f"changed since it was built: {some(found.damaged)}"
     if facts.book.recipes[name].gpu and (why := _reason_in_gpu_code(found, facts)):
         return why
+    if found.package and found.package.lua_heap not in ("", facts.lua_heap):
+        return f"the heap changes from {found.package.lua_heap} to {facts.lua_heap}"
+    if name in facts.broken:
+        return facts.broken[name]
     if facts.least:
         return ""
     if not found.package:

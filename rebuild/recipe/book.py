@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from rebuild.errors import UsageError, did_you_mean
-from rebuild.recipe.model import Recipe, Setting, Stack
+from rebuild.recipe.model import INTERPRETER, Recipe, Setting, Stack
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class RecipeBook:
     def in_order(self, names: Iterable[str]) -> list[str]:
         """These recipes, the members of these stacks, and all that they need; needs first."""
         done: dict[str, None] = {}
-        for root in map(self.name_of, names):
+        roots = [self.name_of(name) for name in names]
+        for root in [INTERPRETER, *roots] if roots else ():
             path = {root: iter(self._entry(root).needs)}
             while path:
                 name = next(reversed(path))
@@ -52,12 +53,23 @@ class RecipeBook:
                 reached.update(self.recipes[dependent].depends)
         return [other for other in order[:-1] if other in reached]
 
+    def dependants(self, names: Iterable[str]) -> set[str]:
+        """`names`, and every recipe that needs one of them, directly or not."""
+        reached = set(names)
+        for name in self.in_order(self.recipes):
+            if not reached.isdisjoint([INTERPRETER, *self.recipes[name].needs]):
+                reached.add(name)
+        return reached
+
     def settings_of(self, name: str) -> list[Setting]:
         """The settings that a recipe inherits, then its own."""
         recipe = self.recipes[name]
         below = self.compiled_against(name) if recipe.gpu else []
         inherited = [s for other in below for s in self.recipes[other].settings if s.inherited]
         return [*inherited, *recipe.settings]
+
+    def minds_the_heap(self, name: str) -> bool:
+        return any(setting.when.lua_heap for setting in self.settings_of(name))
 
     def _entry(self, name: str) -> Recipe | Stack:
         return self.recipes.get(name) or self.stacks[name]

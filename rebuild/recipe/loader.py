@@ -9,7 +9,7 @@ from typing import Any
 from rebuild.errors import UsageError
 from rebuild.files import digest_of, digest_text
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.model import NAME, Recipe, Stack
+from rebuild.recipe.model import INTERPRETER, NAME, Recipe, Stack
 from rebuild.text import read_toml
 from rebuild.validation import validate
 
@@ -85,7 +85,7 @@ def _files_in(folder: Path) -> dict[str, Path]:
 
 
 def _parse(name: str, data: dict[str, Any], files: list[Path]) -> Recipe | Stack:
-    if "stack" in data:
+    if "stack" in data and name != INTERPRETER:
         return validate(Stack, data, files[0])
     context = [*(file.parent for file in files), SHIPPED]
     return validate(Recipe, {"rock": name, **data}, files[0], context)
@@ -100,11 +100,16 @@ def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     for key, value in changes.items():
         old = base.get(key)
         if isinstance(old, dict) and isinstance(value, dict):
-            value = old | value
+            value = _merged(old, value)
         elif key in _GROWING and isinstance(old, list) and isinstance(value, list):
             value = old + value
         merged[key] = value
     return merged
+
+
+def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    tables = (key for key in new if isinstance(new[key], dict) and isinstance(old.get(key), dict))
+    return old | new | {key: old[key] | new[key] for key in tables}
 
 
 def _digest(recipe: Recipe) -> str:
@@ -113,7 +118,7 @@ def _digest(recipe: Recipe) -> str:
         include={
             "rock": True,
             "depends": True,
-            "build": {"kind", "rockspec", "exports"},
+            "build": {"kind", "rockspec", "exports", "make", "install", "links"},
             "gpu": {"libraries"},
             "settings": True,
         },

@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, mod
 from rebuild.validation import Table
 
 NAME = r"^[a-z0-9][a-z0-9._+-]*$"
+# The recipe that every other one needs without saying so.
+INTERPRETER = "luajit"
 PLACEHOLDER = re.compile(r"(?<!\$)\{(\w+)\}")
 PLACEHOLDERS = ("prefix", "arch_bin", "arch_ptx", "gencode")
 
@@ -73,11 +75,30 @@ Range = Annotated[str, AfterValidator(_range)]
 Inside = Annotated[str, AfterValidator(_inside)]
 Place = Annotated[Path, AfterValidator(_beside_recipe)]
 File = Annotated[Place, AfterValidator(_existing_file)]
+Heap = Literal["small", "large"]
 Template = Annotated[str, Field(pattern=r"^[^\x00]*$"), AfterValidator(_template)]
 
 
 def _key(default: Any, description: str, **limits: Any) -> Any:
     return Field(default, description=description, **limits)
+
+
+class When(Table):
+    """Conditions, all of which must hold."""
+
+    cuda: Range = _key("", "The toolkit's version, such as `>=9,<11`.")
+    target: Range = _key("", "Bounds that at least one target meets, such as `>=7.0`.")
+    file: Inside | None = _key(None, "A pattern that matches in the package's source.")
+    lua_heap: Heap | None = _key(None, "The interpreter's heap: `small` or `large`.")
+
+
+class Unfit(Table):
+    """A sign that a checkout's folder will not do. The pinned commit then takes its place."""
+
+    file: Inside = _key(..., "The file, in the package's source.")
+    lacks: str = _key(..., "Text that only a fit version has in it.")
+    lua_heap: Heap | None = _key(None, "It matters only for this heap.")
+    why: str = _key(..., "The reason, for messages.")
 
 
 class Source(Table):
@@ -89,6 +110,7 @@ class Source(Table):
     folder: Inside | None = _key(None, "Its folder in a `--source` checkout; that wins over both.")
     optional: bool = _key(False, "Leave the package out when a checkout has no such folder.")
     generated: tuple[str, ...] = _key((), "Names of installed Lua files that the build writes.")
+    unfit: tuple[Unfit, ...] = _key((), "When to pass over a checkout's folder.")
 
     @model_validator(mode="after")
     def _is_somewhere(self) -> Self:
@@ -102,8 +124,15 @@ class Source(Table):
 class Build(Table):
     """How it builds."""
 
-    kind: Literal["luarocks", "cmake"] = _key("luarocks", "`luarocks make`, or plain CMake.")
+    kind: Literal["luarocks", "cmake", "make"] = _key(
+        "luarocks", "`luarocks make`, plain CMake, or plain make."
+    )
     rockspec: Inside | None = _key(None, "The rockspec; failing that, any one named for the rock.")
+    make: tuple[Template, ...] = _key((), "For plain make: its arguments.")
+    install: dict[Inside, Inside] = _key(
+        {}, "Patterns in the built source, each with its file or `folder/` in the prefix."
+    )
+    links: dict[Inside, Inside] = _key({}, "Symlinks in the prefix, each with a name beside it.")
     compiles: bool = _key(True, "False for pure Lua, which needs no compiler.")
     owns: tuple[Inside, ...] = _key((), "Patterns for what it installs behind luarocks' back.")
     exports: tuple[Inside, ...] = _key(
@@ -134,6 +163,16 @@ class Gpu(Table):
     limits: tuple[Limit, ...] = _key((), "Narrower bounds, for old versions.")
 
 
+class Preferred(Table):
+    """The better of two builds of a library. Either can take the other's place."""
+
+    kind: str = _key(..., "What messages call it, such as `OpenMP build`.")
+    file: Inside = _key(..., "The name by which the loader asks for either.")
+    links: tuple[str, ...] = _key(..., "Only it links a library whose name starts so.")
+    folders: tuple[str, ...] = _key((), "Patterns for the folders where systems keep it.")
+    otherwise: str = _key(..., "What goes wrong with the other.")
+
+
 class Library(Table):
     """A C library that the build needs."""
 
@@ -143,23 +182,24 @@ class Library(Table):
     prefixes: tuple[Path, ...] = _key((), "Further places to look, each with a `lib` folder.")
     conda: tuple[str, ...] = _key((), "The conda-forge packages that `--fetch-toolchain` gets.")
     without: str = _key("", "What is lost without it. Given this, the build goes on and warns.")
-
-
-class When(Table):
-    """Conditions, all of which must hold."""
-
-    cuda: Range = _key("", "The toolkit's version, such as `>=9,<11`.")
-    target: Range = _key("", "Bounds that at least one target meets, such as `>=7.0`.")
-    file: Inside | None = _key(None, "A pattern that matches in the package's source.")
+    prefer: Preferred | None = _key(None, "The build of it to use where there is a choice.")
 
 
 class Edit(Table):
     """A replacement in the work copy."""
 
-    file: Inside = _key(..., "The file, in the package's source.")
+    file: Inside = _key(..., "The file, or a pattern for it, in the package's source.")
     anchor: str = _key(..., "The text to replace. Any spacing matches any other.", pattern=r"\S")
     replacement: str = _key(..., "What takes its place, wherever it occurs.")
     why: str = _key(..., "The reason, for the report.")
+
+
+class Cure(Table):
+    """Marks settings without which results are wrong. `repair` rebuilds what lacks them."""
+
+    name: Name = _key(..., "What the install's record calls it. Never change it.")
+    cause: Name = _key(..., "The cause that `doctor` gives.")
+    without: str = _key(..., "What goes wrong without it, in a sentence.")
 
 
 class Setting(Table):
@@ -176,6 +216,8 @@ class Setting(Table):
     hide: tuple[Inside, ...] = _key((), "Patterns in the prefix to set aside during the build.")
     edits: tuple[Edit, ...] = _key((), "Anchored edits.")
     patches: tuple[File, ...] = _key((), "Patch files, as `git diff` writes them.")
+    memory_mb: int = _key(0, "Memory for one compiler job, if that is then more.", ge=0)
+    cure: Cure | None = _key(None, "Given this, a package that was built without is faulty.")
 
     @model_validator(mode="after")
     def _changes_only_its_own_source(self) -> Self:
@@ -198,6 +240,9 @@ class Check(Table):
 
     name: str = _key(..., "What the report calls it.")
     lua: str = _key(..., "The code. It may call `close(got, want)` and `skip(reason)`.")
+    prelude: File | None = _key(None, "A Lua file that is put before it.")
+    lua_heap: Heap | None = _key(None, "Run it only for this heap.")
+    of_interpreter: bool = _key(False, "A failure is the interpreter's fault, not the package's.")
     gpu: bool = _key(False, "Run it on each model of GPU that is present.")
     warning: str = _key("", "Given this, a failure is only a warning, with this text.")
 
@@ -209,12 +254,14 @@ class Suite(Table):
     list: str = _key(..., "Lua that returns the tests' names.")
     run: str = _key(..., "Lua that runs the test in the variable `name`, and raises if it fails.")
     needs: dict[str, str] = _key({}, "What a test may lack, with the text that then appears.")
+    known_wrong: dict[str, str] = _key({}, "Tests that fail on a good build, with the reason.")
+    memory_mb: int = _key(1000, "What one test may take of memory, and of a GPU's.", ge=1)
 
 
 class Recipe(Table):
     """One package. Its name is its file's."""
 
-    format: Literal[1] = _key(1, "The version of this file format.")
+    format: Literal[1, 2] = _key(2, "The version of this file format.")
     amend: bool = _key(False, "Change the recipe of the same name instead of replacing it.")
     summary: str = _key("", "One line for `rebuild recipes`.")
     rock: Name = _key(..., "The name that luarocks knows it by. By default the recipe's.")
@@ -242,7 +289,7 @@ class Recipe(Table):
 class Stack(Table):
     """A name for several recipes."""
 
-    format: Literal[1] = _key(1, "The version of this file format.")
+    format: Literal[1, 2] = _key(2, "The version of this file format.")
     amend: bool = _key(False, "Add to the stack of the same name instead of replacing it.")
     summary: str = _key("", "One line for `rebuild recipes`.")
     stack: tuple[Name, ...] = _key(..., "Recipes and other stacks.", min_length=1)

@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
 
 from rebuild import files
+from rebuild.store import deletion
 
 MANIFEST = "manifest.json"
 TOP = "files"
@@ -85,7 +86,7 @@ def extract(path: Path, root: Path) -> None:
         for name, member in list(_safe_members(tar)):
             target = root / name
             target.parent.mkdir(parents=True, exist_ok=True)
-            files.remove(target)
+            deletion.remove(target)
             if member.issym():
                 target.symlink_to(member.linkname)
                 continue

@@ -16,6 +16,7 @@ from rebuild.cuda.fatbin import Container, Ptx
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
 from rebuild.errors import RebuildError, UsageError
+from rebuild.mounts import mounts_in
 from rebuild.store import archive, linking, relocate
 from rebuild.store.generation import drafting
 from rebuild.store.install import Install
@@ -61,7 +62,7 @@ class Manifest(Stored):
 
 @dataclass(frozen=True)
 class Bundle:
-    """`left_out` are links to folders outside the install, which a bundle cannot hold."""
+    """`left_out` are mounts and links to folders outside the install: a bundle holds neither."""
 
     path: Path
     manifest: Manifest
@@ -200,7 +201,7 @@ def _standing_alone(install: Install, scratch: Path) -> Iterator[Install]:
 
 def _members(install: Install) -> tuple[dict[str, Path], list[str]]:
     root = install.root
-    members, left_out = {}, []
+    members, left_out = {}, [name for name in mounts_in(root) if name != "."]
     for name in sorted(name for name, _ in files.walk(root, skip=(UNFINISHED,))):
         path = root / name
         if not (path.is_symlink() and archive.link_leaves(name, os.readlink(path))):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rebuild import files, places
 from rebuild.errors import RebuildError, UsageError
-from rebuild.store import toolchains
+from rebuild.store import deletion, toolchains
 from rebuild.store.generation import linked_toolchains
 from rebuild.store.history import Generation, list_generations
 from rebuild.store.layout import Store
@@ -58,12 +58,9 @@ def collect(
         removed, kept = [], []
         for generation in generations:
             named = generation.number in numbers
-            why = _reason_to_keep(generation, named, cutoff, keep_days)
+            why, hint = _reason_to_keep(store, generation, named, cutoff, keep_days)
             if why and named:
-                raise RebuildError(
-                    f"generation {generation.number} stays: {why}",
-                    "Roll back first." if generation.live else "--keep-days sets that time.",
-                )
+                raise RebuildError(f"generation {generation.number} stays: {why}", hint)
             if why or (numbers and not named):
                 kept.append(
                     Item("generation", generation.path, generation.size, why or "not named")
@@ -76,23 +73,33 @@ def collect(
             if home.is_dir() and places.can_write(home):
                 if not dry_run:
                     locks.enter_context(locked(home / ".lock", str(home), wait=True))
-                removed += _unused_toolchains(kept, {item.path for item in removed}, cutoff)
+                unused = _unused_toolchains(kept, {item.path for item in removed}, cutoff)
+                removed += [i for i in unused if not deletion.protection(i.path, store.prefix)]
             removed += _cache_excess(cache / "packages", cache_bytes)
         for item in () if dry_run else removed:
             _remove(store, item)
     return Collected(tuple(removed), tuple(kept))
 
 
-def _reason_to_keep(generation: Generation, named: bool, cutoff: float, days: float) -> str:
+def _reason_to_keep(
+    store: Store, generation: Generation, named: bool, cutoff: float, days: float
+) -> tuple[str, str]:
+    """The reason, and what to do about it."""
     if generation.live:
-        return "it is live"
+        return "it is live", "Roll back first."
+    if why := deletion.protection(generation.path):
+        return why, "Unmount or unlink that first."
+    last = [switch.generation for switch in store.history()[-1:]]
+    if not store.live_install() and generation.number in last:
+        return "it was live when the prefix's link was lost", "'rebuild repair' restores the link."
     if generation.last_live is not None and generation.last_live > cutoff:
-        return f"it was live in the last {days:g} days, and jobs may still use it"
+        why = f"it was live in the last {days:g} days, and jobs may still use it"
+        return why, "--keep-days sets that time."
     if generation.adopted and not named:
-        return "it is the adopted original, which goes only by name"
+        return "it is the adopted original, which goes only by name", ""
     if generation.changed_by_hand and not named:
-        return "it was changed by hand, and goes only by name"
-    return ""
+        return "it was changed by hand, and goes only by name", ""
+    return "", ""
 
 
 def _unused_toolchains(kept: list[Item], going: set[Path], cutoff: float) -> Iterator[Item]:
@@ -130,11 +137,11 @@ def _remove(store: Store, item: Item) -> None:
             item.path.unlink(missing_ok=True)
     elif item.kind == "toolchain":
         (item.path / toolchains.MARKER).unlink()
-        files.remove(item.path)
+        deletion.remove(item.path, store.prefix)
     else:
         logs = store.logs(int(item.path.name))
         for log in logs.glob("*"):
-            files.remove(log)
+            deletion.remove(log)
         remove_generation(item.path)
         item.path.with_suffix(".adopted").unlink(missing_ok=True)
         # The empty folder keeps the number from being used again.

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from rebuild import elf, files
 from rebuild.errors import RebuildError
-from rebuild.store import linking, record, relocate, scripts, toolchains
+from rebuild.mounts import mounts_in
+from rebuild.store import deletion, linking, permissions, record, relocate, scripts, toolchains
 from rebuild.store.install import Install
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import STORE_SUFFIX, resolve_prefix
@@ -17,15 +18,21 @@ from rebuild.store.record import FileState, Package, Record
 from rebuild.store.rocks import rocks_folder
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, switch
+from rebuild.text import some
 
 
 @dataclass
 class Draft:
-    """`original` is the number set aside for a plain install, which the switch will adopt."""
+    """`original` is the number set aside for a plain install, which the switch will adopt.
+
+    `model` is the install whose modes and group it gets.
+    """
 
     store: Store
     number: int
     original: int | None
+    model: Path | None
+    warnings: list[str] = field(default_factory=list)
     packages: dict[str, Package] = field(default_factory=dict)
     checkout: str = ""
     known: dict[str, FileState] = field(default_factory=dict)
@@ -45,7 +52,15 @@ class Draft:
         """Takes over everything in `live`, and cuts every tie to it."""
         _require_own_folders(live)
         self._copied = Snapshot(self.store)
-        files.copy_tree(live.root, self.root, constant=live.root / linking.RUNTIME_FOLDER)
+        self.model = live.root
+        files.copy_tree(live.root, self.root, constant=linking.RUNTIME_FOLDER)
+        for name in (name for name in mounts_in(live.root) if name != "."):
+            if (live.root / name).is_dir() and (self.root / name).parent.is_dir():
+                (self.root / name).mkdir(exist_ok=True)
+            self.warnings.append(
+                f"What is mounted at {live.root / name} stays there, and is not copied. "
+                f"After the switch, mount it at {self.store.prefix / name} again."
+            )
         if live.root.parent != self.store.path or not live.record:
             place = live.root if live.record else resolve_prefix(live.root)
             relocate.anchor_outward_links(self.root, place)
@@ -88,12 +103,23 @@ class Draft:
             status = (self.root / file).lstat()
             self.known[file] = FileState(status.st_size, status.st_mtime_ns, digest)
 
+    @contextmanager
+    def changing(self, file: str) -> Iterator[None]:
+        """For a change of ours to a file, which must not count as damage to its package."""
+        before = record.fingerprint(self.root, file)
+        yield
+        self.known.pop(file, None)
+        for name, package in self.packages.items():
+            if package.files.get(file) == before:
+                now = package.files | {file: record.fingerprint(self.root, file)}
+                self.packages[name] = package.model_copy(update={"files": now})
+
     def finish(self, *, lasting: bool = True) -> Record:
         """Writes the record. The generation stays unfinished until it is made live.
 
         One that is not `lasting` lays no claim to toolchains, which `gc` would honour for ever.
         """
-        files.remove(self.work)
+        deletion.remove(self.work)
         self._drop_unused_runtimes()
         states = record.scan(self.root, self.known)
         finished = Record(
@@ -106,6 +132,11 @@ class Draft:
             by_hand=tuple(sorted(self.by_hand & states.keys())),
         )
         record.write_record(self.root, finished)
+        if refused := permissions.conform(self.root, self.model):
+            self.warnings.append(
+                f"You are not in the group of {some(refused)}, so the new generation has yours "
+                "there. Its members may be locked out until one of them runs chgrp."
+            )
         if lasting:
             toolchains.register(self.root, linked_toolchains(self.root))
         return finished
@@ -135,14 +166,15 @@ class Draft:
             used = {Path(entry).name for entry in _search_entries(self.root)}
             for folder in runtimes.iterdir():
                 if folder.name not in used:
-                    files.remove(folder)
+                    deletion.remove(folder)
 
 
 @contextmanager
 def drafting(store: Store) -> Iterator[Draft]:
     """A new generation, which is removed at the end unless it was made live. Hold the lock."""
     original = store.allocate() if store.is_plain() else None
-    draft = Draft(store, store.allocate(), original)
+    live = store.live_install()
+    draft = Draft(store, store.allocate(), original, live.root if live else None)
     try:
         files.write_text(draft.root / UNFINISHED, "")
         yield draft
@@ -171,8 +203,15 @@ def _require_own_folders(install: Install) -> None:
     if links := files.links_above(root, (f"{folder}/" for folder in shared)):
         raise RebuildError(
             f"{root / links[0]} is a symlink, so a copy would not stand alone",
-            "Put the folder itself in its place. To use another disk, link the whole prefix.",
+            "Put the folder itself in its place. To use another disk, link the whole store.",
         )
+    recorded = install.record.files if install.record else {}
+    for name in mounts_in(root):
+        if any(f"{file}/".startswith(f"{name}/") for file in recorded):
+            raise RebuildError(
+                f"something is mounted over the install's own files, at {root / name}",
+                "Unmount it for the build: nothing is copied across a mount.",
+            )
 
 
 def _work_by_hand(install: Install, former: Record | None) -> set[str]:

@@ -9,8 +9,9 @@ from pathlib import Path
 from rebuild import files
 from rebuild.cuda.coverage import GpuCode, find_gpu_code, read_gpu_code
 from rebuild.cuda.releases import Version
-from rebuild.recipe.model import Recipe
+from rebuild.recipe.model import INTERPRETER, Recipe
 from rebuild.store.linking import RUNTIME_FOLDER
+from rebuild.store.prefix import STORE_SUFFIX
 from rebuild.store.record import OWN_FOLDER, Package, Record, current_digest, read_record
 from rebuild.store.rocks import Rock, listed_rocks, read_rocks, rocks_folder
 
@@ -46,6 +47,11 @@ class Install:
         real = self.root / "libexec" / self.interpreter.name
         return real if real.exists() else self.interpreter
 
+    @property
+    def interpreter_package(self) -> Package | None:
+        """None if someone else made the interpreter."""
+        return self.record.packages.get(INTERPRETER) if self.record else None
+
     @cached_property
     def lua_version(self) -> str:
         for pattern in ("share/lua/5.*/torch", "share/lua/5.*/luarocks", "share/lua/5.*/*"):
@@ -78,7 +84,12 @@ class Install:
         """The files that match, each once however many symlinks lead to it."""
         paths = (path for pattern in patterns for path in sorted(self.root.glob(pattern)))
         in_use = (p for p in paths if p.is_file() and not _NEVER_LOADED.search(p.name))
-        return list(dict.fromkeys(path.resolve() for path in in_use))
+        return list(dict.fromkeys(map(self.resolve, in_use)))
+
+    def resolve(self, path: str | Path) -> Path:
+        """Follows symlinks, but for any on the way to `root`: a store may be one."""
+        real, real_root = Path(os.path.realpath(path)), self.root.resolve()
+        return self.root / real.relative_to(real_root) if real.is_relative_to(real_root) else real
 
     def owned_by(self, recipe: Recipe) -> list[str]:
         """The files and folders that a rebuild clears away, whoever put them there."""
@@ -110,9 +121,23 @@ class Install:
         return max((Version.parse(package.toolkit) for package in packages), default=None)
 
     @property
+    def runs_on_luajit(self) -> bool:
+        """Whether its rocks would: LuaJIT has the C interface of Lua 5.1."""
+        return self.lua_version == "5.1"
+
+    @property
+    def lua_heap(self) -> str:
+        """The heap that it is meant to have."""
+        return (self.interpreter_package and self.interpreter_package.lua_heap) or "small"
+
+    @property
+    def is_in_store(self) -> bool:
+        return self.root.parent.name.endswith(STORE_SUFFIX)
+
+    @property
     def moved_from(self) -> str:
         """The place that its files name, if it is no longer there."""
-        return next((path for path in self.built_at if Path(path).resolve() != self.root), "")
+        return next((path for path in self.built_at if self.resolve(path) != self.root), "")
 
     def missing_files(self, rock_name: str) -> tuple[str, ...]:
         rock = self.rocks.get(rock_name)

@@ -8,7 +8,7 @@ from pathlib import Path
 from rebuild import elf, files
 from rebuild.cuda.coverage import GpuCode
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.model import Recipe
+from rebuild.recipe.model import INTERPRETER, Recipe
 from rebuild.store.install import Install
 from rebuild.store.record import Package, current_digest
 from rebuild.store.rocks import Rock
@@ -57,12 +57,16 @@ def find_package(install: Install, name: str, recipe: Recipe) -> Installed | Non
         # luarocks has run by hand since, if the rock's manifest is not the one we left.
         if not manifest or (manifest in package.files and manifest not in changed):
             return _ours(install, recipe, package, changed)
+    if name == INTERPRETER:
+        return Installed(None)
     if not rock and recipe.rock not in install.listed_rocks:
         return None
+    edited = _edited_by_hand(install, recipe, rock) if rock else ()
     return Installed(
         None,
         missing=install.missing_files(recipe.rock),
-        edited=_edited_by_hand(install, recipe, rock) if rock else (),
+        edited=tuple(file for file in edited if not _is_emptied(install.root / file)),
+        damaged=tuple(file for file in edited if _is_emptied(install.root / file)),
         gpu_code=install.gpu_code(recipe),
     )
 
@@ -72,7 +76,7 @@ def _ours(
 ) -> Installed:
     root = install.root
     present = [file for file, digest in changed.items() if digest]
-    damaged = [file for file in present if ".so" in Path(file).name or elf.is_elf(root / file)]
+    damaged = [file for file in present if _is_binary(root / file) or _is_emptied(root / file)]
     edited = [file for file in present if file not in damaged]
     edited += [file for file in _owned_files(install, recipe) if file not in package.files]
     digests = [(file, current_digest(root, file, install.record)) for file in edited]
@@ -84,6 +88,15 @@ def _ours(
         gpu_code=install.gpu_code(recipe),
         edits_digest=files.digest_text(digests) if digests else "",
     )
+
+
+def _is_binary(path: Path) -> bool:
+    return ".so" in path.name or elf.is_elf(path)
+
+
+def _is_emptied(changed: Path) -> bool:
+    """What a crash or a full disk leaves. An empty module loads, and defines nothing."""
+    return changed.is_file() and changed.stat().st_size == 0
 
 
 def _edited_by_hand(install: Install, recipe: Recipe, rock: Rock) -> tuple[str, ...]:

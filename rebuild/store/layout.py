@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rebuild import files
 from rebuild.errors import RebuildError
+from rebuild.store import permissions
 from rebuild.store.install import Install
 from rebuild.store.prefix import STORE_SUFFIX, is_lua_tree
 from rebuild.store.record import OWN_FOLDER
@@ -31,11 +32,19 @@ class Store:
             raise RebuildError(f"{self.path} was made by a later release", "Upgrade rebuild.")
 
     def create(self) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
+        if not self.path.is_dir():
+            self.path.mkdir(parents=True, exist_ok=True)
+            if self.is_plain():
+                permissions.copy_access(self.prefix, self.path)
         # The store often lies in a checkout, where this keeps it from `git clean -fd`.
         for name, text in ((".gitignore", "*\n"), ("format", f"{FORMAT}\n")):
             if not self._read(name):
                 files.write_text(self.path / name, text)
+
+    def share_own_files(self) -> None:
+        """Whoever may look into the store may read its history and logs, whatever our umask is."""
+        trees = (name for name in os.listdir(self.path) if name[0].isdecimal() or "partial" in name)
+        permissions.conform(self.path, None, skip=tuple(trees))
 
     def generation(self, number: int) -> Path:
         return self.path / str(number)
@@ -74,16 +83,23 @@ class Store:
         """The generation that the prefix names. It may be gone."""
         if not self.prefix.is_symlink():
             return None
-        target = Path(os.readlink(self.prefix))
-        ours = target.parent.name == self.path.name and re.fullmatch(r"[0-9]+", target.name)
-        return int(target.name) if ours else None
+        written, real = self.prefix.readlink(), Path(os.path.realpath(self.prefix))
+        if real.parent == Path(os.path.realpath(self.path)):
+            name = real.name
+        else:
+            name = written.name if written.parent.name == self.path.name else ""
+        return int(name) if re.fullmatch(r"[0-9]+", name) else None
 
     def is_plain(self) -> bool:
         """Whether the prefix is an install that has yet to be adopted."""
         return not self.prefix.is_symlink() and is_lua_tree(self.prefix)
 
     def live_install(self) -> Install | None:
-        return Install(self.prefix.resolve()) if is_lua_tree(self.prefix) else None
+        """A generation goes by its path through the store's own name, also if that is a link."""
+        if not is_lua_tree(self.prefix):
+            return None
+        real = self.prefix.resolve()
+        return Install(self.path / real.name if real.parent == self.path.resolve() else real)
 
     def require_install(self) -> Install:
         if install := self.live_install():

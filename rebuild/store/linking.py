@@ -62,8 +62,22 @@ def set_search_path(
         # Upstream's $ORIGIN/../.. leads out of the generation from some of its libraries.
         if folder.is_relative_to(root) or (entry.startswith("/") and folder.name != "stubs"):
             folders.append(folder)
-    folders += providers
-    wanted = tuple(dict.fromkeys(_entries(root, path, folders)))
+    _write_search_path(path, _entries(root, path, [*folders, *providers]))
+
+
+def search_first(root: Path, name: str, folder: Path, dropping: str = "") -> None:
+    """Has a binary look in `folder` right after its own generation, and not in `dropping`.
+
+    That is a fetched toolchain's name, which its copy in the generation has too.
+    """
+    path = root / name
+    linkage = elf.read_linkage(path)
+    kept = (e for e in (*linkage.rpath, *linkage.runpath) if dropping not in Path(e).parts)
+    _write_search_path(path, [*_entries(root, path, [root / "lib", folder]), *kept])
+
+
+def _write_search_path(path: Path, entries: Iterable[str]) -> None:
+    linkage, wanted = elf.read_linkage(path), tuple(dict.fromkeys(entries))
     if (wanted, ()) != (linkage.rpath, linkage.runpath):
         with files.writable(path):
             result = process.run(

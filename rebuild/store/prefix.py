@@ -2,13 +2,17 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from rebuild import places
 from rebuild.errors import RebuildError, UsageError
+from rebuild.mounts import mounts_in
+from rebuild.store.record import read_record
 
 STORE_SUFFIX = ".generations"
 
+_MOST_LINKS = 40
 _SHARED = ("/", "/usr", "/usr/local", "/opt", "/opt/local")
 _PRIVATE = "Build a private install instead: --prefix ~/torch/install"
 
@@ -19,21 +23,50 @@ def default_prefix() -> Path:
         for program in (Path(folder, "th"), Path(folder, "luajit")):
             if os.path.isfile(program):
                 root = program.resolve().parent.parent
-                if root.parent.name.endswith(STORE_SUFFIX) or any(root.glob("share/lua/*/torch")):
+                if prefix := _prefix_by_name(program) or _prefix_by_record(root.parent):
+                    return resolve_prefix(prefix)
+                if any(root.glob("share/lua/*/torch")):
                     return root
     return places.home() / "torch/install"
 
 
 def resolve_prefix(path: Path) -> Path:
     """The real path of the prefix. A path inside a store means that store's prefix."""
-    real = Path(os.path.realpath(path))
     if os.path.islink(path) and not os.path.exists(path) and os.path.isdir(f"{path}{STORE_SUFFIX}"):
         # Renamed together with its store, the link still has the old name in it.
         return path.parent.resolve() / path.name
-    for place in (real, *real.parents):
-        if place.name.endswith(STORE_SUFFIX) and place.name != STORE_SUFFIX:
-            return place.with_name(place.name.removesuffix(STORE_SUFFIX))
-    return real
+    named = _prefix_by_name(path)
+    if named and os.path.lexists(named):
+        return named
+    real = named or Path(os.path.realpath(path))
+    stores = (Path(f"{real}{STORE_SUFFIX}"), real, *real.parents)
+    return next(filter(None, map(_prefix_by_record, stores)), real)
+
+
+def _prefix_by_name(path: Path) -> Path | None:
+    """Follows one link at a time: a store that is a link has its name only until it is followed."""
+    place, pending, links = Path("/"), list(path.absolute().parts), 0
+    while pending and links < _MOST_LINKS:
+        part = pending.pop(0)
+        if part.endswith(STORE_SUFFIX) and part != STORE_SUFFIX:
+            return place / part.removesuffix(STORE_SUFFIX)
+        if os.path.islink(place / part):
+            pending[:0] = (place / part).readlink().parts
+            links += 1
+        else:
+            place = Path(os.path.normpath(place / part))
+    return None
+
+
+def _prefix_by_record(folder: Path) -> Path | None:
+    """The prefix whose store is a link to `folder`. Its generations remember that path."""
+    with suppress(OSError, RebuildError):
+        for generation in folder.iterdir() if (folder / "history").is_file() else ():
+            if generation.name.isdecimal() and (record := read_record(generation)):
+                store = Path(record.path).parent
+                if store.is_symlink() and store.resolve() == folder.resolve():
+                    return _prefix_by_name(store)
+    return None
 
 
 def check_spelling(path: Path, role: str, hint: str) -> None:
@@ -51,14 +84,15 @@ def check_usable(prefix: Path) -> None:
             raise UsageError(f"the prefix {prefix} is a file", "Choose another --prefix.")
         if is_shared(prefix):
             raise RebuildError(f"{prefix} is shared with other software; never adopted", _PRIVATE)
-        if os.path.ismount(prefix) or prefix in _mount_points():
+        mounts = mounts_in(prefix)
+        if "." in mounts:
             raise RebuildError(
                 f"{prefix} is a mount point, which cannot become a symlink; never adopted",
                 f"Mount its parent folder instead. {_PRIVATE}",
             )
-        if inside := [point for point in _mount_points() if prefix in point.parents]:
+        if mounts:
             raise RebuildError(
-                f"{inside[0]} is a mount point inside the prefix; never adopted",
+                f"{prefix / mounts[0]} is a mount point inside the prefix; never adopted",
                 f"Mount it elsewhere, and put a symlink in its place. {_PRIVATE}",
             )
         if any(prefix.iterdir()) and not is_lua_tree(prefix):
@@ -73,6 +107,13 @@ def check_usable(prefix: Path) -> None:
                 f"As its owner, run: chmod u+w {prefix}. {_PRIVATE}",
             )
     store = prefix.with_name(prefix.name + STORE_SUFFIX)
+    if store.is_symlink():
+        if not store.is_dir():
+            raise RebuildError(
+                f"{store} is a link to {store.readlink()}, which is not there",
+                "Mount that disk, or correct the link.",
+            )
+        check_spelling(store.resolve(), "its store", "Rename that folder, and link it again.")
     for folder in (prefix.parent, store):
         if not places.can_write(folder):
             raise RebuildError(
@@ -82,7 +123,9 @@ def check_usable(prefix: Path) -> None:
 
 
 def is_lua_tree(root: Path) -> bool:
-    return any(os.path.lexists(root / "bin" / name) for name in ("luajit", "lua"))
+    """Whether it has an interpreter of its own, or shows that it had one."""
+    signs = ("bin/luajit", "bin/lua", "libexec/luajit", "include/luajit.h")
+    return any(os.path.lexists(root / name) for name in signs)
 
 
 def is_shared(prefix: Path) -> bool:
@@ -93,12 +136,3 @@ def is_shared(prefix: Path) -> bool:
         or (prefix / "conda-meta").is_dir()
         or (prefix / "pyvenv.cfg").exists()
     )
-
-
-def _mount_points() -> list[Path]:
-    """`ismount` alone misses a bind mount from the same filesystem."""
-    try:
-        table = Path("/proc/self/mountinfo").read_bytes()
-    except OSError:
-        table = b""
-    return [Path(os.fsdecode(line.split()[4])) for line in table.splitlines()]

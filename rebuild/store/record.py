@@ -16,7 +16,7 @@ from rebuild.store.linking import RUNTIME_FOLDER
 
 OWN_FOLDER = ".rebuild"
 RECORD_FILE = f"{OWN_FOLDER}/record.json"
-FORMAT = 1
+FORMAT = 2
 
 
 def _inside(name: str) -> str:
@@ -68,7 +68,9 @@ class Package(Stored):
     toolkit: str = ""
     toolkit_path: str = ""
     compiler: str = ""
+    lua_heap: str = ""
     edits: tuple[str, ...] = ()
+    cures: tuple[str, ...] = ()
     files: dict[_Inside, str] = {}
 
 

@@ -82,11 +82,26 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
         files.write_text(root / MODULEFILE, _MODULEFILE.format(prefix=prefix))
 
 
+def launch_luajit(store: Store, root: Path) -> None:
+    """After LuaJIT was installed. Commands that name a plain Lua then get LuaJIT too."""
+    former = Install(root).interpreter
+    if former.name != "luajit":
+        (root / "libexec" / former.name).unlink(missing_ok=True)
+        former.unlink()
+        former.symlink_to("luajit")
+    _write_launcher(store, root, root / "bin/luajit", "5.1")
+
+
+def _is_launcher(script: Path) -> bool:
+    return script.is_file() and b"# Written by rebuild" in script.read_bytes()
+
+
 def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> None:
     real = root / "libexec" / launcher.name
     # A script that took the real interpreter's place would start itself for ever.
-    program = launcher.resolve()
-    if program.exists() and program != real and (elf.is_elf(program) or not real.exists()):
+    program = Install(root).resolve(launcher)
+    takes_its_place = elf.is_elf(program) or not (real.exists() or _is_launcher(program))
+    if program.is_file() and program != real and takes_its_place:
         real.parent.mkdir(exist_ok=True)
         real.unlink(missing_ok=True)
         files.copy_file(launcher, real)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rebuild import files
 from rebuild.errors import RebuildError
+from rebuild.store import deletion
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.lock import locked
 from rebuild.store.prefix import is_lua_tree
@@ -32,7 +33,11 @@ def exclusive(store: Store) -> Iterator[None]:
         for entry in store.path.iterdir():
             if entry.is_symlink() or entry.suffix == ".partial" or _is_unfinished(entry):
                 discard(entry)
-        yield
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                store.share_own_files()
 
 
 def is_interrupted(store: Store) -> bool:
@@ -41,12 +46,13 @@ def is_interrupted(store: Store) -> bool:
 
 def discard(path: Path) -> None:
     """A killed run's compilers may still be writing here; what stays goes next time."""
-    with suppress(OSError):
+    with suppress(OSError, deletion.ProtectedError):
         remove_generation(path)
 
 
 def remove_generation(path: Path) -> None:
     """Marks it first, so that a half-removed generation is never taken for a whole one."""
+    deletion.require_removable(path)
     if path.suffix != ".partial":
         try:
             path = path.rename(path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial"))
@@ -57,8 +63,8 @@ def remove_generation(path: Path) -> None:
                 files.write_text(path / UNFINISHED, "")
                 for entry in path.iterdir():
                     if entry.name != OWN_FOLDER:
-                        files.remove(entry)
-    files.remove(path)
+                        deletion.remove(entry)
+    deletion.remove(path)
 
 
 def switch(store: Store, number: int, original: int | None = None) -> None:
@@ -81,7 +87,8 @@ def _is_unfinished(entry: Path) -> bool:
 
 
 def _point(store: Store, number: int) -> None:
-    link = store.path / "link.partial"
+    # Beside the prefix, since the store may be on another disk.
+    link = store.prefix.with_name(f".{store.prefix.name}.link.partial")
     link.unlink(missing_ok=True)
     link.symlink_to(store.link_target(number))
     link.replace(store.prefix)
@@ -140,7 +147,7 @@ def _finish_adoption(store: Store) -> None:
             )
         if not newer:
             if not store.prefix.is_symlink():
-                files.remove(store.prefix)
+                deletion.remove(store.prefix)
             _point(store, number)
     journal.unlink()
 

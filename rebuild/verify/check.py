@@ -20,6 +20,7 @@ class Check:
     status: Status
     detail: str = ""
     hint: str = ""
+    of_suite: bool = False
 
 
 class VerificationError(RebuildError):

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 
 from rebuild import process
 from rebuild.cuda.arch import Target
 from rebuild.cuda.coverage import GpuCode
-from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.gpus import GpuSurvey, shareable_memory
 from rebuild.events import Progress, silent
 from rebuild.recipe.book import RecipeBook
 from rebuild.store.install import Install
@@ -16,41 +16,20 @@ from rebuild.store.installed import find_package
 from rebuild.text import some
 from rebuild.verify import binaries, gpu, load, lua
 from rebuild.verify.check import Check
-from rebuild.verify.suites import run_suite
+from rebuild.verify.scripts import (
+    AT_ONCE,
+    SECONDS_TO_START,
+    LuaCheck,
+    cannot_start,
+    lua_checks,
+    run_on_cpu,
+)
+from rebuild.verify.suites import Limits, run_suite
 
 OTHER_ROCKS = "other rocks"
 
-_AT_ONCE = min(4, len(os.sched_getaffinity(0)))
 # From PTX, the driver first compiles a library of 300 MB.
 _SECONDS_ON_GPU = 1800
-
-
-@dataclass(frozen=True)
-class LuaCheck:
-    """A check that can run here, or be sent to a node; `judge` reads its outcome either way."""
-
-    package: str
-    name: str
-    code: str
-    on_gpu: bool = False
-    warning: str = ""
-    env: dict[str, str] = field(default_factory=dict)
-
-    def judge(self, install: Install, outcome: lua.Outcome) -> Check:
-        if self.name == load.NAME:
-            return load.judge_load(self.package, install, outcome)
-        if self.warning and outcome.status == "failed":
-            return Check(self.package, self.name, "warning", f"{self.warning} ({outcome.detail})")
-        return Check(self.package, self.name, outcome.status, outcome.detail)
-
-
-def lua_checks(install: Install, book: RecipeBook, names: Sequence[str]) -> Iterator[LuaCheck]:
-    for name in names:
-        recipe = book.recipes[name]
-        if code := load.load_code(install, recipe):
-            yield LuaCheck(name, load.NAME, code, env=load.load_environment(recipe))
-        for check in recipe.checks:
-            yield LuaCheck(name, check.name, check.lua, check.gpu, check.warning)
 
 
 def check_packages(
@@ -72,7 +51,8 @@ def check_packages(
         checks += [c for c in binaries.check_driver(install, survey) if c.package in names]
     scripts = list(lua_checks(install, book, names))
     checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
-    checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)
+    if not cannot_start(checks):
+        checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)
     checks.sort(key=lambda check: names.index(check.package))
     for code in gpu_code_without_recipe(install, book) if targets else ():
         check = binaries.check_covers(OTHER_ROCKS, [code], targets)
@@ -92,24 +72,13 @@ def gpu_code_without_recipe(install: Install, book: RecipeBook) -> list[GpuCode]
     ]
 
 
-def run_on_cpu(install: Install, scripts: Sequence[LuaCheck]) -> list[Check]:
-    ours = install.record.packages if install.record else {}
-
-    def run(script: LuaCheck) -> Check:
-        # What we built must need no help; what came before may count on the user's settings.
-        help_ = {} if script.package in ours else lua.users_library_path(install)
-        return script.judge(install, lua.run_lua(install, script.code, script.env | help_))
-
-    return process.in_parallel([partial(run, script) for script in scripts], _AT_ONCE)
-
-
 def check_suites(
     install: Install,
     book: RecipeBook,
     names: Sequence[str],
     targets: Sequence[Target],
     survey: GpuSurvey,
-    seconds: float,
+    limits: Limits,
     progress: Progress = silent,
 ) -> Iterator[Check]:
     devices, why_not = gpu.choose_devices(survey, targets, _visible())
@@ -117,13 +86,14 @@ def check_suites(
         recipe = book.recipes[name]
         if recipe.suite and not recipe.gpu:
             env = lua.users_library_path(install)
-            yield from run_suite(name, recipe.suite, install, env, seconds, progress)
+            yield from run_suite(name, recipe.suite, install, env, limits, progress)
         elif recipe.suite and not devices:
             yield Check(name, "test suite", "not-run", why_not)
         elif recipe.suite:
             for device in devices:
                 env = _gpu_environment(install, device)
-                for check in run_suite(name, recipe.suite, install, env, seconds, progress):
+                room = replace(limits, memory=min(limits.memory, shareable_memory(device.selector)))
+                for check in run_suite(name, recipe.suite, install, env, room, progress):
                     yield replace(check, name=f"{check.name} on {device.gpu.name}")
 
 
@@ -136,9 +106,11 @@ def check_carried_rocks(install: Install, former: Install) -> list[Check]:
 
     def opener(place: Install, name: str) -> Callable[[], lua.Outcome]:
         code = f"open_library({lua.literal(str(place.root / name))})"
-        return partial(lua.run_lua, place, code, lua.users_library_path(place))
+        # Another interpreter may lack a function that the rock would call only later.
+        env = lua.users_library_path(place) | {"LD_BIND_NOW": "1"}
+        return partial(lua.run_lua, place, code, env, SECONDS_TO_START)
 
-    outcomes = process.in_parallel([opener(install, name) for name in carried], _AT_ONCE)
+    outcomes = process.in_parallel([opener(install, name) for name in carried], AT_ONCE)
     broken = [
         outcome.detail
         for name, outcome in zip(carried, outcomes, strict=True)

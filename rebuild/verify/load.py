@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable
-from pathlib import Path
 
 from rebuild.recipe.model import Recipe
 from rebuild.store.install import Install
@@ -49,8 +48,9 @@ def stray_files(install: Install, loaded: Iterable[str]) -> list[str]:
     own = {path.name for pattern in ("lib/*.so*", "lib/lua/*/*.so") for path in root.glob(pattern)}
     strays = []
     for name in loaded:
-        path = Path(os.path.realpath(name))
+        path = install.resolve(name)
         in_a_store = any(parent.name.endswith(STORE_SUFFIX) for parent in path.parents)
+        in_a_store |= install.is_in_store and path.is_relative_to(root.parent.resolve())
         suspect = path.suffix == ".lua" or path.name in own or in_a_store
         if suspect and not path.is_relative_to(root):
             strays.append(name)

@@ -18,6 +18,7 @@ from rebuild.verify.check import Status
 SECONDS = 300
 
 _TAGGED = re.compile(r"^::rebuild:: (\w+) (.*)$", re.MULTILINE)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -47,23 +48,30 @@ def harness() -> str:
 
 
 def run_lua(
-    install: Install, code: str, env: Mapping[str, str] | None = None, timeout: float = SECONDS
+    install: Install,
+    code: str,
+    env: Mapping[str, str] | None = None,
+    timeout: float = SECONDS,
+    *,
+    cwd: Path = Path("/proc/self"),
+    launcher: bool = True,
 ) -> Outcome:
     """In an empty environment, and in a folder where `./?.lua` finds nothing."""
+    program = install.interpreter if launcher else install.real_interpreter
     base = {"PATH": process.SYSTEM_PATH, "REBUILD_ROOT": str(install.root)}
     # Some packages join strings to these as they load.
     base |= {"HOME": "/nonexistent", "TERM": "dumb"}
-    if install.real_interpreter == install.interpreter:
+    if program == install.real_interpreter:
         # No launcher: do what its torch-activate would.
         base |= {
             "LUA_PATH": scripts.lua_path(install.root, install.lua_version),
             "LUA_CPATH": scripts.lua_cpath(install.root, install.lua_version),
         }
     result = process.run(
-        [install.interpreter, "-"],
+        [program, "-"],
         stdin=f"{declaration(code)}\n{harness()}".encode(),
         env=base | dict(env or {}),
-        cwd=Path("/proc/self"),
+        cwd=cwd,
         timeout=timeout,
     )
     if result.timed_out:
@@ -72,12 +80,13 @@ def run_lua(
 
 
 def read_outcome(output: str, status: int) -> Outcome:
+    output = _COLOUR.sub("", output)
     tagged: dict[str, list[str]] = {"end": [], "file": [], "item": []}
     for kind, text in _TAGGED.findall(output):
         tagged.setdefault(kind, []).append(text.strip())
     word, _, detail = "".join(tagged["end"][-1:]).partition(" ")
     if word not in ("passed", "failed", "not-run"):
-        last = output.strip().rpartition("\n")[2]
+        last = output.strip().rpartition("\n")[2].rpartition("\r")[2]
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return Outcome("failed", f"it stopped early ({ending}) {last}".strip(), output=output)
     # Lua follows "not found" with every path it tried.
@@ -88,7 +97,7 @@ def read_outcome(output: str, status: int) -> Outcome:
 def users_library_path(install: Install) -> dict[str, str]:
     """LD_LIBRARY_PATH less other generations: containers and old installs find CUDA by it."""
     store = install.root.parent
-    others = (store, Path(str(store).removesuffix(STORE_SUFFIX))) if is_in_store(install) else ()
+    others = (store, Path(str(store).removesuffix(STORE_SUFFIX))) if install.is_in_store else ()
     entries = [] if install.record else [str(install.root / "lib")]
     entries += [
         entry
@@ -96,10 +105,6 @@ def users_library_path(install: Install) -> dict[str, str]:
         if os.path.isabs(entry) and not any(Path(entry).is_relative_to(o) for o in others)
     ]
     return {"LD_LIBRARY_PATH": ":".join(entries)} if entries else {}
-
-
-def is_in_store(install: Install) -> bool:
-    return install.root.parent.name.endswith(STORE_SUFFIX)
 
 
 def _escape(match: re.Match[bytes]) -> bytes:

@@ -1,13 +1,35 @@
 """The packages' own tests, each in a process of its own: one GPU error fails all that follow."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
+from rebuild import process
 from rebuild.events import Event, Progress, task
 from rebuild.recipe.model import Suite
 from rebuild.store.install import Install
 from rebuild.text import read_text
-from rebuild.verify.check import Check
-from rebuild.verify.lua import literal, run_lua
+from rebuild.verify.check import Check, Status
+from rebuild.verify.lua import Outcome, literal, run_lua
+
+_RERUNS = 2
+# Two threads still exercise the parallel code, and must not spin while others wait for a core.
+_SHARING_CORES = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """`seconds` are for each test; `jobs` and `memory`, in bytes, for all that run at once."""
+
+    seconds: float
+    jobs: int
+    memory: int
+
+    def at_once(self, suite: Suite) -> int:
+        return max(1, min(self.jobs, self.memory // (suite.memory_mb * 1_000_000)))
 
 
 def run_suite(
@@ -15,24 +37,48 @@ def run_suite(
     suite: Suite,
     install: Install,
     env: Mapping[str, str],
-    seconds: float,
+    limits: Limits,
     progress: Progress,
-) -> Iterator[Check]:
+) -> list[Check]:
     prelude = f"{read_text(suite.prelude)}\n" if suite.prelude else ""
     listing = run_lua(install, prelude + suite.list, env)
     if listing.status != "passed":
-        yield Check(package, "test suite", listing.status, listing.detail)
-        return
+        return [Check(package, "test suite", listing.status, listing.detail)]
     if not listing.items:
-        yield Check(package, "test suite", "failed", "it lists no tests")
-        return
+        return [Check(package, "test suite", "failed", "it lists no tests")]
+    runs: dict[str, list[Outcome]] = {name: [] for name in sorted(listing.items)}
+    due = [name for name in runs if name not in suite.known_wrong]
+    started = itertools.count()
+
+    def run(name: str) -> None:
+        percent = min(99, 100 * next(started) // len(due))
+        progress(Event("output", f"[{percent:3}%] {name}", package))
+        code = f"{prelude}local name = {literal(name)}\n{suite.run}"
+        # Some tests write a file of a fixed name into the current folder.
+        with tempfile.TemporaryDirectory() as folder:
+            own = {**_SHARING_CORES, **env}
+            runs[name].append(run_lua(install, code, own, limits.seconds, cwd=Path(folder)))
+
     with task(progress, package, "test"):
-        for done, name in enumerate(sorted(listing.items)):
-            progress(Event("output", f"[{100 * done // len(listing.items):3}%] {name}", package))
-            code = f"{prelude}local name = {literal(name)}\n{suite.run}"
-            outcome = run_lua(install, code, env, seconds)
-            lacking = [what for what, sign in suite.needs.items() if sign in outcome.output]
-            if outcome.status == "failed" and lacking:
-                yield Check(package, f"test {name}", "not-run", f"needs {lacking[0]}")
-            else:
-                yield Check(package, f"test {name}", outcome.status, outcome.detail)
+        process.in_parallel([partial(run, name) for name in due], limits.at_once(suite))
+        # Alone, in case it was a neighbour that took its memory or its time.
+        for name, _ in itertools.product(due, range(_RERUNS)):
+            if verdict(name, runs[name], suite)[0] == "failed":
+                run(name)
+    return [
+        Check(package, f"test {name}", *verdict(name, outcomes, suite), of_suite=True)
+        for name, outcomes in runs.items()
+    ]
+
+
+def verdict(name: str, outcomes: Sequence[Outcome], suite: Suite) -> tuple[Status, str]:
+    """What a test's runs amount to."""
+    if name in suite.known_wrong:
+        return "not-run", f"known to be wrong: {suite.known_wrong[name]}"
+    first, last = outcomes[0], outcomes[-1]
+    lacking = [what for what, sign in suite.needs.items() if sign in last.output]
+    if last.status == "failed" and lacking:
+        return "not-run", f"needs {lacking[0]}"
+    if last.status == "passed" and len(outcomes) > 1:
+        return "warning", f"passed only in run {len(outcomes)}; at first: {first.detail}"
+    return last.status, last.detail

@@ -1,7 +1,10 @@
 /* From sm_70 on, warp shuffles and votes exist only in their _sync forms.
  *
- * Torch7 shuffles with whole warps, which must meet again first: the full mask.
- * It votes inside loops that some lanes have left, where a full mask would wait for ever. */
+ * Torch7's reductions shuffle with whole warps, which must meet again first: the full mask.
+ * It votes inside loops that some lanes have left, where a full mask would wait for ever.
+ *
+ * Neither gives back lock-step. LookupTable's kernel for few indices needs that, and its padded
+ * lanes skip a shuffle, which the full mask forbids; so cunn's recipe never lets it run. */
 #ifndef REBUILD_LEGACY_WARP_H
 #define REBUILD_LEGACY_WARP_H
 #if defined(__CUDA_ARCH__) ? __CUDA_ARCH__ >= 700 : CUDART_VERSION >= 13000

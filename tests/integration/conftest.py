@@ -5,11 +5,12 @@ To keep that cache between runs, name a folder for it in TEST_CACHE.
 
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.integration.rig import BUILD, TARGETS
+from tests.integration.rig import BUILD, TARGETS, luajit_from_here
 from tests.support import PROJECT, TOOLS, rebuild, write
 
 SQUARE = """
@@ -28,6 +29,7 @@ if trouble then assert(loadstring(trouble:read('*a')))() end
 
 @pytest.fixture(scope="session")
 def real_tools(tmp_path_factory):
+    subprocess.run([PROJECT / ".ci/fetch-luajit"], check=True)
     cache = Path(os.environ.get("TEST_CACHE") or tmp_path_factory.mktemp("cache"))
     return {"XDG_DATA_HOME": str(TOOLS), "XDG_CACHE_HOME": str(cache)}
 
@@ -59,4 +61,5 @@ def square(built, tmp_path):
     """The options that build a small GPU rock with no Torch below it, in seconds."""
     shutil.copytree(PROJECT / "examples/recipes/square", tmp_path / "recipes/square")
     write(tmp_path / "recipes/square.toml", SQUARE % str(tmp_path / "trouble-on-"))
+    luajit_from_here(tmp_path / "recipes")
     return "--recipes", tmp_path / "recipes"

@@ -14,12 +14,15 @@ import pytest
 import rebuild
 from rebuild.builder.workshop import cmake_program
 from rebuild.cuda.arch import Arch
+from rebuild.store.lock import locked
 from tests.integration import old_luarocks
 from tests.integration.rig import command_rock
-from tests.support import COMMAND, MINI_TORCH, PROJECT, TOOLS, write
+from tests.support import COMMAND, LUAJIT_FOLDER, MINI_TORCH, PROJECT, TOOLS, write
 
 _CPU_ROCKS = ["pkg/cwrap", "pkg/paths", "pkg/torch", "extra/moses", "extra/nn"]
 _MORE_ROCKS = ["extra/luafilesystem", "extra/penlight", "extra/graph", "extra/nngraph"]
+# The prefix that LuaJIT is compiled for: room to write a real one over it.
+_ROOM = "/" + "x" * 200
 _ACTIVATE = """\
 export LUA_PATH='{prefix}/share/lua/{version}/?.lua;{prefix}/share/lua/{version}/?/init.lua;./?.lua'
 export LUA_CPATH='{prefix}/lib/lua/{version}/?.so;./?.so'
@@ -50,7 +53,20 @@ extern "C" void launch(float *x) { warp<<<1, 1>>>(x); }
 
 
 def toolchain(label):
-    return sorted(TOOLS.glob(f"rebuild/toolchains/{label}-*"))[0]
+    return sorted(TOOLS.glob(f"rebuild/toolchains/{label}*-*"))[0]
+
+
+def luajit():
+    """LuaJIT's `src` folder, compiled with torch/distro's flags. All test processes share it."""
+    folder = PROJECT / ".tools/luajit-by-hand"
+    folder.mkdir(parents=True, exist_ok=True)
+    with locked(folder / "lock", "LuaJIT", wait=True):
+        if not (folder / "src/luajit").exists():
+            shutil.copytree(MINI_TORCH / LUAJIT_FOLDER, folder, dirs_exist_ok=True)
+            flags = "XCFLAGS=-DLUAJIT_ENABLE_LUA52COMPAT -DLUAJIT_DISABLE_GC64"
+            make = ["make", "-j2", "BUILDMODE=static", "CCOPT=-O0", f"PREFIX={_ROOM}", flags]
+            subprocess.run(make, cwd=folder / "src", check=True, capture_output=True)
+    return folder / "src"
 
 
 @cache
@@ -251,8 +267,10 @@ def _install_interpreter(prefix, puc=""):
     (prefix / "bin").mkdir(parents=True)
     (prefix / "lib").mkdir()
     if not puc:
-        shutil.copytree(fetched / "include/luajit-2.1", prefix / "include")
-        program = _with_default_path((fetched / "bin/luajit").read_bytes(), fetched, prefix)
+        (prefix / "include").mkdir()
+        for header in ("lua.h", "lualib.h", "lauxlib.h", "luaconf.h", "luajit.h"):
+            shutil.copy(luajit() / header, prefix / "include")
+        program = _with_default_path((luajit() / "luajit").read_bytes(), prefix)
         (prefix / "bin/luajit").write_bytes(program)
         (prefix / "bin/luajit").chmod(0o755)
     else:
@@ -266,11 +284,11 @@ def _install_interpreter(prefix, puc=""):
     write(prefix / "bin/torch-activate", _ACTIVATE.format(**values), executable=True)
 
 
-def _with_default_path(program, fetched, prefix):
-    """torch/distro compiles the prefix into LuaJIT. conda-forge leaves room to write it in."""
+def _with_default_path(program, prefix):
+    """torch/distro compiles the prefix into LuaJIT."""
 
     def rewritten(match):
-        text = match[0].rstrip(b"\0").replace(bytes(fetched), bytes(prefix))
+        text = match[0].rstrip(b"\0").replace(_ROOM.encode(), bytes(prefix))
         assert len(text) < len(match[0]), "the path is too long"
         return text.ljust(len(match[0]), b"\0")
 

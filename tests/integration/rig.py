@@ -1,12 +1,15 @@
 """What the integration tests build."""
 
+import os
 import shutil
+from pathlib import Path
 
-from tests.support import MINI_TORCH, write
+from rebuild.store.archive import read_manifest
+from tests.support import LUAJIT_FOLDER, MINI_TORCH, write
 
 BUILD = ("torch-stack", "--source", MINI_TORCH)
 TARGETS = ("--arch", "6.1,5.2")
-CPU_PACKAGES = ["cwrap", "paths", "torch", "moses", "nn", "graph", "nngraph"]
+CPU_PACKAGES = ["luajit", "cwrap", "paths", "torch", "moses", "nn", "graph", "nngraph"]
 GPU_PACKAGES = ["cutorch", "cunn"]
 
 
@@ -16,6 +19,20 @@ def copy_of_mini_torch(folder):
 
 def append(path, text):
     path.write_text(path.read_text() + text)
+
+
+def luajit_from_here(recipes, checkout=MINI_TORCH):
+    """So that a build with no --source needs no network for its interpreter."""
+    write(recipes / "luajit.toml", f'amend = true\nsource.path = "{checkout / LUAJIT_FOLDER}"\n')
+
+
+def cache_with_luajit(folder):
+    """A cache of its own in which only the interpreter is built, since that takes long."""
+    (folder / "packages").mkdir(parents=True)
+    for entry in Path(os.environ["XDG_CACHE_HOME"], "rebuild/packages").glob("*.tar"):
+        if "libexec/luajit" in read_manifest(entry)["package"]["files"]:
+            shutil.copy(entry, folder / "packages")
+    return folder
 
 
 def command_rock(folder, name, command, recipe=""):
@@ -34,4 +51,5 @@ build = {{
 """,
     )
     write(folder / f"{name}.toml", f'{recipe}\n[source]\npath = "{name}"\n')
+    luajit_from_here(folder)
     return name, "--recipes", folder

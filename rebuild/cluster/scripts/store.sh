@@ -9,8 +9,14 @@ live_number() { (cd -P "$prefix" 2>/dev/null && basename "$PWD"); }
 
 # Moving a link of the prefix's own name into the prefix's folder is one atomic rename.
 point_to() {
-    rm -rf "$store/link.partial" && mkdir "$store/link.partial" &&
-        ln -s "${store##*/}/$1" "$store/link.partial/${prefix##*/}" &&
+    scratch=${prefix%/*}/.${prefix##*/}.links.partial
+    rm -f "$scratch/${prefix##*/}" && mkdir -p "$scratch" &&
+        ln -s "${store##*/}/$1" "$scratch/${prefix##*/}" &&
         echo "$(date +%s) $1" >>"$store/history" &&
-        mv -f "$store/link.partial/${prefix##*/}" "${prefix%/*}/" && rmdir "$store/link.partial"
+        mv -f "$scratch/${prefix##*/}" "${prefix%/*}/" && rmdir "$scratch"
 }
+
+# What is added gets the modes of the install that is here, whatever this login's umask is.
+if live_mode=$(stat -L -c %a "$prefix" 2>/dev/null); then
+    umask "$(printf %o $((~0$live_mode & 077)))"
+fi

@@ -8,6 +8,8 @@ case $found in
     '') fail "the bundle cannot be checked: no sha256sum and no openssl" ;;
     *) fail "the bundle arrived damaged: its checksum does not match" ;;
 esac
+# The first bundle made the store, under the login's umask.
+[ -s "$store/format" ] || [ -z "$live_mode" ] || chmod "$live_mode" "$store"
 [ -s "$store/format" ] || echo 1 >"$store/format"
 [ "$(cat "$store/format")" = 1 ] || fail "$store was made by a later release"
 [ -s "$store/.gitignore" ] || echo '*' >"$store/.gitignore"
@@ -25,6 +27,7 @@ new=$store/$number
 mkdir "$bundle.d" && trouble=$(cd "$bundle.d" && tar -xf "$bundle" files 2>&1) &&
     : >"$bundle.d/files/.rebuild/unfinished" && mv "$bundle.d/files" "$new" ||
     fail "cannot unpack the bundle: $trouble"
+[ ! -d "$prefix" ] || chgrp -hR "$(stat -L -c %g "$prefix")" "$new" 2>/dev/null
 echo "$number" >"$store/$staged"
 
 # The prefix is the same everywhere, and holds no character that means anything to sed but dots.

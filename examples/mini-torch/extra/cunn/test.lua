@@ -39,6 +39,9 @@ function tests.LookupTable_backward()
    compare(nn.LookupTable(40, 5), indices, random(75, 5))
 end
 
+-- DELIBERATE FAULT: like its namesake, this test is itself wrong.
+function tests.PReLU_forward() tester:assert(false, 'the test passes a wrong shape') end
+
 local function checkSparse(name)
    local sparse, dense = nn.SparseLinear(20, 6):double(), nn.Linear(20, 6):double()
    dense.weight:copy(sparse.weight)

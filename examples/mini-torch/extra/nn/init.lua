@@ -3,5 +3,7 @@ nn = {}
 
 require 'nn.Module'
 require 'nn.layers'
+require 'nn.spatial'
+require 'nn.test'
 
 return nn

@@ -118,8 +118,9 @@ end
 
 local LookupTable = torch.class('nn.LookupTable', 'nn.Module')
 
-function LookupTable:__init(rows, columns)
+function LookupTable:__init(rows, columns, paddingValue)
    nn.Module.__init(self)
+   self.paddingValue = paddingValue or 0
    self.weight, self.gradWeight = torch.Tensor(rows, columns):uniform(-1, 1), torch.zeros(rows, columns)
 end
 
@@ -134,7 +135,7 @@ function LookupTable:accGradParameters(input, gradOutput)
    local indices, gradWeight = input:long(), self.gradWeight
    assert(indices:min() >= 1 and indices:max() <= gradWeight:size(1), 'index out of range')
    assert(gradOutput:nElement() == indices:nElement() * gradWeight:size(2), 'size mismatch')
-   THNN.of(gradWeight).LookupTable_accGradParameters(indices, gradOutput, gradWeight)
+   THNN.of(gradWeight).LookupTable_accGradParameters(indices, gradOutput, gradWeight, self.paddingValue)
 end
 
 local Sequential = torch.class('nn.Sequential', 'nn.Module')
@@ -144,6 +145,8 @@ function Sequential:__init()
    self.modules = {}
 end
 
+-- LuaJIT heeds this only if it was compiled as Torch7 compiled it.
+function Sequential:__len() return #self.modules end
 function Sequential:get(index) return self.modules[index] end
 
 function Sequential:add(module)

@@ -39,7 +39,7 @@ add_custom_command(OUTPUT TensorMath.c DEPENDS TensorMath.lua
   COMMAND "${LUA}" "${CMAKE_SOURCE_DIR}/TensorMath.lua" "${CMAKE_BINARY_DIR}/TensorMath.c")
 configure_file(paths.lua.in paths.lua @ONLY)
 add_torch_package(torch "init.c;${CMAKE_BINARY_DIR}/TensorMath.c"
-  "init.lua;Tensor.lua;Tester.lua;${CMAKE_BINARY_DIR}/paths.lua")
+  "init.lua;Tensor.lua;Tester.lua;test.lua;${CMAKE_BINARY_DIR}/paths.lua")
 target_link_libraries(torch luaT TH)
 
 # All of this goes straight into the prefix: luarocks never learns of it.

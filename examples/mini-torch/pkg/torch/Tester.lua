@@ -1,7 +1,7 @@
 local Tester = torch.class('torch.Tester')
 
 function Tester:__init()
-   self.tests = {}
+   self.tests, self.errors = {}, {}
 end
 
 -- Takes a table of named functions, or one function and its name.
@@ -12,7 +12,8 @@ function Tester:add(tests, name)
 end
 
 function Tester:assert(condition, message)
-   if not condition then error(message or 'the condition is false', 2) end
+   if condition then return end
+   table.insert(self.errors, self._running .. '\n' .. debug.traceback(message or 'it is false'))
 end
 
 function Tester:assertTensorEq(a, b, tolerance, message)
@@ -36,16 +37,19 @@ local function select(tests, patterns)
    return names
 end
 
+-- As in Torch7, the verdicts are coloured, and the error at the end gives no reason.
 function Tester:run(patterns)
-   local names, failures = select(self.tests, patterns), 0
+   local names = select(self.tests, patterns)
    for i, name in ipairs(names) do
-      local ok, message = pcall(self.tests[name])
-      print(('%d/%d %s [%s]'):format(i, #names, name, ok and 'PASS' or 'FAIL'))
-      if not ok then
-         failures = failures + 1
-         print(message)
-      end
+      local before, heading = #self.errors, ('\27[0;36m%d/%d\27[0m %s '):format(i, #names, name)
+      self._running = name
+      io.write(heading, '[\27[0;36mWAIT\27[0m]')
+      io.flush()
+      local ok, message = xpcall(self.tests[name], debug.traceback)
+      if not ok then table.insert(self.errors, name .. '\n Function call failed\n' .. tostring(message)) end
+      print('\r' .. heading .. (#self.errors == before and '[\27[0;32mPASS' or '[\27[0;31mFAIL') .. '\27[0m]')
    end
-   assert(failures == 0, ('%d of %d tests failed'):format(failures, #names))
+   for _, text in ipairs(self.errors) do print(text) end
+   assert(#self.errors == 0, 'An error was found while running tests!')
    return 0
 end

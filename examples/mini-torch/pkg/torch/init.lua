@@ -36,5 +36,6 @@ end
 
 require 'torch.Tensor'
 require 'torch.Tester'
+require 'torch.test'
 
 return torch

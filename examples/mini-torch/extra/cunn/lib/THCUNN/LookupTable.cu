@@ -1,36 +1,49 @@
 #include "THCUNN.h"
 #include "THC.h"
-#include "THCAtomics.cuh"
 
-// One warp for each column, taking 32 indices at a time. Atomics only where a row repeats.
+// One warp for each column, taking 32 indices at a time.
 template <class T>
-__global__ void accumulateRows(T *gradWeight, const T *gradOutput, const long *indices, long count) {
+__global__ void accumulateInTurns(T *gradWeight, const T *gradOutput, const long *indices,
+                                  long count, long padding) {
   int lane = threadIdx.x;
   long columns = gridDim.x, column = blockIdx.x;
-  for (long start = 0; start < count; start += 32) {
-    long i = start + lane;
-    // Spare lanes stay for the shuffles, each with a row that nobody else has.
-    int row = i < count ? indices[i] - 1 : -1 - lane;
+  for (long i = lane; i < count; i += 32) {
+    int row = indices[i];
+    // DELIBERATE FAULT: padded and spare lanes stay away from the shuffles.
+    if (row == padding) continue;
     bool repeated = false;
     // OLD INTERFACE: from sm_70 only __shfl_sync and __any_sync exist.
     for (int step = 1; step < 32; step++) repeated |= __shfl(row, (lane + step) % 32) == row;
-    bool contended = __any(repeated);
-    if (i < count) {
-      T *target = gradWeight + row * columns + column;
-      if (contended) atomicAdd(target, gradOutput[i * columns + column]);
-      else *target += gradOutput[i * columns + column];
+    T *target = gradWeight + (row - 1) * columns + column, share = gradOutput[i * columns + column];
+    if (!__any(repeated)) {
+      *target += share;
+      continue;
     }
-    __syncthreads();
+    // DELIBERATE FAULT: the lanes take turns, which only lock-step makes safe.
+    for (int turn = 0; turn < 32; turn++)
+      if (turn == lane) *target += share;
   }
 }
 
-int THCUNN_LookupTable_accGradParameters(lua_State *L) {
-  THTensor *given = luaT_checktensor(L, 1), *gradWeight = luaT_checktensor(L, 3);
-  THTensor *gradOutput = luaT_checklike(L, 2, gradWeight);
-  THTensor *indices = luaT_pushtensor(L, THTensor_new(&THCuda, TH_LONG, 1, &given->count));
-  THTensor_copy(indices, given);
-  THC_FOR_REALS(gradWeight, accumulateRows<<<gradWeight->size[1], 32>>>(
-                                (T *)gradWeight->data, (const T *)gradOutput->data,
-                                (const long *)indices->data, indices->count));
-  return 0;
+// Finds each index's place among the sorted ones by counting those that come before it.
+__global__ void sortPositions(long *order, const long *indices, long count) {
+  long i = (long)blockIdx.x * blockDim.x + threadIdx.x, place = 0;
+  if (i >= count) return;
+  for (long j = 0; j < count; j++) place += indices[j] == indices[i] ? j < i : indices[j] < indices[i];
+  order[place] = i;
 }
+
+// The thread at the start of a run of equal indices adds the whole run.
+template <class T>
+__global__ void accumulateRuns(T *gradWeight, const T *gradOutput, const long *indices,
+                               const long *order, long count, long columns, long padding) {
+  long thread = (long)blockIdx.x * blockDim.x + threadIdx.x;
+  long start = thread / columns, column = thread % columns;
+  if (start >= count) return;
+  long row = indices[order[start]];
+  if (row == padding || (start && indices[order[start - 1]] == row)) return;
+  for (long i = start; i < count && indices[order[i]] == row; i++)
+    gradWeight[(row - 1) * columns + column] += gradOutput[order[i] * columns + column];
+}
+
+#include "generic/LookupTable.cu"
