@@ -4,7 +4,7 @@ The names in `__all__` are the public interface, with the attributes of what the
 They are imported on first use, so that `rebuild --help` does not pay for them.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

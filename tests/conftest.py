@@ -21,6 +21,8 @@ _SETTINGS = ("REBUILD_", "XDG_", "SLURM_", "LUA_", "LUAROCKS_", "TORCH_")
 def pytest_configure():
     for name in [name for name in os.environ if name.startswith(_SETTINGS)]:
         del os.environ[name]
+    # Or each of a thousand runs of the command would compile its modules again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,7 @@ PROJECT = Path(__file__).resolve().parent.parent
 MINI_TORCH = PROJECT / "examples/mini-torch"
 LUAJIT_FOLDER = "exe/luajit-rocks/luajit-2.1"
 # XDG_DATA_HOME for tests that build: toolchains are fetched once, and kept between runs.
-# Tests remove and refetch them, so each parallel worker has its own.
-TOOLS = PROJECT / f".tools/data{os.environ.get('PYTEST_XDIST_WORKER', '')}"
+TOOLS = PROJECT / ".tools/data"
 COMMAND = [sys.executable, "-m", "rebuild"]
 
 

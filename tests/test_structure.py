@@ -43,6 +43,10 @@ def test_imports_point_down_and_one_module_starts_programs(file):
     assert own == "process" or not {name[0] for name in names} & {"subprocess", "plumbum"}
 
 
+def test_one_module_deletes_folders():
+    assert [file.stem for file in SOURCES if "rmtree" in file.read_text()] == ["deletion"]
+
+
 def test_the_product_does_not_know_the_test_rig():
     files = (f for top in ("rebuild", "recipes") for f in (PROJECT / top).rglob("*") if f.is_file())
     assert [f for f in files if b"mini-torch" in f.read_bytes().lower().replace(b"_", b"-")] == []

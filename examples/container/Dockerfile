@@ -11,7 +11,7 @@ FROM nvidia/cuda:12.6.3-devel-ubuntu24.04
 
 RUN apt-get update \
     && apt-get install -y --no-install-recommends \
-        ca-certificates git libopenblas-dev libreadline-dev python3-venv \
+        ca-certificates git libopenblas-openmp-dev libreadline-dev python3-venv \
     && rm -rf /var/lib/apt/lists/*
 
 COPY pyproject.toml README.md /src/

@@ -31,8 +31,8 @@ from rebuild.store.installed import installed_packages
 from rebuild.store.record import Package, fingerprint
 from rebuild.verify import binaries, flags, log
 from rebuild.verify.check import Check, require_passed
-from rebuild.verify.culprits import check_interpreter
 from rebuild.verify.install import check_carried_rocks, check_packages
+from rebuild.verify.scripts import lua_checks, run_on_cpu
 
 SOURCES_AT_ONCE = 6
 
@@ -136,7 +136,9 @@ class Assembly:
         """A launcher that was edited by hand stays, if what it starts now is right."""
         draft, launcher = self.draft, "bin/luajit"
         if launcher in draft.by_hand:
-            checks = check_interpreter(Install(draft.root), self.request.book, self.plan.lua_heap)
+            install = Install(draft.root)
+            due = lua_checks(install, self.request.book, [INTERPRETER], self.plan.lua_heap)
+            checks = run_on_cpu(install, list(due))
             if all(check.status != "failed" for check in checks):
                 return
             draft.by_hand.remove(launcher)

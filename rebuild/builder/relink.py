@@ -29,6 +29,13 @@ class Relink:
     loaded: Path
     folder: Path | None
 
+    @property
+    def toolchain(self) -> str:
+        """The name of the fetched toolchain that `loaded` is from, or was copied out of."""
+        folder = self.loaded.parent
+        is_copy = folder.parent.match(linking.RUNTIME_FOLDER)
+        return root.name if (root := folder if is_copy else toolchains.fetched_root(folder)) else ""
+
     def __str__(self) -> str:
         return f"{self.package} moves to the {self.prefer.kind} of {self.library.name}"
 
@@ -48,9 +55,7 @@ def find_relinks(install: Install, book: RecipeBook, names: Iterable[str]) -> It
 def apply_relink(draft: Draft, relink: Relink) -> None:
     """The first binary that asks for the library decides for the process, so all must agree."""
     assert relink.folder
-    root, old = draft.root, relink.loaded.parent
-    toolchain = old if old.parent == root / linking.RUNTIME_FOLDER else toolchains.fetched_root(old)
-    dropping = toolchain.name if toolchain else ""
+    root, dropping = draft.root, relink.toolchain
     for name, _ in list(files.walk(root, skip=(OWN_FOLDER, linking.RUNTIME_FOLDER))):
         if not elf.is_elf(root / name):
             continue

@@ -91,6 +91,10 @@ def check_lines(checks: Sequence[Check]) -> list[str]:
     return [*table(rows), f"Checks: {summary or 'none'}."]
 
 
+def warning_lines(checks: Iterable[Check]) -> list[str]:
+    return [f"warning: {check.detail}" for check in checks if check.status == "warning"]
+
+
 def checks_data(checks: Iterable[Check]) -> list[dict[str, str]]:
     keys = ("package", "name", "status", "detail")
     return [{key: getattr(check, key) for key in keys} for check in checks]

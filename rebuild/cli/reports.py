@@ -56,6 +56,7 @@ def repair(result: RepairResult) -> Report:
     lines = list(built.lines) if result.build.plan.changes_anything else []
     if not result.found and not lines:
         lines = [f"{result.build.plan.prefix} is healthy. Nothing to do."]
+        lines += parts.warning_lines(result.build.checks)
     elif not result.remaining and not lines:
         lines = [f"{result.build.plan.prefix} is mended."]
     failure = None
@@ -72,7 +73,8 @@ def diagnosis(found: Diagnosis) -> Report:
         failure = RebuildError(f"{found.prefix} has a fault: {found.findings[0].cause}")
         return Report(parts.finding_lines(found.findings), data, failure)
     unrun = {f"Not checked: {check.detail}." for check in found.checks if check.status == "not-run"}
-    return Report([f"{found.prefix} is healthy.", *sorted(unrun)], data)
+    warnings = parts.warning_lines(found.checks)
+    return Report([f"{found.prefix} is healthy.", *warnings, *sorted(unrun)], data)
 
 
 def explanation(findings: Sequence[Finding]) -> Report:

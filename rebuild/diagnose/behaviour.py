@@ -43,13 +43,19 @@ def missing_cures(patient: Patient) -> Iterator[Fault]:
         yield Fault(finding, tuple(names))
 
 
-def second_best_libraries(patient: Patient) -> Iterator[Fault]:
+def second_best_libraries(patient: Patient) -> tuple[list[Fault], list[Check]]:
+    """Where the machine has only its own second-best build, that is a warning and no fault."""
+    faults, warnings = [], []
     for relink in find_relinks(patient.install, patient.book, patient.packages):
         name, prefer = relink.library.name, relink.prefer
         summary = f"The {name} in use is not the {prefer.kind}, so {prefer.otherwise}."
-        evidence = f"{relink.binary.name} loads {relink.loaded}"
-        helps: Helps = "yes" if relink.folder else "after-fix"
         remedy = patient.repair if relink.folder else f"{patient.repair} --fetch-toolchain"
-        finding = Finding("build-dependency-missing", helps, summary, evidence, remedy)
         in_reach = bool(relink.folder) or patient.settings.fetch_toolchain
-        yield Fault(finding, tolerable=True, relinkable=in_reach)
+        if in_reach or relink.toolchain:
+            helps: Helps = "yes" if relink.folder else "after-fix"
+            evidence = f"{relink.binary.name} loads {relink.loaded}"
+            finding = Finding("build-dependency-missing", helps, summary, evidence, remedy)
+            faults.append(Fault(finding, tolerable=True, relinkable=in_reach))
+        else:
+            warnings.append(Check(relink.package, name, "warning", f"{summary} Run: {remedy}"))
+    return faults, warnings

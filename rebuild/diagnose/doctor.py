@@ -58,12 +58,12 @@ def examine(patient: Patient) -> tuple[list[Fault], list[Check]]:
     may_run_kernels = not faults
     faults += [*behaviour.missing_cures(patient), *tree.shadowed(patient)]
     faults += [*tree.different_dates(patient), *tree.cudnn(patient)]
-    faults += behaviour.second_best_libraries(patient)
+    curable, warnings = behaviour.second_best_libraries(patient)
     if not (cannot_load or cannot_start(checks)):
         tried = _try_packages(patient, archs, with_kernels=may_run_kernels)
         faults += failed_checks(patient, tried)
         checks += tried
-    return sorted(faults, key=lambda fault: fault.tolerable), checks
+    return sorted([*faults, *curable], key=lambda fault: fault.tolerable), [*checks, *warnings]
 
 
 def _try_packages(patient: Patient, archs: Sequence[Arch], *, with_kernels: bool) -> list[Check]:

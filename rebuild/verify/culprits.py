@@ -39,13 +39,16 @@ def culprits(
         below = [other for other in book.in_order([name])[1:-1] if other in installed]
         if failed.keys().isdisjoint(below):
             edits = {n: installed[n].edited for n in (*below, name) if n in installed}
-            found |= dict.fromkeys(_likeliest(name, edits, check.detail), check)
+            found |= dict.fromkeys(_likeliest(name, edits, check.detail, book), check)
     return found
 
 
-def _likeliest(name: str, edits: Mapping[str, Sequence[str]], error: str) -> list[str]:
-    """Of those edited by hand: the ones that the error names, else `name`, else all below it."""
+def _likeliest(
+    name: str, edits: Mapping[str, Sequence[str]], error: str, book: RecipeBook
+) -> list[str]:
+    """Of those edited by hand: the ones that the error names, or else the nearest to `name`."""
     edited = [other for other, files in edits.items() if files]
     # Lua shortens a long path from the front.
     named = [n for n in edited if any("/".join(f.split("/")[-2:]) in error for f in edits[n])]
-    return named or ([name] if name in edited or not edited else edited)
+    covered = {below for other in edited for below in book.in_order([other])[:-1]}
+    return named or [other for other in edited if other not in covered] or [name]

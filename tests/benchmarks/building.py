@@ -8,14 +8,14 @@ import rebuild as library
 from rebuild.builder.workshop import cmake_program
 from tests.benchmarks.timing import REBUILD, command, median_seconds, seconds
 from tests.integration.rig import TARGETS, command_rock
-from tests.support import MINI_TORCH, PROJECT, rebuild
+from tests.support import LUAJIT_FOLDER, MINI_TORCH, PROJECT, rebuild
 
 ROUNDS = 3
 COMPAT = PROJECT / "recipes/compat"
 
 
 def by_hand(folder, plan):
-    """Seconds for the nine rocks. The interpreter is there beforehand, and nothing is verified.
+    """Seconds for the interpreter and the nine rocks. Nothing is verified.
 
     The compatibility headers go in through the environment: nothing builds without them.
     """
@@ -46,9 +46,14 @@ def by_hand(folder, plan):
             cwd=checkout / recipes[step.name].source.folder,
             env=env | extra.get(step.name, {}),
         )
-        for step in plan.steps
+        for step in plan.steps[1:]
     ]
-    return seconds(lambda: [make() for make in makes])
+    flags = "XCFLAGS=-DLUAJIT_ENABLE_LUA52COMPAT -DLUAJIT_DISABLE_GC64"
+    luajit = command(
+        *("make", f"-j{len(os.sched_getaffinity(0))}", *recipes["luajit"].build.make, flags),
+        cwd=checkout / LUAJIT_FOLDER,
+    )
+    return seconds(lambda: [make() for make in (luajit, *makes)])
 
 
 def grow(folder, count, megabytes):

@@ -169,6 +169,7 @@ def test_recipes(cli):
         "torch-stack",
     ]
     assert cli("recipes", "NN", "--json").json["order"] == [
+        "luajit",
         "cwrap",
         "paths",
         "torch",

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from rebuild.store.lock import locked
 from tests.integration.rig import BUILD, TARGETS, luajit_from_here
-from tests.support import PROJECT, TOOLS, rebuild, write
+from tests.support import PROJECT, TOOLS, Run, rebuild, write
 
 SQUARE = """
 [source]
@@ -28,9 +29,17 @@ if trouble then assert(loadstring(trouble:read('*a')))() end
 
 
 @pytest.fixture(scope="session")
-def real_tools(tmp_path_factory):
-    subprocess.run([PROJECT / ".ci/fetch-luajit"], check=True)
-    cache = Path(os.environ.get("TEST_CACHE") or tmp_path_factory.mktemp("cache"))
+def shared(tmp_path_factory):
+    """A folder that all parallel workers see."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def real_tools(shared):
+    with locked(shared / "luajit.lock", "LuaJIT's source", wait=True):
+        subprocess.run([PROJECT / ".ci/fetch-luajit"], check=True)
+    cache = Path(os.environ.get("TEST_CACHE") or shared / "cache")
     return {"XDG_DATA_HOME": str(TOOLS), "XDG_CACHE_HOME": str(cache)}
 
 
@@ -41,11 +50,18 @@ def _use_real_tools(real_tools, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def built(real_tools, tmp_path_factory):
+def built(real_tools, shared):
     """The run of the main job. Its prefix is `built.json["prefix"]`; leave that as it is."""
-    folder = tmp_path_factory.mktemp("built")
-    options = ("--prefix", folder / "install", "--fetch-toolchain", "--json")
-    return rebuild(*BUILD, *TARGETS, *options, env=real_tools | {"HOME": folder}, cwd=folder)
+    folder = shared / "built"
+    folder.mkdir(exist_ok=True)
+    with locked(folder / "lock", "the main job", wait=True):
+        if not (folder / "report").exists():
+            options = ("--prefix", folder / "install", "--fetch-toolchain", "--json")
+            env = real_tools | {"HOME": folder}
+            write(
+                folder / "report", rebuild(*BUILD, *TARGETS, *options, env=env, cwd=folder).stdout
+            )
+    return Run(0, (folder / "report").read_text(), "")
 
 
 @pytest.fixture

@@ -64,7 +64,7 @@ def luajit():
         if not (folder / "src/luajit").exists():
             shutil.copytree(MINI_TORCH / LUAJIT_FOLDER, folder, dirs_exist_ok=True)
             flags = "XCFLAGS=-DLUAJIT_ENABLE_LUA52COMPAT -DLUAJIT_DISABLE_GC64"
-            make = ["make", "-j2", "BUILDMODE=static", "CCOPT=-O0", f"PREFIX={_ROOM}", flags]
+            make = ["make", "-j2", "BUILDMODE=static", "CCOPT=-O1", f"PREFIX={_ROOM}", flags]
             subprocess.run(make, cwd=folder / "src", check=True, capture_output=True)
     return folder / "src"
 
@@ -85,7 +85,8 @@ def distro(puc=""):
     if puc and not Path(f"/usr/include/lua{puc}").is_dir():
         pytest.skip(f"needs lua{puc} and its headers")
     rig = [Path(file).read_bytes() for file in (__file__, old_luarocks.__file__)]
-    made_from = snapshot(MINI_TORCH), rig, old_luarocks.REAL.is_dir(), puc
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    made_from = snapshot(MINI_TORCH), rig, old_luarocks.REAL.is_dir(), puc, worker
     name = hashlib.sha256(repr(made_from).encode()).hexdigest()[:8]
     folder = Path(os.environ["XDG_CACHE_HOME"], f"plain-{name}")
     checkout, pristine = folder / "torch", folder / "pristine"

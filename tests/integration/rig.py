@@ -28,7 +28,7 @@ def luajit_from_here(recipes, checkout=MINI_TORCH):
 
 def cache_with_luajit(folder):
     """A cache of its own in which only the interpreter is built, since that takes long."""
-    (folder / "packages").mkdir(parents=True)
+    (folder / "packages").mkdir(parents=True, exist_ok=True)
     for entry in Path(os.environ["XDG_CACHE_HOME"], "rebuild/packages").glob("*.tar"):
         if "libexec/luajit" in read_manifest(entry)["package"]["files"]:
             shutil.copy(entry, folder / "packages")
@@ -53,3 +53,7 @@ build = {{
     write(folder / f"{name}.toml", f'{recipe}\n[source]\npath = "{name}"\n')
     luajit_from_here(folder)
     return name, "--recipes", folder
+
+
+def worked_on(run):
+    return [name for name, action in run.actions.items() if action != "keep"]

@@ -10,7 +10,7 @@ import pytest
 
 from tests.integration import plain
 from tests.integration.plain import snapshot
-from tests.integration.rig import TARGETS, append
+from tests.integration.rig import TARGETS, append, cache_with_luajit
 from tests.support import lua, rebuild, write
 
 ROCKSPEC = """\
@@ -30,7 +30,7 @@ def place(built, tmp_path, monkeypatch):
     """An install with the rock `other`. Commands find it, and the recipe `tool`, unaided."""
     monkeypatch.setenv("REBUILD_PREFIX", str(tmp_path / "install"))
     monkeypatch.setenv("REBUILD_RECIPES", str(tmp_path / "recipes"))
-    monkeypatch.setenv("REBUILD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("REBUILD_CACHE", str(cache_with_luajit(tmp_path / "cache")))
     plain.lua_recipe(tmp_path / "recipes", "other")
     plain.lua_recipe(tmp_path / "recipes", "tool")
     write(tmp_path / "recipes/tool/init.lua", "return 'built'\n")
@@ -71,12 +71,15 @@ def test_a_package_never_writes_through_a_link_to_a_folder(place, tmp_path, acti
 
     run = rebuild("tool", "--json")
 
-    assert run.actions == {"tool": action}
+    assert run.actions == {"luajit": "keep", "tool": action}
     assert ("share/lua/5.1/parts" in run.json["steps"][0]["replaces"]) == installed
     assert f"share/lua/5.1/parts was a link to {own}" in run.stderr
     assert snapshot(own) == before
     assert lua(place, "print((require 'parts.one'))") == "built"
-    assert rebuild("tool", "--prefix", tmp_path / "next", "--json").actions == {"tool": "restore"}
+    assert rebuild("tool", "--prefix", tmp_path / "next", "--json").actions == {
+        "luajit": "keep",
+        "tool": "restore",
+    }
     assert lua(tmp_path / "next", "print((require 'parts.one'))") == "built"
     rebuild("rollback")
     assert lua(place, "print((require 'parts.one'))") == "mine"
@@ -149,7 +152,7 @@ def test_a_rock_that_was_removed_on_purpose_stays_removed(place):
     rebuild("repair")
     rebuild("other", "--force")
     assert not (place / "share/lua/5.1/tool/init.lua").exists()
-    assert rebuild("tool", "--json").json["steps"][0]["reason"] == "not installed"
+    assert rebuild("tool", "--json").json["steps"][-1]["reason"] == "not installed"
     assert lua(place, "print((require 'tool'))") == "built"
 
 
@@ -182,7 +185,7 @@ def test_a_rock_that_lost_its_notes_does_not_stop_a_restore(place, tmp_path):
     rebuild("tool", "--prefix", tmp_path / "first")
     plain.make(place, plain.lua_rock(tmp_path, "notes"))
     next(place.glob("lib/luarocks/*/notes/*/rock_manifest")).unlink()
-    assert rebuild("tool", "--json").actions == {"tool": "restore"}
+    assert rebuild("tool", "--json").actions == {"luajit": "keep", "tool": "restore"}
     assert lua(place, "print(require 'notes', (require 'tool'))") == "notes\tbuilt"
 
 

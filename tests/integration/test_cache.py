@@ -10,7 +10,14 @@ from pathlib import Path
 import pytest
 
 import rebuild as library
-from tests.integration.rig import BUILD, TARGETS, append, command_rock, copy_of_mini_torch
+from tests.integration.rig import (
+    BUILD,
+    TARGETS,
+    append,
+    cache_with_luajit,
+    command_rock,
+    copy_of_mini_torch,
+)
 from tests.support import COMMAND, PROJECT, lua, rebuild, write
 
 
@@ -37,7 +44,7 @@ def test_a_container_with_its_tools_elsewhere_restores_too(built, real_tools, tm
     tools.mkdir(parents=True)
     originals = Path(real_tools["XDG_DATA_HOME"], "rebuild/toolchains")
     for folder in (
-        f for name in ("cuda-12.1", "lua", "openblas") for f in originals.glob(f"{name}-*")
+        f for name in ("cuda-12.1", "lua", "openblas") for f in originals.glob(f"{name}*-*")
     ):
         if subprocess.run(["cp", "-al", folder, tools], capture_output=True).returncode:
             shutil.rmtree(tools / folder.name, ignore_errors=True)
@@ -151,15 +158,16 @@ def test_a_damaged_entry_is_noticed_and_replaced(built, tmp_path):
     rock = (
         *command_rock(tmp_path / "recipes", "mine", "true"),
         "--cache",
-        tmp_path / "cache",
+        cache_with_luajit(tmp_path / "cache"),
         "--json",
     )
+    before = set((tmp_path / "cache/packages").iterdir())
     rebuild(*rock, "--prefix", tmp_path / "first")
-    (entry,) = (tmp_path / "cache/packages").iterdir()
+    (entry,) = set((tmp_path / "cache/packages").iterdir()) - before
     entry.write_bytes(entry.read_bytes().replace(b"return 'mine'", b"return 'evil'"))
     second = rebuild(*rock, "--prefix", tmp_path / "second")
-    assert (second.actions, "damaged" in second.stderr) == ({"mine": "build"}, True)
-    assert rebuild(*rock, "--prefix", tmp_path / "third").actions == {"mine": "restore"}
+    assert (second.actions["mine"], "damaged" in second.stderr) == ("build", True)
+    assert rebuild(*rock, "--prefix", tmp_path / "third").actions["mine"] == "restore"
     assert lua(tmp_path / "third", "print((require 'mine'))") == "mine"
 
 
@@ -167,21 +175,24 @@ def test_builds_at_the_same_time_share_one_cache(built, tmp_path):
     words = [
         *command_rock(tmp_path / "recipes", "mine", "true"),
         "--cache",
-        tmp_path / "cache",
+        cache_with_luajit(tmp_path / "cache"),
         "-q",
     ]
+    before = len(os.listdir(tmp_path / "cache/packages"))
     running = [
         subprocess.Popen([*COMMAND, *words, "--prefix", tmp_path / f"p{n}"]) for n in range(4)
     ]
     assert [process.wait() for process in running] == [0] * 4
-    assert len(os.listdir(tmp_path / "cache/packages")) == 1
+    assert len(os.listdir(tmp_path / "cache/packages")) == before + 1
     assert rebuild("plan", *words, "--prefix", tmp_path / "new", "--json").actions == {
-        "mine": "restore"
+        "luajit": "restore",
+        "mine": "restore",
     }
 
 
 def test_a_cache_that_cannot_be_written_is_only_a_warning(built, tmp_path):
     rock = command_rock(tmp_path / "recipes", "mine", "true")
+    rebuild("luajit", *rock[1:], "--prefix", tmp_path / "p")
     run = rebuild(*rock, "--cache", write(tmp_path / "a file", ""), "--prefix", tmp_path / "p")
     assert "mine was not cached" in run.stderr
 
@@ -203,7 +214,8 @@ def test_after_a_failure_finished_packages_and_object_files_are_kept(built, tmp_
     append(recipes / "square/square.cu", '#line 1 "generic/body.cu"\n#include "generic/body.cu"\n')
     log = tmp_path / "ccache.log"
     append(recipe, f'[[settings]]\nenv.CCACHE_STATSLOG = "{log}"\n')
-    options = ("square", "--arch", "6.1", "--recipes", recipes, "--cache", tmp_path / "cache")
+    options = ("square", "--arch", "6.1", "--recipes", recipes)
+    options += ("--cache", cache_with_luajit(tmp_path / "cache"))
     options += ("--prefix", tmp_path / "p", "--json")
 
     def last_compile():
@@ -212,7 +224,7 @@ def test_after_a_failure_finished_packages_and_object_files_are_kept(built, tmp_
     rebuild(*options, status=1)
     assert last_compile() == "miss"
     (tmp_path / "mended").touch()
-    assert rebuild(*options).actions == {"first": "restore", "square": "build"}
+    assert rebuild(*options).actions == {"luajit": "restore", "first": "restore", "square": "build"}
     assert last_compile() == "hit"
 
     append(generic, "__device__ int two() { return 2; }\n")

@@ -37,6 +37,10 @@ def test_a_build_for_the_local_cards_runs_kernels(native):
         "matrix product",
         "topk on doubles",
         "a layer forward and backward",
+        "an embedding with repeated and padded indices",
+        "batch normalisation",
+        "a convolution",
+        "average pooling on doubles",
     ]
     assert on_gpu(run) == dict.fromkeys(kernels, "passed")
 
@@ -45,6 +49,7 @@ def test_every_old_interface_gives_the_right_answer(native):
     prefix, _ = native
     results = on_gpu(rebuild("verify", "--full", "--prefix", prefix, "--json"))
     assert results.pop("test inverse") in ("passed", "not-run")
+    assert results.pop("test PReLU_forward") == "not-run"
     assert {"test SparseLinear_forward", "test SparseLinear_forward_double"} <= results.keys()
     assert set(results.values()) == {"passed"}
 
@@ -76,6 +81,35 @@ def test_without_the_edit_topk_fails_and_nothing_is_switched(tmp_path):
     run = rebuild(*BUILD, *options, status=1)
     assert on_gpu(run)["topk on doubles"] == "failed"
     assert not (tmp_path / "install").exists()
+
+
+def with_nvcc_flags(folder, flags, change=lambda text: text):
+    """The options that build with cunn's recipe changed, and these flags."""
+    text = change((PROJECT / "recipes/cunn.toml").read_text())
+    write(folder / "recipes/cunn.toml", f"{text}\n[[settings]]\nnvcc_flags = {flags!r}\n")
+    return *BUILD, "--prefix", folder / "install", "--recipes", folder / "recipes", *FETCH, "--json"
+
+
+@pytest.mark.parametrize(("cured", "result"), [(True, "passed"), (False, "failed")])
+def test_an_embedding_under_blackwells_optimiser(tmp_path, cured, result):
+    if GPUS.archs[0].major < 9:
+        pytest.skip("the new optimiser is for 9.0 and later")
+    condition = "false" if cured else "numel <= 768"
+    options = with_nvcc_flags(
+        tmp_path,
+        ["-Xcicc", "-nvvm-version=nvvm-latest"],
+        lambda text: text.replace('replacement = "false"', f'replacement = "{condition}"'),
+    )
+    run = rebuild(*options, status=0 if cured else 1)
+    assert on_gpu(run)["an embedding with repeated and padded indices"] == result
+
+
+@pytest.mark.parametrize(("cap", "result"), [(["-maxrregcount=64"], "passed"), ([], "failed")])
+def test_pooling_that_wants_too_many_registers(tmp_path, cap, result):
+    if GPUS.archs[-1].major >= 10:
+        pytest.skip("the recipe caps the registers for this card")
+    run = rebuild(*with_nvcc_flags(tmp_path, ["-DMINI_TORCH_GREEDY_POOLING", *cap]), status=None)
+    assert on_gpu(run)["average pooling on doubles"] == result
 
 
 def test_from_the_wrong_target_to_a_passing_check(tmp_path):

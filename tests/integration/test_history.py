@@ -263,5 +263,5 @@ def test_a_toolchain_that_is_damaged_or_lost_is_fetched_again_and_stays(built, t
     assert f"Remove {fetched[0]}" in rebuild(*words, env=own, status=1).json["error"]["hint"]
 
     shutil.rmtree(fetched[0])
-    assert rebuild(*words, env=own).actions == {"mine": "keep"}
+    assert rebuild(*words, env=own).actions["mine"] == "keep"
     assert fetched[0].name not in removed(gc(tmp_path / "other/install", "--keep-days", 0))

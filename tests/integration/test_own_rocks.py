@@ -43,7 +43,7 @@ def test_a_rebuild_keeps_the_blas_that_the_install_links(prefix, tmp_path):
 
 
 def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools, tmp_path):
-    lua_tools = next(Path(real_tools["XDG_DATA_HOME"]).glob("rebuild/toolchains/lua-*"))
+    lua_tools = next(Path(real_tools["XDG_DATA_HOME"]).glob("rebuild/toolchains/lua*-*"))
     private = shutil.copytree(
         lua_tools, tmp_path / "rebuild/toolchains" / lua_tools.name, symlinks=True
     )
@@ -53,7 +53,7 @@ def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools,
     )
     rock = command_rock(tmp_path / "recipes", "mine", gc)
     rebuild(*rock, "--prefix", tmp_path / "install", env={"XDG_DATA_HOME": tmp_path})
-    assert (private / "bin/luajit").exists()
+    assert (private / "bin/luarocks").exists()
 
 
 def test_all_means_the_same_to_build_verify_doctor_and_repair(square, tmp_path):

@@ -9,7 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.rig import BUILD, TARGETS, command_rock
+from tests.integration.rig import (
+    BUILD,
+    TARGETS,
+    cache_with_luajit,
+    command_rock,
+    copy_of_mini_torch,
+    luajit_from_here,
+)
 from tests.support import PROJECT, TOOLS, lua
 
 UV = shutil.which("uv", path=f"{PROJECT}/.tools/uv/bin:{os.environ['PATH']}")
@@ -50,6 +57,7 @@ def test_it_brings_its_recipes_and_headers(built, forms, tmp_path, form):
     assert str(tmp_path / "venv") in run(program, "recipes", "cutorch")
     # A restore shows that the headers are the same to the byte; one real build, that they work.
     more = ["--force"] if form == "wheel" else []
+    run(program, "luajit", *BUILD[1:], "--prefix", tmp_path / "install")
     report = run(program, *BUILD, *TARGETS, "--prefix", tmp_path / "install", *more)
     assert "libTHCUNN.so holds exactly 5.2 and 6.1" in report
     assert lua(tmp_path / "install", "require 'nngraph'; print(1)") == "1"
@@ -64,13 +72,17 @@ def test_it_builds_offline_for_a_user_who_is_not_root(built, forms, home):
         folder.chmod(0o777)
         program = install(folder / "venv", forms["wheel"], "/usr/bin/python3")
         rock = command_rock(folder / "recipes", "mine", "echo 'int x;' | cc -c -xc -")
+        luajit_from_here(folder / "recipes", copy_of_mini_torch(folder))
+        cache = cache_with_luajit(folder / "cache")
         (folder / "data").mkdir()
         env = {"PATH": "/usr/bin:/bin", "XDG_DATA_HOME": f"{name}/data"} | (
             {"HOME": home} if home else {}
         )
         user = "setpriv --reuid=54321 --regid=54321 --clear-groups"
         script = f'mount --bind -o ro "$0" {name}/data && exec {user} "$@"'
+        seed = (program, "luajit", *rock[1:], "--prefix", folder / "install", "--cache", cache)
         words = (program, *rock, "--prefix", folder / "install")
+        run("unshare", "-m", "-n", "sh", "-c", script, TOOLS, *seed, env=env, cwd="/")
         run("unshare", "-m", "-n", "sh", "-c", script, TOOLS, *words, env=env, cwd="/")
         assert lua(folder / "install", "print((require 'mine'))") == "mine"
         assert (folder / "install").stat().st_uid == 54321

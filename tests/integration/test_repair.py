@@ -12,7 +12,7 @@ import rebuild as api
 from rebuild.cuda.arch import Arch
 from tests.integration import plain
 from tests.integration.plain import snapshot
-from tests.integration.rig import GPU_PACKAGES, TARGETS
+from tests.integration.rig import GPU_PACKAGES, TARGETS, worked_on
 from tests.support import COMMAND, PROJECT, lua, rebuild, stand_in_gpus, write
 
 PASCAL, AMPERE = ("GTX 1080", "6.1"), ("RTX 3090", "8.6")
@@ -29,10 +29,6 @@ def on(tmp_path):
 
 def repair(prefix, *words, **more):
     return rebuild("repair", "--prefix", prefix, "--json", *words, **more)
-
-
-def worked_on(run):
-    return [name for name, action in run.actions.items() if action != "keep"]
 
 
 def test_a_healthy_install_is_left_alone(prefix, on):

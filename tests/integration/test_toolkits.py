@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.integration.rig import (
     TARGETS,
     command_rock,
     copy_of_mini_torch,
+    luajit_from_here,
 )
 from tests.support import MINI_TORCH, PROJECT, lua, rebuild, write
 
@@ -29,6 +31,7 @@ def toolkit(built, real_tools, tmp_path_factory):
     shutil.copytree(PROJECT / "examples/recipes/square", folder / "square")
     needs = '{ files = ["lib/lua/*/libsquare.so"], libraries = ["cublas", "curand", "cusparse"] }'
     write(folder / "square.toml", f'source.path = "square"\ngpu = {needs}\n')
+    luajit_from_here(folder)
 
     def get(version):
         if version not in found:
@@ -54,6 +57,12 @@ def held(prefix):
     return [(file["sass"], file["ptx"]) for file in files]
 
 
+def most_registers(binary):
+    (cuobjdump,) = Path(sysconfig.get_path("purelib")).glob("nvidia/*/bin/cuobjdump")
+    usage = subprocess.run([cuobjdump, "-res-usage", binary], capture_output=True, text=True)
+    return max(map(int, re.findall(r"REG:(\d+)", usage.stdout)))
+
+
 def nvcc(toolkit, folder, source, *flags):
     write(folder / "unit.cu", source)
     command = [toolkit / "bin/nvcc", "-w", "-Xcompiler", "-fPIC", *flags, "unit.cu"]
@@ -77,8 +86,28 @@ def test_a_change_of_targets_rebuilds_the_gpu_packages_exactly(
     assert run.json["toolkit"]["version"] == version
     assert [name for name, action in run.actions.items() if action == "keep"] == CPU_PACKAGES
     assert held(prefix) == [(sass, ptx)] * 2
+    edited = [edit["file"] for edit in run.json["edits"] if edit["applied"]]
+    assert "lib/THCUNN/generic/LookupTable.cu" in edited
+    if "12.0" in sass:
+        libraries = ("lib/libTHC.so", "lib/lua/5.1/libTHCUNN.so")
+        assert max(most_registers(prefix / name) for name in libraries) == 64
     back = rebuild(*BUILD, *TARGETS, "--toolkit", "12.1", "--prefix", prefix, "--json")
     assert [back.actions[name] for name in GPU_PACKAGES] == ["restore", "restore"]
+
+
+def test_without_the_cap_pooling_takes_too_many_registers_for_blackwell(toolkit, prefix, tmp_path):
+    folders = (
+        MINI_TORCH / "extra/cunn/lib/THCUNN",
+        *prefix.glob("include/TH*"),
+        prefix / "include",
+    )
+    flags = [f"-I{folder}" for folder in folders]
+    flags += ["-D__CUDA_NO_HALF_OPERATORS__", f"--pre-include={COMPAT}/torch7_cuda.h"]
+    done = nvcc(
+        toolkit("13.0"), tmp_path, '#include "Spatial.cu"', *flags, "-arch=sm_120", "-cubin"
+    )
+    assert done.returncode == 0, done.stderr
+    assert most_registers(tmp_path / "unit.cubin") > 64
 
 
 def test_old_era_sources_get_the_targets_and_an_absent_anchor_is_a_warning(prefix, tmp_path):
@@ -131,7 +160,8 @@ def test_a_fetched_compiler_builds_for_old_nodes(built, tmp_path):
         lua(tmp_path / "install", "require 'image'; require 'libpng'; require 'libjpeg'; print(1)")
         == "1"
     )
-    libraries = [tmp_path / "install/lib" / name for name in ("libTH.so", "libTHC.so")]
+    names = ("lib/libTH.so", "lib/libTHC.so", "libexec/luajit")
+    libraries = [tmp_path / "install" / name for name in names]
     assert not [
         path for path in libraries if re.search(rb"GLIBC_2\.(1[89]|[2-9]\d)", path.read_bytes())
     ]
@@ -152,6 +182,7 @@ def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path
 def test_cuda_13_builds_with_a_gcc_whose_default_is_cxx14(toolkit, tmp_path):
     options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
     tools = ("--toolkit", toolkit("13.0"), "--compiler", "9.5")
+    rebuild("luajit", *options)
     run = rebuild("cutorch", "--arch", "7.5", *tools, *options, "--json")
     assert run.json["compiler"]["version"] == "9.5.0"
     assert held(tmp_path / "install") == [(["7.5"], [])]

@@ -26,7 +26,7 @@ def test_a_recipe_of_ten_lines(load, tmp_path):
         "warp",
         tmp_path / "src",
     )
-    assert book.in_order(["WARP"]) == ["cwrap", "paths", "torch", "cutorch", "warp"]
+    assert book.in_order(["WARP"]) == ["luajit", "cwrap", "paths", "torch", "cutorch", "warp"]
     assert book.settings_of("warp") == [s for s in book.recipes["cutorch"].settings if s.inherited]
 
 
@@ -46,8 +46,8 @@ def test_a_recipe_of_ten_lines(load, tmp_path):
         ),
         (SOURCE + "[gpu]\nfile = []", "unknown key 'gpu.file'", "Did you mean 'files'?"),
         ("", "key 'source' is missing", "Add it"),
-        ("format = 2" + SOURCE, "key 'format' is 2; this release reads format 1", "Upgrade"),
-        ("format = 2\nnew = 1" + SOURCE, "key 'format' is 2", "Upgrade"),
+        ("format = 3" + SOURCE, "key 'format' is 3; this release reads formats 1 and 2", "Upgrade"),
+        ("format = 3\nnew = 1" + SOURCE, "key 'format' is 3", "Upgrade"),
         ('depends = "torch"' + SOURCE, "key 'depends': Input should be a list", ""),
         ('[source]\ngit = "url"', "key 'source': git and commit go together", ""),
         ('[source]\ngit = "url"\ncommit = "5e9d86c"', "key 'source.commit': ", ""),
@@ -82,7 +82,7 @@ def test_a_cycle_through_shipped_recipes_names_the_users_file(load, tmp_path):
 
 def test_a_chain_longer_than_pythons_stack(load):
     book = load(r0=SOURCE, **{f"r{n}": f'depends = ["r{n - 1}"]{SOURCE}' for n in range(1, 1100)})
-    assert book.in_order(["r1099"]) == [f"r{n}" for n in range(1100)]
+    assert book.in_order(["r1099"]) == ["luajit", *(f"r{n}" for n in range(1100))]
 
 
 def test_an_override_replaces(load):

@@ -57,9 +57,8 @@ def test_pins(row):
 
 
 def test_the_full_stack_is_every_recipe():
-    assert (
-        sorted(BOOK.in_order(["torch-full"])) == sorted(BOOK.recipes) == sorted(r[0] for r in ROWS)
-    )
+    expected = sorted(["luajit", *(row[0] for row in ROWS)])
+    assert sorted(BOOK.in_order(["torch-full"])) == sorted(BOOK.recipes) == expected
 
 
 def test_cunn_inherits_flags_but_no_edits():

@@ -124,7 +124,7 @@ def test_deploy_builds_in_a_job_and_covers_the_drained_node_too(slurm, square, t
     finally:
         slurm.set_state("drained", "drain")
     assert [node["name"] for node in again.json["nodes"] if node["checks"]] == ["drained"]
-    assert again.actions == {"square": "keep"}
+    assert again.actions == {"luajit": "keep", "square": "keep"}
 
 
 def test_a_failed_build_in_a_job_is_reported_here(slurm, square, tmp_path):

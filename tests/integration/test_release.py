@@ -1,0 +1,178 @@
+"""What release 47289dd stored opens today, and `repair` brings its installs up to date."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from rebuild.builder.cache import PackageCache
+from tests.integration import plain
+from tests.integration.rig import BUILD, TARGETS, cache_with_luajit, worked_on
+from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild
+
+LENGTH = "require 'nn'; print(#nn.Sequential():add(nn.Tanh()))"
+BLAS = "require 'torch'; print(io.open('/proc/self/maps'):read('*a'):match('/%S*libopenblas'))"
+
+
+@dataclass
+class Release:
+    folder: Path
+
+    @property
+    def prefix(self):
+        return self.folder / "state/torch/install"
+
+    @property
+    def env(self):
+        state = self.folder / "state"
+        return {"XDG_DATA_HOME": str(state / "data"), "XDG_CACHE_HOME": str(state / "cache")}
+
+    def run(self, *words):
+        env = self.env | {"PYTHONPATH": self.folder / "code", "HOME": self.folder}
+        return rebuild(*words, "--json", env=env, cwd=self.folder)
+
+
+def linked_copy(source, target):
+    """Hard links where they can be had: a toolkit is over a gigabyte."""
+    if subprocess.run(["cp", "-al", source, target], capture_output=True).returncode:
+        shutil.rmtree(target, ignore_errors=True)
+        shutil.copytree(source, target, symlinks=True)
+
+
+@pytest.fixture(scope="module")
+def made(built, tmp_path_factory):
+    """Generation 1 is for 7.0, and the live 2 for 5.2 and 6.1. The bundle is for the CPU."""
+    release = Release(tmp_path_factory.mktemp("release"))
+    shutil.unpack_archive(PROJECT / "tests/releases/47289dd.tar.xz", release.folder / "code")
+    tools = release.folder / "state/data/rebuild/toolchains"
+    tools.mkdir(parents=True)
+    for toolkit in TOOLS.glob("rebuild/toolchains/cuda-12.1-*"):
+        linked_copy(toolkit, tools / toolkit.name)
+    for targets in ("7.0", "6.1,5.2"):
+        release.run(*BUILD, "--arch", targets, "--prefix", release.prefix, "--fetch-toolchain")
+    cpu = ("--prefix", release.folder / "cpu")
+    release.run("nngraph", "--source", MINI_TORCH, *cpu)
+    release.run("export", release.folder / "bundle.tar", *cpu)
+    shutil.copytree(release.prefix.parent, release.folder / "pristine", symlinks=True)
+    assert lua(release.prefix, LENGTH) == "0"
+    return release
+
+
+@pytest.fixture
+def old(made, monkeypatch):
+    """As the release left it, but that today's interpreter is in its cache."""
+    shutil.rmtree(made.prefix.parent)
+    shutil.copytree(made.folder / "pristine", made.prefix.parent, symlinks=True)
+    for marker in made.folder.glob("state/data/rebuild/toolchains/openblas-*/.rebuild-toolchain"):
+        if "openmp_" in marker.read_text().replace("_openmp_mutex", ""):
+            shutil.rmtree(marker.parent)
+    cache_with_luajit(made.folder / "state/cache/rebuild")
+    for name, value in made.env.items():
+        monkeypatch.setenv(name, value)
+    return made
+
+
+def warnings_of(run):
+    return {
+        (c["package"], c["name"]): c["detail"]
+        for c in run.json["checks"]
+        if c["status"] == "warning"
+    }
+
+
+def test_its_store_opens(old):
+    listed = rebuild("generations", "--prefix", old.prefix, "--json").json["generations"]
+    assert [(g["targets"], g["live"], g["changed_by_hand"]) for g in listed] == [
+        (["7.0"], False, []),
+        (["5.2", "6.1"], True, []),
+    ]
+    assert rebuild("rollback", "--prefix", old.prefix, "--json").json["generation"] == 1
+    assert lua(old.prefix, "require 'nngraph'; print(1)") == "1"
+
+
+def test_its_cache_entries_open(old, tmp_path):
+    cache = PackageCache(old.folder / "state/cache/rebuild")
+    entries = [cache.get(path.stem) for path in cache.folder.glob("*.tar")]
+    theirs = [entry for entry in entries if entry.format == 1]
+    assert len(theirs) == 11
+    for entry in theirs:
+        cache.extract(entry.package.key, tmp_path)
+        assert all(os.path.lexists(tmp_path / name) for name in entry.package.files)
+
+
+def test_its_toolchains_and_its_recipes_serve_a_build(old, tmp_path):
+    options = ("--recipes", old.folder / "code/recipes", "--prefix", tmp_path / "new", "--json")
+    run = rebuild("nn", "--source", MINI_TORCH, *options)
+    assert lua(tmp_path / "new", LENGTH) == "1"
+    assert run.json["warnings"] == []
+    assert rebuild("plan", *BUILD, *TARGETS, *options).json["toolkit"]["version"] == "12.1"
+
+
+def test_verify_accepts_it_and_names_repair(old):
+    warnings = warnings_of(rebuild("verify", "--prefix", old.prefix, "--json"))
+    for check in ("Lua 5.2's behaviour", "functions in saved models", "the small heap"):
+        assert "rebuild repair" in warnings["luajit", check]
+    assert "#net is 0, not 2" in warnings["nn", "the length of a network"]
+
+
+def test_its_bundle_imports_with_that_warning_and_is_repaired(old, tmp_path):
+    here = ("--prefix", tmp_path / "imported", "--json")
+    run = rebuild("import", old.folder / "bundle.tar", *here)
+    assert "rebuild repair" in warnings_of(run)["luajit", "Lua 5.2's behaviour"]
+
+    assert rebuild("repair", "--fetch-toolchain", *here).json["remaining"] == []
+    assert lua(tmp_path / "imported", LENGTH) == "1"
+    (runtime,) = (tmp_path / "imported/lib/rebuild-runtime").resolve().glob("openblas-*")
+    assert lua(tmp_path / "imported", BLAS) == f"{runtime}/libopenblas"
+    assert rebuild("doctor", *here).causes == []
+
+
+def test_repair_gives_it_torchs_behaviour_and_compiles_no_rock(old):
+    here = ("--prefix", old.prefix, *TARGETS, "--json")
+    plain.make(old.prefix, plain.c_rock(old.folder / "own", "fast"))
+    rocks, pthreads = plain.snapshot(old.prefix / "lib/luarocks"), lua(old.prefix, BLAS)
+    causes = ["interpreter-incompatible", "build-dependency-missing"]
+    assert rebuild("doctor", *here, status=1).causes == causes
+
+    first = rebuild("repair", *here)
+    assert (worked_on(first), lua(old.prefix, LENGTH)) == (["luajit"], "1")
+    assert "not the OpenMP build" in first.json["warnings"][0]
+    assert first.json["remaining"][0]["remedy"].endswith("--fetch-toolchain")
+
+    second = rebuild("repair", "--fetch-toolchain", *here)
+    assert (worked_on(second), second.json["remaining"]) == ([], [])
+    marker = Path(lua(old.prefix, BLAS)).parents[1] / ".rebuild-toolchain"
+    assert "=openmp_" in marker.read_text()
+    naming = ["grep", "-rlF", Path(pthreads).parents[1].name, f"{old.prefix}/lib"]
+    assert subprocess.run(naming, capture_output=True).stdout == b""
+
+    assert plain.snapshot(old.prefix / "lib/luarocks") == rocks
+    assert lua(old.prefix, "print((require 'fast'))") == "fast"
+    assert warnings_of(rebuild("verify", *here)) == {}
+    assert rebuild("doctor", *here).causes == []
+
+
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")
+def test_repair_mends_it_on_a_machine_with_no_gpu_too(old):
+    run = rebuild("repair", "--prefix", old.prefix, "--fetch-toolchain", "--json", status=1)
+    assert [finding["cause"] for finding in run.json["remaining"]] == ["no-device"]
+    assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit"], "1")
+
+
+def test_for_a_target_from_7_on_repair_also_rebuilds_cunn_but_not_cutorch(old):
+    rebuild("rollback", "--prefix", old.prefix)
+    run = rebuild("repair", "--prefix", old.prefix, "--arch", "7.0", "--fetch-toolchain", "--json")
+    assert "source-too-old-for-cuda" in run.causes
+    assert (worked_on(run), run.json["remaining"]) == (["luajit", "cunn"], [])
+    assert "lib/THCUNN/generic/LookupTable.cu" in [
+        e["file"] for e in run.json["edits"] if e["applied"]
+    ]
+
+
+def test_a_build_replaces_its_interpreter_too(old):
+    run = rebuild("nn", "--prefix", old.prefix, "--json")
+    assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit"], "1")
+    assert ("cunn", "loads") in {(check["package"], check["name"]) for check in run.json["checks"]}
