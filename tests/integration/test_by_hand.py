@@ -72,12 +72,12 @@ def test_a_package_never_writes_through_a_link_to_a_folder(place, tmp_path, acti
     run = rebuild("tool", "--json")
 
     assert run.actions == {"luajit": "keep", "tool": action}
-    assert ("share/lua/5.1/parts" in run.json["steps"][0]["replaces"]) == installed
+    assert ("share/lua/5.1/parts" in run.json["steps"][-1]["replaces"]) == installed
     assert f"share/lua/5.1/parts was a link to {own}" in run.stderr
     assert snapshot(own) == before
     assert lua(place, "print((require 'parts.one'))") == "built"
     assert rebuild("tool", "--prefix", tmp_path / "next", "--json").actions == {
-        "luajit": "keep",
+        "luajit": "restore",
         "tool": "restore",
     }
     assert lua(tmp_path / "next", "print((require 'parts.one'))") == "built"
