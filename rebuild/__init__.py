@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from rebuild.diagnose.explain import explain_log
     from rebuild.errors import RebuildError, UsageError
     from rebuild.events import Event
-    from rebuild.options import Options
+    from rebuild.request import Options
 
 __all__ = [
     "Event",
@@ -57,7 +57,7 @@ __all__ = [
 # Every other name is in `api`.
 _HOMES = {
     "Event": "events",
-    "Options": "options",
+    "Options": "request",
     "RebuildError": "errors",
     "UsageError": "errors",
     "explain_log": "diagnose.explain",

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild import places, settings
+from rebuild import configuration
+from rebuild.artifact import bundle
 from rebuild.builder import importing
+from rebuild.builder.gather import make_plan
 from rebuild.builder.known_recipes import recipes_for
-from rebuild.builder.planning import Request, make_plan
-from rebuild.builder.resources import check_disk, measure
 from rebuild.builder.run import BuildResult, carry_out
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers
@@ -20,18 +20,21 @@ from rebuild.diagnose.repair import RepairResult
 from rebuild.diagnose.repair import repair as run_repair
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent, task
-from rebuild.options import Options, StrPath
+from rebuild.install.standing import installed_packages
+from rebuild.plan.facts import Request
 from rebuild.plan.model import Plan
-from rebuild.plan.targets import choose_targets, served_targets
+from rebuild.plan.target_choice import targets_to_verify
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
-from rebuild.store import bundle, collect, history
-from rebuild.store.installed import installed_packages
+from rebuild.request import Options, StrPath
+from rebuild.store import gc, history
 from rebuild.store.layout import Store
-from rebuild.store.toolchains import fetched
+from rebuild.system import places
+from rebuild.system.resources import check_disk, measure
+from rebuild.toolchain.registry import fetched
 from rebuild.verify.check import Check
-from rebuild.verify.install import check_packages, check_suites
-from rebuild.verify.scripts import cannot_start
+from rebuild.verify.lua_checks import cannot_start
+from rebuild.verify.packages import check_packages, check_suites
 from rebuild.verify.suites import Limits
 
 
@@ -68,7 +71,7 @@ def plan_build(names: str | Iterable[str], options: Options | None = None) -> Pl
 
 def list_recipes(options: Options | None = None) -> RecipeBook:
     """The shipped recipes and stacks, with the user's over them."""
-    return recipes_for(settings.resolve(options))
+    return recipes_for(configuration.resolve(options))
 
 
 def detect() -> Machine:
@@ -88,17 +91,13 @@ def verify_install(
 
     With no targets named and no GPU here, it is checked against those it was built for.
     """
-    resolved = settings.resolve(options)
+    resolved = configuration.resolve(options)
     book, gpus = recipes_for(resolved), detect_gpus()
     install = Store(resolved.prefix).require_install()
     installed = installed_packages(install, book)
     if list(installed) == [INTERPRETER] and not install.interpreter_package:
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
-    if resolved.targets or gpus.gpus:
-        asked, origin = choose_targets(resolved, gpus, installed.values())
-        targets = asked.spelled_out(install.toolkit)
-    else:
-        targets, origin = served_targets(installed.values()), "the install"
+    targets, origin = targets_to_verify(resolved, gpus, installed.values(), install.toolkit)
     names = list(installed)
     checks = [
         Check(name, "files", "failed", f"missing or damaged: {', '.join(gone[:3])}")
@@ -115,7 +114,7 @@ def verify_install(
 
 def doctor(options: Options | None = None) -> Diagnosis:
     """What is wrong with the install on this machine, root cause first."""
-    resolved = settings.resolve(options)
+    resolved = configuration.resolve(options)
     return diagnose(resolved, recipes_for(resolved), detect_gpus())
 
 
@@ -123,32 +122,32 @@ def repair(
     options: Options | None = None, *, dry_run: bool = False, progress: Progress = silent
 ) -> RepairResult:
     """The least work that mends what `doctor` finds; none if it is healthy or none would help."""
-    resolved = settings.resolve(options)
+    resolved = configuration.resolve(options)
     book = recipes_for(resolved)
     return run_repair(resolved, book, detect_gpus(), progress, dry_run=dry_run)
 
 
 def list_generations(options: Options | None = None) -> list[history.Generation]:
     """The generations of the prefix, oldest first."""
-    return history.list_generations(Store(settings.resolve(options).prefix))
+    return history.list_generations(Store(configuration.resolve(options).prefix))
 
 
 def rollback(number: int | None = None, options: Options | None = None) -> history.Rollback:
     """Make generation `number` live, or the one that was live before."""
-    return history.roll_back(Store(settings.resolve(options).prefix), number)
+    return history.roll_back(Store(configuration.resolve(options).prefix), number)
 
 
 def collect_garbage(
     numbers: Collection[int] = (),
     options: Options | None = None,
     *,
-    keep_days: float = collect.KEEP_DAYS,
-    cache_bytes: int = collect.CACHE_BYTES,
+    keep_days: float = gc.KEEP_DAYS,
+    cache_bytes: int = gc.CACHE_BYTES,
     dry_run: bool = False,
-) -> collect.Collected:
+) -> gc.Collected:
     """Remove the generations named, or whatever is no longer in use."""
-    resolved = settings.resolve(options)
-    return collect.collect(
+    resolved = configuration.resolve(options)
+    return gc.collect(
         Store(resolved.prefix),
         resolved.cache,
         numbers,
@@ -162,7 +161,7 @@ def export_bundle(
     file: StrPath, options: Options | None = None, *, progress: Progress = silent
 ) -> bundle.Bundle:
     """Write the live install, and what it needs from fetched toolchains, as one file."""
-    resolved, path = settings.resolve(options), _absolute(file)
+    resolved, path = configuration.resolve(options), _absolute(file)
     store = Store(resolved.prefix)
     install = store.require_install()
     inside = any(path.resolve().is_relative_to(own.resolve()) for own in (install.root, store.path))
@@ -181,13 +180,13 @@ def import_bundle(
     file: StrPath, options: Options | None = None, *, progress: Progress = silent
 ) -> importing.Imported:
     """Make a file from `export_bundle` the live install, at any prefix, with no compiler."""
-    resolved = settings.resolve(options)
+    resolved = configuration.resolve(options)
     store, book = Store(resolved.prefix), recipes_for(resolved)
     return importing.import_bundle(_absolute(file), store, book, detect_gpus(), progress)
 
 
 def _request(names: str | Iterable[str], options: Options | None) -> Request:
-    resolved = settings.resolve(options)
+    resolved = configuration.resolve(options)
     several = [names] if isinstance(names, str) else list(names)
     if not several:
         raise UsageError("no recipe or stack was named", "Try: rebuild torch-stack")

@@ -11,12 +11,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Event:
-    """`started`, `output`, `finished` and `failed` belong to a task; `planned` has the plan."""
+    """`started`, `output`, `finished` and `failed` belong to a task; `planned` has the plan.
+
+    An `output` may say what `fraction` of its task is done.
+    """
 
     kind: Literal["planned", "note", "warning", "started", "output", "finished", "failed"]
     text: str = ""
     task: str = ""
     plan: "Plan | None" = None
+    fraction: float | None = None
 
 
 Progress = Callable[[Event], None]

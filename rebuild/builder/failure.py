@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from rebuild.errors import RebuildError
+from rebuild.errors import NO_SPACE_HINT, RebuildError
 
 # From the most telling to the least: make and luarocks only repeat that something failed.
 _ERRORS = (
@@ -24,6 +24,8 @@ class BuildError(RebuildError):
 
     def __init__(self, what: str, log: Path, hint: str = "") -> None:
         excerpt = "".join(f"\n  {line[:300]}" for line in first_error(log))
+        if re.search("No space left on device|Disk quota exceeded", excerpt):
+            hint = NO_SPACE_HINT
         super().__init__(f"{what}:{excerpt}", f"{hint} The full log is {log}".strip())
         self.log = log
 

@@ -2,35 +2,39 @@
 
 import platform
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild.builder.resources import check_disk
+from rebuild.artifact import archive, bundle
 from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
+from rebuild.install.record import read_record
+from rebuild.install.standing import installed_packages
+from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
-from rebuild.store import archive, bundle
-from rebuild.store.generation import drafting
+from rebuild.store.draft import drafting
 from rebuild.store.history import hand_changes
-from rebuild.store.install import Install
-from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
-from rebuild.store.record import read_record
 from rebuild.store.switch import exclusive, is_interrupted
-from rebuild.text import some
+from rebuild.system.resources import check_disk
+from rebuild.system.text import some
 from rebuild.verify.check import Check, require_passed
-from rebuild.verify.install import check_packages
+from rebuild.verify.packages import check_packages
 
 
 @dataclass(frozen=True)
 class Imported:
+    """Not `switched`: the live generation was this bundle already, untouched."""
+
     prefix: Path
     generation: int
     targets: tuple[Target, ...]
     checks: tuple[Check, ...]
+    switched: bool = True
 
 
 def import_bundle(
@@ -44,22 +48,40 @@ def import_bundle(
         with exclusive(store):
             pass
     check_usable(store.prefix)
+    targets, checksum = tuple(map(Target.parse, manifest.targets)), archive.checksum_of(file)
+
+    def verify(install: Install) -> tuple[Check, ...]:
+        with task(progress, "checks", "verify"):
+            names = list(installed_packages(install, book))
+            checks = check_packages(install, book, names, targets, gpus)
+            require_passed(checks)
+        return tuple(checks)
+
+    if (number := store.live()) and _is_copy_of(checksum, store.generation(number)):
+        checks = verify(Install(store.generation(number)))
+        return Imported(store.prefix, number, targets, checks, switched=False)
     check_disk(store.path, manifest.size, "the bundle")
-    targets = tuple(map(Target.parse, manifest.targets))
     with exclusive(store), drafting(store) as draft:
         with task(progress, file.name, "unpack"):
             archive.extract(file, draft.root)
             draft.take_over(read_record(draft.root), [manifest.path])
+            draft.bundle = checksum
             draft.finish()
         install = Install(draft.root)
-        names = list(installed_packages(install, book))
-        with task(progress, "checks", "verify"):
-            checks = check_packages(install, book, names, targets, gpus)
-            require_passed(checks)
+        checks = verify(install)
         for text in (*draft.warnings, *_warnings(store, install)):
             progress(Event("warning", text))
         draft.make_live()
-    return Imported(store.prefix, draft.number, targets, tuple(checks))
+    return Imported(store.prefix, draft.number, targets, checks)
+
+
+def _is_copy_of(checksum: str, root: Path) -> bool:
+    install = Install(root, by_content=True)
+    # A damaged record is one more reason to import it again.
+    with suppress(RebuildError):
+        if install.record and install.record.bundle == checksum:
+            return not (install.moved_from or install.changed_by_hand())
+    return False
 
 
 def _warnings(store: Store, imported: Install) -> Iterator[str]:

@@ -1,127 +1,317 @@
-"""Installs one package into a new generation: built in its workshop, or restored from the cache."""
+"""Makes one step's artifact: by a build in a sandbox, or out of the cache."""
 
-import shlex
-from collections.abc import Iterable, Sequence
+import re
+import threading
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
-from rebuild import files, process
-from rebuild.builder import luarocks
-from rebuild.builder.aside import set_aside
-from rebuild.builder.cache import Entry, PackageCache
-from rebuild.builder.exports import drop_outside_libraries
+from rebuild.artifact.cache import Entry, PackageCache
+from rebuild.artifact.model import Artifact
+from rebuild.builder import commands, luarocks
+from rebuild.builder.environment import Environment
 from rebuild.builder.failure import BuildError
-from rebuild.builder.workshop import Workshop
-from rebuild.events import Event, Progress
-from rebuild.recipe.model import Recipe
-from rebuild.store import deletion, linking, record, relocate
-from rebuild.store.generation import Draft
-from rebuild.store.install import Install
-from rebuild.store.rocks import rocks_folder
+from rebuild.builder.sandbox import Foundation, Sandbox
+from rebuild.builder.schedule import BlockedError, Product, Schedule
+from rebuild.builder.turns import Seat, Turns
+from rebuild.events import Event, Progress, task
+from rebuild.install import linking
+from rebuild.install.record import Package, fingerprint
+from rebuild.install.tree import Install
+from rebuild.plan.facts import Request
+from rebuild.plan.model import Plan, Specification, Step
+from rebuild.recipe.model import INTERPRETER, Setting
+from rebuild.sources.edits import Change, apply_changes
+from rebuild.sources.work_copy import make_work_copy
+from rebuild.store import launcher
+from rebuild.store.draft import Draft
+from rebuild.system import deletion
+from rebuild.system.text import some
+from rebuild.verify import binaries, flags, log
+from rebuild.verify.check import Check, require_passed
+
+_PERCENT = re.compile(r"\[ *(\d+)%\]")
 
 
-def build_package(
-    name: str, shop: Workshop, draft: Draft, log: Path, progress: Progress
-) -> list[str]:
-    """Returns the files that it installed, those outside luarocks' manifest included."""
-    install, recipe = Install(draft.root), shop.recipe
-    env = shop.set_up() | luarocks.environment(draft.root, shop.folder, shop.library_prefixes)
-    listed = recipe.rock in install.listed_rocks or recipe.rock in install.rocks
-    broken = listed and bool(install.missing_files(recipe.rock))
-    _remove_old(name, recipe, draft, rock_too=broken)
-    if broken:
-        luarocks.rewrite_manifest(draft.root, shop.folder)
-    hidden = [path for s in shop.settings for glob in s.hide for path in draft.root.glob(glob)]
-    with set_aside(hidden, shop.folder / "hidden"):
-        before = record.stamps(draft.root)
-        with log.open("w", buffering=1, encoding="utf-8", errors="replace") as file:
+@dataclass(frozen=True)
+class Site:
+    """What all builds for one generation share."""
 
-            def on_line(line: str) -> None:
-                file.write(line + "\n")
-                progress(Event("output", line, name))
+    request: Request
+    plan: Plan
+    draft: Draft
+    progress: Progress
 
-            status = 0
-            for command, cwd in _commands(install, shop):
-                file.write(f"$ {shlex.join(command)}\n")
-                if status := process.stream(command, env=env, cwd=cwd, on_line=on_line):
-                    break
-        if status:
-            raise BuildError(f"{name} failed to build", log)
-        _install_by_recipe(name, shop, log)
-        drop_outside_libraries(draft.root, recipe.build.exports)
-        after = record.stamps(draft.root)
-    manifest = f"{rocks_folder(draft.root, install.lua_version)}/manifest"
-    installed = [n for n in record.differing(before, after) if n in after and n != manifest]
-    if not installed:
-        raise BuildError(f"{name} reported success and installed nothing", log)
-    # A build learns the real path from its working folder, and the store may be a link.
-    if (real := draft.root.resolve()) != draft.root:
-        relocate.relocate_files(draft.root, installed, {str(real): str(draft.root)})
-    _link(draft, installed, shop, withdrawn=[str(draft.work), str(draft.work.resolve())])
-    return installed
+    @property
+    def logs(self) -> Path:
+        return self.draft.store.logs(self.draft.number)
+
+    def warn(self, text: str) -> None:
+        self.progress(Event("warning", text))
+
+    def environment(
+        self, spec: Specification, held: Sequence[Setting], box: Sandbox
+    ) -> Environment:
+        jobs = self.plan.budget.jobs(spec.memory_mb)
+        return Environment(spec, held, box, jobs, self.request.config.cache)
 
 
-def restore_package(
-    name: str, shop: Workshop, draft: Draft, cache: PackageCache, entry: Entry
-) -> None:
-    _remove_old(name, shop.recipe, draft, rock_too=True)
-    cache.extract(entry.package.key, draft.root)
-    relocate.relocate_files(draft.root, entry.package.files, {entry.root: str(draft.root)})
-    _link(draft, entry.package.files, shop, withdrawn=entry.tools)
+@dataclass
+class PackageMaker:
+    """`prepare` does all that can fail in seconds. `restored` is set if it found the artifact."""
 
+    site: Site
+    step: Step
+    restored: Product | None = None
+    settings: list[Setting] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
 
-def _commands(install: Install, shop: Workshop) -> list[tuple[list[str], Path]]:
-    if shop.recipe.build.kind == "luarocks":
-        return [(luarocks.make_command(install, shop.recipe, shop.source), shop.source)]
-    if shop.recipe.build.kind == "make":
-        return [
-            ([str(shop.programs / "make"), *map(shop.fill, shop.recipe.build.make)], shop.source)
-        ]
-    build = shop.folder / "build"
-    build.mkdir(exist_ok=True)
-    configure = [
-        *(str(shop.programs / "cmake"), str(shop.source), "-DCMAKE_BUILD_TYPE=Release"),
-        *(f"-DCMAKE_INSTALL_PREFIX={install.root}", "-DCMAKE_INSTALL_LIBDIR=lib"),
-    ]
-    return [(configure, build), ([str(shop.programs / "make"), "install"], build)]
+    def __post_init__(self) -> None:
+        assert self.step.specification
+        self.name, self.spec = self.step.name, self.step.specification
+        self.folder = self.site.draft.work / self.name
+        self.box = Sandbox(self.folder / "sandbox")
+        self.cache = PackageCache(self.site.request.config.cache)
 
+    def prepare(self) -> None:
+        if self.step.action == "restore":
+            self.restored = self._unpack()
+            if self.restored:
+                return
+            self.site.warn(f"The cached {self.name} is damaged or gone; building it.")
+        self._copy_source()
+        for change in (change for change in self.changes if not change.applied):
+            self.site.warn(f"{self.name}: no anchor in {change.file}; edit skipped ({change.why}).")
 
-def _install_by_recipe(name: str, shop: Workshop, log: Path) -> None:
-    for pattern, place in shop.recipe.build.install.items():
-        if not (built := sorted(filter(Path.is_file, shop.source.glob(pattern)))):
-            raise BuildError(f"{name} built no {pattern}", log, "Correct build.install.")
-        for file in built:
-            target = shop.root / place / (file.name if place.endswith("/") else "")
-            files.make_way_for(target)
-            files.copy_file(file, target)
-    for link, neighbour in shop.recipe.build.links.items():
-        files.make_way_for(shop.root / link)
-        (shop.root / link).symlink_to(neighbour)
+    def make(self, schedule: Schedule, turns: Turns, foundation: Foundation) -> Product:
+        if self.restored:
+            with task(self.site.progress, self.name, "restore"):
+                return self.restored
+        book = self.site.request.book
+        below = book.in_order([self.name])[:-1]
+        if self.spec.recipe.gpu:
+            schedule.wait_for_the_probe()
+        build = partial(self._build, schedule, turns, foundation)
+        late = [name for name in self.step.links_after if not schedule.is_done(name)]
+        try:
+            return self._cached(build(below, late))
+        except BuildError as error:
+            undeclared = self._undeclared(below, foundation)
+            if not (late or undeclared) or schedule.is_stopped:
+                raise self._with_hint(error, foundation) from None
+            # Its build may want more than its recipe says. If not, the first error stands.
+            for name in late:
+                schedule.product(name)
+            with suppress(BuildError):
+                return self._try_again(build, below, undeclared, schedule)
+            raise self._with_hint(error, foundation) from None
 
-
-def _remove_old(name: str, recipe: Recipe, draft: Draft, *, rock_too: bool) -> None:
-    """A stale header would be compiled against, and a stale library would pass the checks.
-
-    luarocks removes its own files when it builds, and stumbles if they are gone.
-    """
-    install = Install(draft.root)
-    rock = install.rocks.get(recipe.rock)
-    rocks_own = {*(rock.files or ()), *rock.commands} if rock else set()
-    former = draft.packages.pop(name, None)
-    others = {file for package in draft.packages.values() for file in package.files}
-    doomed = {file for file in (former.files if former else ()) if file not in others}
-    doomed.update(install.owned_by(recipe))
-    if rock and rock_too:
-        doomed |= {*rocks_own, str(Path(rock.folder).parent)}
-    elif rock:
-        doomed = {f for f in doomed - rocks_own if not f.startswith(rock.folder + "/")}
-    for file in doomed:
-        deletion.remove(draft.root / file)
-
-
-def _link(draft: Draft, names: Iterable[str], shop: Workshop, withdrawn: Sequence[str]) -> None:
-    offered = [f for f in shop.library_folders if f not in linking.BUILT_IN_FOLDERS]
-    aliases = list({str(draft.root.resolve())} - {str(draft.root)})
-    for name in names:
-        linking.set_search_path(
-            draft.root, name, former_roots=aliases, offered=offered, withdrawn=withdrawn
+    def _try_again(
+        self,
+        build: "partial[Product]",
+        below: Sequence[str],
+        undeclared: Sequence[str],
+        schedule: Schedule,
+    ) -> Product:
+        deletion.remove(self.box.folder)
+        self.box = Sandbox(self.box.folder)
+        self._copy_source()
+        available = [name for name in undeclared if self._is_available(name, schedule)]
+        product = build([*below, *available], [], "-again")
+        if not available:
+            return self._cached(product)
+        self.site.warn(
+            f"{self.name} builds only with one of {some(available, 20)}, which its recipe does "
+            "not name. Add that to 'depends'; until then it is built twice, and never cached."
         )
+        return product
+
+    def _undeclared(self, below: Collection[str], foundation: Foundation) -> list[str]:
+        """What a recipe of the user's found in the install under release 0.1, unasked."""
+        book, work = self.site.request.book, [step.name for step in self.site.plan.work]
+        if self.name not in book.own:
+            return []
+        left_out = {*below, *work[work.index(self.name) :], *book.dependants([self.name])}
+        return [name for name in foundation.packages if name not in left_out]
+
+    def _is_available(self, name: str, schedule: Schedule) -> bool:
+        with suppress(BlockedError):
+            return not self._is_coming(name) or bool(schedule.product(name))
+        return False
+
+    def _is_coming(self, name: str) -> bool:
+        return any(step.name == name for step in self.site.plan.work)
+
+    def _with_hint(self, error: BuildError, foundation: Foundation) -> BuildError:
+        if links := foundation.unclaimed_links:
+            text = f"{self.name} was built without the linked {some(links)}."
+            self.site.warn(f"{text} If it needs that, set env.LUA_PATH in its recipe.")
+        return error
+
+    def _copy_source(self) -> None:
+        source, origin = self.box.source, self.step.source
+        assert origin
+        make_work_copy(origin, source, self.site.request.config.cache)
+        self.settings = [
+            s for s in self.spec.settings if not s.when.file or any(source.glob(s.when.file))
+        ]
+        self.changes = apply_changes(self.name, self.settings, source, pinned=origin.kind == "git")
+        if self.spec.recipe.build.kind == "luarocks":
+            luarocks.find_rockspec(self.spec, source)
+
+    def _build(
+        self,
+        schedule: Schedule,
+        turns: Turns,
+        foundation: Foundation,
+        below: Sequence[str],
+        late: Sequence[str],
+        attempt: str = "",
+    ) -> Product:
+        """`late` are those of `below` that only its link waits for."""
+        site, box, spec = self.site, self.box, self.spec
+        coming = [name for name in below if self._is_coming(name)]
+        inputs = [schedule.product(name).artifact for name in coming if name not in late]
+        recipes = site.request.book.recipes
+        inputs += [schedule.headers(name) for name in late if recipes[name].build.headers]
+        file = site.logs / f"{self.name}{attempt}.log"
+        with (
+            schedule.room(may_wait_inside=bool(late)),
+            task(site.progress, self.name, "build"),
+            turns.seat(
+                spec,
+                site.plan.steps.index(self.step),
+                may_link=not late,
+                on_configured=partial(self._offer_headers, schedule),
+                on_compiled=self._on_compiled,
+            ) as seat,
+        ):
+            self._furnish(foundation.with_only({*below} - {*coming}), inputs, INTERPRETER in coming)
+            arrived = self._add_when_done(late, schedule, turns, seat)
+            env = site.environment(spec, self.settings, box).set_up(seat)
+            try:
+                commands.run_build(self.name, spec, box, env, file, self._on_line)
+            except BuildError:
+                if spec.targets and flags.GATE_MESSAGE in file.read_text(errors="replace"):
+                    require_passed([flags.check_flags(self.name, box.folder, spec.targets)])
+                raise
+            finally:
+                # They add to this sandbox, which must not go before they have.
+                for event in arrived:
+                    event.wait()
+                for name in late:
+                    schedule.product(name)
+            names = commands.take_stock(self.name, spec, box, file)
+            checks = self._check(file)
+            artifact = box.hand_over(names, self.folder / "artifact")
+            deletion.remove(box.folder)
+        return self._product(artifact, self.changes, checks)
+
+    def _furnish(self, base: Artifact, inputs: Sequence[Artifact], new_interpreter: bool) -> None:
+        box, draft = self.box, self.site.draft
+        for artifact in (base, *inputs):
+            box.add(artifact)
+        if (runtime := draft.root / linking.RUNTIME_FOLDER).is_dir():
+            box.share(linking.RUNTIME_FOLDER, runtime)
+        if new_interpreter:
+            launcher.launch_luajit(draft.store, box.root)
+        box.seal(pattern for setting in self.settings for pattern in setting.hide)
+
+    def _add_when_done(
+        self, late: Sequence[str], schedule: Schedule, turns: Turns, seat: Seat
+    ) -> list[threading.Event]:
+        arrived, box = {name: threading.Event() for name in late}, self.box
+
+        def add(name: str) -> None:
+            try:
+                box.add(schedule.product(name).artifact)
+            except (BlockedError, OSError):
+                turns.give_up(seat)
+            arrived[name].set()
+            if all(event.is_set() for event in arrived.values()):
+                turns.allow_links(seat)
+
+        for name in late:
+            schedule.when_done(name, partial(add, name))
+        return list(arrived.values())
+
+    def _offer_headers(self, schedule: Schedule) -> None:
+        folder, wanted = self.folder / "headers", self.spec.recipe.build.headers
+        if not folder.exists() and (
+            names := commands.copy_matches(self.box.source, wanted, folder)
+        ):
+            schedule.offer_headers(self.name, Artifact(folder, tuple(names), str(self.box.root)))
+
+    def _on_line(self, line: str) -> None:
+        # Where make starts all files at once, its percentages mean nothing.
+        percent = None if self.spec.recipe.build.slow_files else _PERCENT.match(line)
+        fraction = int(percent[1]) / 100 if percent else None
+        self.site.progress(Event("output", line, self.name, fraction=fraction))
+
+    def _on_compiled(self, file: str, share: float) -> None:
+        if self.spec.recipe.build.slow_files:
+            self.site.progress(Event("output", f"compiled {file}", self.name, fraction=share))
+
+    def _check(self, file: Path) -> list[Check]:
+        spec = self.spec
+        if not spec.recipe.gpu:
+            return []
+        code = Install(self.box.root).gpu_code(spec.recipe)
+        checks = [
+            log.check_log(self.name, file, spec.targets),
+            flags.check_flags(self.name, self.box.folder, spec.targets),
+            binaries.check_exact(self.name, code, spec.targets),
+        ]
+        require_passed(checks)
+        return checks
+
+    def _unpack(self) -> Product | None:
+        """Now, since another prefix's gc may take the entry at any moment."""
+        folder = self.folder / "artifact"
+        if not (entry := self.cache.restore(self.step.key, folder)):
+            deletion.remove(folder)
+            return None
+        for name in entry.package.files:
+            linking.set_search_path(
+                folder, name, offered=self.spec.library_folders, withdrawn=entry.tools
+            )
+        edits = (edit.partition(": ") for edit in entry.package.edits)
+        changes = [Change(self.name, file, why, applied=True) for file, _, why in edits]
+        return self._product(Artifact(folder, tuple(entry.package.files), entry.root), changes)
+
+    def _cached(self, product: Product) -> Product:
+        artifact, tools = product.artifact, tuple(map(str, self.spec.library_folders))
+        digests = {n: fingerprint(artifact.folder, n, artifact.built_at) for n in artifact.names}
+        package = product.package.model_copy(update={"files": digests})
+        try:
+            self.cache.put(
+                Entry(package=package, root=artifact.built_at, tools=tools), artifact.folder
+            )
+        except OSError as error:
+            self.site.warn(f"{self.name} was not cached: {error.strerror}.")
+        return product
+
+    def _product(
+        self, artifact: Artifact, changes: Sequence[Change], checks: Sequence[Check] = ()
+    ) -> Product:
+        book, spec = self.site.request.book, self.spec
+        assert self.step.source
+        package = Package(
+            key=self.step.key,
+            recipe=book.digests[self.name],
+            specification=spec.digest,
+            recipe_file=str(book.files[self.name]),
+            own_recipe=self.name in book.own,
+            origin=self.step.source,
+            targets=tuple(map(str, spec.targets)),
+            toolkit=str(spec.toolkit.version) if spec.toolkit else "",
+            toolkit_path=str(spec.toolkit.path) if spec.toolkit else "",
+            compiler=f"gcc {spec.compiler.release}" if spec.compiler else "",
+            compiler_digest=spec.compiler_digest,
+            lua_heap=spec.lua_heap,
+            edits=tuple(str(change) for change in changes if change.applied),
+            cures=spec.cures,
+        )
+        return Product(artifact, package, tuple(checks), tuple(changes))

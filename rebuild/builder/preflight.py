@@ -1,13 +1,15 @@
 """Compiles a probe with the packages' own toolkit, compiler, flags and headers, in seconds."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
-from rebuild import files, process
 from rebuild.builder.failure import BuildError
-from rebuild.builder.workshop import Workshop
-from rebuild.recipe.model import When
+from rebuild.builder.package import PackageMaker, Site
+from rebuild.builder.sandbox import Sandbox
+from rebuild.builder.turns import Turns
+from rebuild.events import task
+from rebuild.recipe.model import Build
+from rebuild.system import files, process
 
 _KERNEL = """\
 #include <cmath>
@@ -21,42 +23,50 @@ extern "C" int rebuild_launch(float *x) {
 _HOST = "#include <cuda_runtime.h>\nint rebuild_probe_host;\n"
 
 
-def probe(workshops: Mapping[str, Workshop], logs: Path) -> None:
+def probe(site: Site, makers: Sequence[PackageMaker], turns: Turns) -> None:
     """One probe with all their settings will do if it passes; if not, each gets its own."""
-    shops = list(workshops.values())
-    if len(shops) > 1 and not _trouble(shops):
+    if not makers:
         return
-    for name, shop in workshops.items():
-        if trouble := _trouble([shop]):
-            toolkit, compiler = shop.toolchain.toolkit, shop.toolchain.compiler
-            assert toolkit
-            files.write_text(logs / f"{name}-probe.log", trouble)
-            raise BuildError(
-                f"CUDA {toolkit.version} with {compiler} cannot compile a probe for {name}",
-                logs / f"{name}-probe.log",
-                "Choose others with --toolkit and --compiler; 'rebuild detect' lists them.",
-            )
+    with task(site.progress, "toolchain", "probe"):
+        if len(makers) > 1 and not _trouble(site, makers, turns):
+            return
+        for maker in makers:
+            if trouble := _trouble(site, [maker], turns):
+                toolchain, log = site.plan.toolchain, site.logs / f"{maker.name}-probe.log"
+                files.write_text(log, trouble)
+                raise BuildError(
+                    f"CUDA {toolchain.version} with {toolchain.compiler} cannot compile a probe "
+                    f"for {maker.name}",
+                    log,
+                    "Choose others with --toolkit and --compiler; 'rebuild detect' lists them.",
+                )
 
 
-def _trouble(shops: list[Workshop]) -> str:
+def _trouble(site: Site, makers: Sequence[PackageMaker], turns: Turns) -> str:
     """The command that failed, and its output."""
-    holding = [s.model_copy(update={"when": When()}) for shop in shops for s in shop.settings]
-    shop = replace(shops[0], folder=shops[0].folder / "probe", all_settings=holding)
-    toolkit = shop.toolchain.toolkit
-    assert toolkit
-    env = shop.set_up() | {"CCACHE_DISABLE": "1"}
-    files.write_text(shop.folder / "kernel.cu", _KERNEL)
-    files.write_text(shop.folder / "host.c", _HOST)
-    includes = [f"-I{toolkit.root}/include"]
-    libraries = [f"-L{place}" for place in toolkit.library_folders]
-    libraries += [f"-l{name}" for s in shops if s.recipe.gpu for name in s.recipe.gpu.libraries]
+    spec, box = makers[0].spec, Sandbox(site.draft.work / ".probe")
     # The toolkit has vouched for each target; the newest is where the headers change most.
-    for program, *arguments in (
-        ["nvcc", *max(shop.targets).gencode(), "-Xcompiler", "-fPIC", "-c", "kernel.cu"],
-        ["cc", "-std=c99", "-fPIC", *includes, "-c", "host.c"],
-        ["c++", "-shared", "-o", "probe.so", "kernel.o", "host.o", *libraries],
-    ):
-        result = process.run([shop.programs / program, *arguments], env=env, cwd=shop.folder)
-        if not result.ok:
-            return f"$ {program} {' '.join(arguments)}\n{result.output}\n"
+    extras = site.plan.toolchain.toolkit_extras
+    spec = replace(spec, targets=(max(spec.targets),), ccache=None, toolkit_extras=extras)
+    # With no slow files it counts as a small package, whose turn comes first.
+    spec = replace(
+        spec, recipe=spec.recipe.model_copy(update={"build": Build(memory_mb=spec.memory_mb)})
+    )
+    assert spec.toolkit
+    settings = [setting for maker in makers for setting in maker.settings]
+    files.write_text(box.folder / "kernel.cu", _KERNEL)
+    files.write_text(box.folder / "host.c", _HOST)
+    libraries = [f"-L{place}" for place in spec.toolkit.library_folders]
+    gpus = filter(None, (maker.spec.recipe.gpu for maker in makers))
+    libraries += [f"-l{name}" for gpu in gpus for name in gpu.libraries]
+    with turns.seat(spec, -1) as seat:
+        env = site.environment(spec, settings, box).set_up(seat)
+        for program, *arguments in (
+            ["nvcc", "-Xcompiler", "-fPIC", "-c", "kernel.cu"],
+            ["cc", "-std=c99", "-fPIC", f"-I{spec.toolkit.root}/include", "-c", "host.c"],
+            ["c++", "-shared", "-o", "probe.so", "kernel.o", "host.o", *libraries],
+        ):
+            result = process.run([box.programs / program, *arguments], env=env, cwd=box.folder)
+            if not result.ok:
+                return f"$ {program} {' '.join(arguments)}\n{result.output}\n"
     return ""

@@ -8,12 +8,43 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from rebuild import process
+from rebuild.builder.turns import Seat
+from rebuild.system import process
 
 _CMAKE = """\
 case $1 in -E | -P | --build | --install | --version | --help*) exec {cmake} "$@" ;; esac
 {cmake} -Wno-dev -Wno-deprecated --no-warn-unused-cli "$@" {definitions} || exit
 {gate} || {{ rm -f Makefile; exit 1; }}
+echo configured {seat} >{queue}/requests
+"""
+# Runs a compiler when the budget has room for it. Its first argument is "lto" or "plain".
+_TURN = """\
+mode=$1
+shift
+# nvcc calls the host's compiler within its own turn, and CMake's trials are over in a moment.
+case $REBUILD_TURN$PWD in yes* | */CMakeFiles/CMake[ST]* | */CompilerId*) exec "$@" ;; esac
+kind=link file=
+for argument; do
+    case $argument in
+        -c | -S | -E | -M | -MM) kind=compile ;;
+        -*) ;;
+        *.c | *.cc | *.cpp | *.cxx | *.cu | *.S) file=${{argument##*/}} ;;
+        *.o | *.a | @*) file=${{file:-objects}} ;;
+    esac
+done
+[ -n "$file" ] || exec "$@"
+[ "$mode$kind" != ltolink ] || kind=parallel-link
+queue={queue}
+mkfifo "$queue/$$" && exec 9<>"$queue/$$" || exit
+printf '%s\\n' "wants {seat} $$ $kind $file" >"$queue/requests"
+read -r cores <&9
+exec 9<&-
+[ "$cores" != 0 ] || {{ echo "$file: stopped, since a package below this one failed" >&2; exit 1; }}
+[ "$mode" != lto ] || set -- "$@" "-flto=$cores"
+REBUILD_TURN=yes "$@"
+status=$?
+echo "done {seat} $$" >"$queue/requests"
+exit $status
 """
 _MAKE = """\
 [ -z "$MAKELEVEL" ] || exec {make} "$@"
@@ -34,19 +65,25 @@ case $1 in _NPROCESSORS_*) echo {jobs} ;; *) PATH={path} exec getconf "$@" ;; es
 """
 # FindCUDA preprocesses each file once more to list its headers, for a rebuild that never comes.
 # The list must not be empty, or `make install` compiles everything again.
+# nvcc's own -O is for the host alone, and would overrule ours.
 _NVCC = """\
 for argument; do
+    shift
     case $argument in
         *.cu) source=$argument ;;
         *.NVCC-depend) echo "object : $source" >"$argument" && exit ;;
+        -O[0-3]) case $previous in -X*) ;; *) {on_level} ;; esac ;;
     esac
+    set -- "$@" "$argument"
+    previous=$argument
 done
+[ -z "$source" ] || set -- "$@" {with_a_source}
 case " $* " in *" -ccbin"*) ;; *) set -- -ccbin {host} "$@" ;; esac
 case " $* " in *" -c "*) set -- "$@" {when_compiling} ;; esac
 exec {command} "$@"
 """
 # Runs nvcc for ccache. nvcc lists the names in #line directives among a file's headers, and
-# ccache keeps no result if one of those is no file. Torch's generic headers are full of them.
+# ccache keeps no result if one of those is no file. Upstream's generic headers are full of them.
 # It also puts a space before the colon, and ccache 4.2 then takes the object for a header.
 MEND_HEADER_LIST = r"""
 "$@" || exit
@@ -63,13 +100,19 @@ done <"$list" >"$list.mended" && mv "$list.mended" "$list"
 """
 
 
-def cmake(program: Path, variables: Mapping[str, str], gate: Sequence[str]) -> str:
+def cmake(program: Path, variables: Mapping[str, str], gate: Sequence[str], seat: Seat) -> str:
     """Every configure step gets the variables, and fails unless the command `gate` passes."""
     return _CMAKE.format(
         cmake=shlex.quote(str(program)),
         definitions=shlex.join(f"-D{name}={value}" for name, value in variables.items()),
         gate=shlex.join(gate),
+        seat=seat.number,
+        queue=shlex.quote(str(seat.folder)),
     )
+
+
+def turn(seat: Seat) -> str:
+    return _TURN.format(seat=seat.number, queue=shlex.quote(str(seat.folder)))
 
 
 def make(program: Path, jobs: int) -> str:
@@ -80,10 +123,20 @@ def getconf(jobs: int) -> str:
     return _GETCONF.format(jobs=jobs, path=process.SYSTEM_PATH)
 
 
-def nvcc(command: Sequence[str], host_compiler: Path, *, list_headers: bool) -> str:
+def nvcc(
+    command: Sequence[str],
+    host_compiler: Path,
+    *,
+    targets: Sequence[str],
+    host_level: str,
+    list_headers: bool,
+) -> str:
+    """`targets` are flags. nvcc takes each target once, so those that CMake gives do no harm."""
     return _NVCC.format(
         command=shlex.join(command),
         host=shlex.quote(str(host_compiler)),
+        on_level="continue" if host_level else ":",
+        with_a_source=shlex.join([*targets, *(["-Xcompiler", host_level] if host_level else [])]),
         when_compiling="-MD" if list_headers else "",
     )
 

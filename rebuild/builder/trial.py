@@ -1,38 +1,43 @@
 """Runs the live install, to find the reasons for a build that its files do not show."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
-from rebuild.errors import RebuildError
+from rebuild.install.linking import missing_libraries
+from rebuild.install.standing import Installed
+from rebuild.install.tree import Install
+from rebuild.plan.facts import Request
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
-from rebuild.store.install import Install
-from rebuild.store.installed import Installed
+from rebuild.system.text import listed
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import check_interpreter, culprits, try_loading
-from rebuild.verify.scripts import cannot_start
+from rebuild.verify.lua_checks import cannot_start
 
 
 def find_broken(
-    install: Install,
-    book: RecipeBook,
-    installed: Mapping[str, Installed],
-    wanted: Sequence[str],
-    forced: Collection[str],
-    heap: str,
+    request: Request, install: Install, installed: Mapping[str, Installed]
 ) -> dict[str, str]:
     """What does not run, each with the reason. What is to be replaced anyway is not tried."""
-    going = {*forced, *(n for n, found in installed.items() if found.missing or found.damaged)}
+    book, wanted = request.book, request.book.in_order(request.names)
+    broken = {
+        name: f"it was built against {listed(lost)}, now gone"
+        for name in wanted
+        if name in installed and not install.moved_from
+        if (lost := _lost_libraries(install, installed[name]))
+    }
+    going = {*request.faults, *broken}
+    going |= {name for name, found in installed.items() if found.missing or found.damaged}
     if not wanted or INTERPRETER in going:
-        return {}
-    checks = check_interpreter(install, book, heap)
-    broken = {}
+        return broken
+    checks = check_interpreter(install, book, request.config.lua_heap)
     if wrong := next((check for check in checks if check.status == "failed"), None):
         how = "cannot start" if cannot_start(checks) else "does not behave as Torch7's did"
         broken[INTERPRETER] = f"it {how}: {wrong.detail}"
     if cannot_start(checks) or install.moved_from or _is_as_verified(install, installed):
         return broken
-    doubtful = book.dependants({*going, *(name for name in wanted if name not in installed)})
-    tried = [name for name in wanted if name not in doubtful]
+    absent = (n for n in wanted if n not in installed and not book.recipes[n].source.optional)
+    doubtful = book.dependants({*going, *absent})
+    tried = [name for name in wanted if name in installed and name not in doubtful]
     return broken | reasons_to_put_back(try_loading(install, book, tried), installed, book)
 
 
@@ -45,12 +50,9 @@ def reasons_to_put_back(
     }
 
 
-def require_replaceable_interpreter(install: Install, why: str) -> None:
-    if not install.runs_on_luajit:
-        raise RebuildError(
-            f"LuaJIT cannot take the place of this install's Lua {install.lua_version} ({why})",
-            f"Mend {install.real_interpreter} by hand, or build a new install with --prefix.",
-        )
+def _lost_libraries(install: Install, found: Installed) -> list[str]:
+    binaries = (name for name in (found.package.files if found.package else ()) if ".so" in name)
+    return sorted({need for name in binaries for need in missing_libraries(install.root / name)})
 
 
 def _is_as_verified(install: Install, installed: Mapping[str, Installed]) -> bool:

@@ -3,9 +3,12 @@
 import argparse
 import os
 from collections.abc import Sequence
+from dataclasses import Field, fields
 
 from rebuild import __version__
+from rebuild.cli import streams
 from rebuild.errors import UsageError, did_you_mean
+from rebuild.request import Options, flag_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,6 +32,19 @@ def _value(metavar: str, text: str, **more: object) -> "dict[str, Any]":
     return {"metavar": metavar, "help": text, **more}
 
 
+def _argument_for(option: "Field[Any]") -> "tuple[str, dict[str, Any]]":
+    about = option.metadata
+    names = f"{about['short']} {flag_of(option.name)}".strip()
+    if about["kind"] == "switch":
+        return names, _flag(about["text"])
+    return names, _value(about["value"], about["text"], **_HANDLING.get(about["kind"], {}))
+
+
+_HANDLING: "dict[str, dict[str, Any]]" = {
+    "targets": {"action": "append"},
+    "paths": {"action": "append"},
+    "count": {"type": int},
+}
 _ARGUMENTS = {
     "names": _value("NAME", "recipes or stacks; see 'rebuild recipes'", nargs="+"),
     "name": _value("NAME", "the recipe or stack to show", nargs="?"),
@@ -38,20 +54,7 @@ _ARGUMENTS = {
     "number": _value("N", "the generation (default: the one live before)", nargs="?", type=int),
     "numbers": _value("N", "remove only these generations", nargs="*", type=int),
     "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
-    "--arch": _value("LIST", "targets: 6.1,5.2, sm_86, 8.6+PTX, 'GTX 1080', all", action="append"),
-    "--prefix": _value("DIR", "the install (default: the one on PATH, else ~/torch/install)"),
-    "--source": _value("DIR", "build from this checkout, laid out like torch/distro"),
-    "--upstream": _flag("build the pinned commits, not the checkout used before"),
-    "--recipes": _value("DIR", "add or override recipes", action="append"),
-    "--toolkit": _value("PATH|VERSION", "the CUDA toolkit to use"),
-    "--compiler": _value("PATH|VERSION", "the gcc to use"),
-    "--driver-cuda": _value("X.Y", "the CUDA level of the driver that will run the code"),
-    "--fetch-toolchain": _flag("get missing tools from conda-forge, CUDA under NVIDIA's licence"),
-    "--ptx": _flag("add PTX, which also serves cards newer than the toolkit"),
-    "--lua-heap": _value("small|large", "LuaJIT's heap (default: as it is, at first small)"),
-    "--cache": _value("DIR", "the cache, which users may share (default: ~/.cache/rebuild)"),
-    "-j --jobs": _value("N", "jobs at a time (default: what cores and memory allow)", type=int),
-    "--force": _flag("do it even if it looks unneeded; build without the package cache"),
+    **dict(map(_argument_for, fields(Options))),
     "--dry-run": _flag("only say what would be done"),
     "--full": _flag("also run the packages' own tests"),
     "--test-timeout": _value("SECONDS", "limit for each test (default: 300)", type=_amount),
@@ -68,10 +71,7 @@ _ARGUMENTS = {
     "-v --verbose": _flag("show more, and the builds' output"),
     "-q --quiet": _flag("show no progress"),
 }
-_BUILDING = (
-    "--arch --prefix --source --upstream --recipes --toolkit --compiler --driver-cuda "
-    "--fetch-toolchain --ptx --lua-heap --cache -j --force"
-)
+_BUILDING = " ".join(o.metadata["short"] or flag_of(o.name) for o in fields(Options))
 _EVERYWHERE = "--json -v -q"
 _NODES = "--slurm --partition --nodes --ssh-config --timeout"
 
@@ -117,11 +117,11 @@ COMMANDS = {
         "numbers --prefix --cache --keep-days --cache-size --dry-run",
         "gc --dry-run",
     ),
-    "export": ("write the install as one file", "file --prefix --force", "export torch7.tar"),
+    "export": ("write the install as one file", "file --prefix --force", "export torch7.tar.zst"),
     "import": (
         "make such a file the live install",
         "file --prefix --recipes",
-        "import torch7.tar --prefix /opt/torch/install",
+        "import torch7.tar.zst --prefix /opt/torch/install",
     ),
     "cluster": ("survey, deploy to or verify many nodes", "", "cluster survey --slurm"),
     "cluster survey": (
@@ -151,6 +151,10 @@ _OPTIONS = {
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> "NoReturn":
         raise UsageError(message, f"See '{self.prog} --help'.")
+
+    def _print_message(self, message: str, file: object = None) -> None:
+        """For --help and --version. argparse's own would hide a failure to write."""
+        streams.write_result(message.splitlines())
 
 
 def _formatter(prog: str) -> argparse.HelpFormatter:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rebuild.cli import parts
-from rebuild.cli.output import Report, table
-from rebuild.cli.parts import strings
+from rebuild.cli.output import Report
+from rebuild.cli.parts import strings, table
+from rebuild.cli.plan_report import plan_data, plan_lines
 from rebuild.cluster.deploy import ClusterResult
 from rebuild.cluster.model import Node, fold
 from rebuild.cluster.survey import Survey, toolkit_groups
@@ -38,14 +39,14 @@ def outcome(result: ClusterResult, *, dry_run: bool = False) -> Report:
     failing = [node.name for node in result.nodes if node.status != "ok"]
     counts = Counter(node.status for node in result.nodes)
     lines = [*_rows(result.nodes), f"Nodes: {', '.join(f'{n} {s}' for s, n in counts.items())}."]
-    data = parts.plan_data(result.plan) | {"switched": result.switched} if result.plan else {}
+    data = plan_data(result.plan) | {"switched": result.switched} if result.plan else {}
     data |= {
         "targets": strings(result.targets),
         "nodes": _data(result.nodes),
         "retry": fold(failing),
     }
     if dry_run and result.plan:
-        return Report([*lines, "", *parts.plan_lines(result.plan)], data)
+        return Report([*lines, "", *plan_lines(result.plan)], data)
     failure = RebuildError(
         f"not ok: {fold(failing)}",
         f"To retry only those, run it again with: {shlex.join(result.retry)}",

@@ -41,7 +41,7 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
         case "build" if not dry_run:
             return reports.build(rebuild.build(given.names, options, progress=progress))
         case "build" | "plan":
-            return reports.plan(rebuild.plan_build(given.names, options))
+            return reports.plan(rebuild.plan_build(given.names, options), verbose=given.verbose)
         case "recipes":
             book = rebuild.list_recipes(options)
             return reports.recipe(book, given.name) if given.name else reports.recipes(book)

@@ -6,19 +6,27 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from rebuild.cli import arguments
-from rebuild.errors import RebuildError, UsageError, did_you_mean
+from rebuild.cli import arguments, streams
+from rebuild.errors import NO_SPACE_HINT, RebuildError, UsageError, did_you_mean
 
 _INTERRUPTED = 130
+# pathlib calls itself for each folder of a path, and a path may have two thousand.
+_DEEPEST_CALL = 5000
+_ELSEWHERE = "The job itself may be done. Send the output elsewhere, and run again."
 _HINTS = {
-    errno.ENOSPC: "Free some space ('rebuild gc' may help) and run again. The install is intact.",
+    errno.ENOSPC: NO_SPACE_HINT,
     errno.EDQUOT: "Free some of your quota ('rebuild gc' may help) and run again.",
     errno.EACCES: "Run as its owner, or choose a place of your own.",
+    errno.ENAMETOOLONG: "Shorten that path, or move it out of the install.",
     errno.EROFS: "Choose a place that can be written.",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        streams.restart_in_utf8_mode()
+    streams.open_closed_streams()
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_CALL))
     words = list(sys.argv[1:] if argv is None else argv)
     # A script's background job inherits an ignored SIGINT. Only nohup's wish is respected.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -26,9 +34,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             signal.signal(number, signal.default_int_handler)
     try:
         return _run(words, as_json="--json" in words)
-    except BrokenPipeError:
-        # Or Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except streams.CannotWriteError as error:
+        if str(error):
+            streams.write_remarks([f"error: cannot write the result: {error}", _ELSEWHERE])
         return 1
 
 
@@ -39,8 +47,6 @@ def _run(words: Sequence[str], as_json: bool) -> int:
         from rebuild.cli import commands, output
 
         return output.show(commands.run(parsed), as_json)
-    except BrokenPipeError:
-        raise
     except KeyboardInterrupt:
         error = RebuildError("interrupted", "Run it again to go on; finished packages are kept.")
         error.exit_status = _INTERRUPTED

@@ -1,12 +1,12 @@
 """Writes a command's report, or its error: results to stdout, everything else to stderr."""
 
-import io
-import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rebuild.cli import parts
+from rebuild.cli.streams import write_remarks, write_result
 from rebuild.errors import RebuildError
-from rebuild.text import printable
+from rebuild.system.text import listed
 
 SCHEMA = 1
 
@@ -24,37 +24,34 @@ def show(report: Report, as_json: bool) -> int:
         error = {"error": _error_data(report.failure)} if report.failure else {}
         _print_json(report.data | error)
     else:
-        _print(report.lines, sys.stdout)
+        write_result(report.lines)
     if report.failure:
-        _print_error(report.failure)
+        write_remarks(_error_lines(report.failure))
     return 1 if report.failure else 0
 
 
 def show_error(error: RebuildError, as_json: bool) -> int:
-    lines, data = _attachments(error)
+    failures = [(name, own, *_attachments(own)) for name, own in error.failures or [("", error)]]
     if as_json:
-        _print_json({"error": _error_data(error)} | data)
-    elif "checks" in data:
-        _print(lines, sys.stdout)
-    _print_error(error)
-    if "findings" in data:
-        _print(["", *lines], sys.stderr)
+        whole = {"error": _error_data(error), **failures[0][-1]}
+        if error.failures:
+            whole["failures"] = [{"name": n, **_error_data(e), **d} for n, e, _, d in failures]
+            whole["not_built"] = error.blocked
+        _print_json(whole)
+    for _, own, lines, data in failures:
+        if "checks" in data and not as_json:
+            write_result(lines)
+        write_remarks([*_error_lines(own), *(["", *lines] if "findings" in data else [])])
+    if error.blocked:
+        write_remarks([f"Not built, since they need what failed: {listed(error.blocked)}."])
     return error.exit_status
-
-
-def table(rows: Iterable[Sequence[object]]) -> list[str]:
-    cells = [[str(cell).replace("\n", " ") for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def _attachments(error: RebuildError) -> tuple[list[str], dict[str, Any]]:
     """A failed verification brings its checks; a failed build ends with its explanation."""
-    from rebuild.cli import parts
-
-    if checks := getattr(error, "checks", None):
-        return parts.check_lines(checks), {"checks": parts.checks_data(checks)}
-    if log := getattr(error, "log", None):
+    if error.checks:
+        return parts.check_lines(error.checks), {"checks": parts.checks_data(error.checks)}
+    if log := error.log:
         from rebuild.diagnose.explain import explain_log
 
         # The general advice for an unknown cause is about scripts, not builds.
@@ -71,14 +68,20 @@ def _error_data(error: RebuildError) -> dict[str, str]:
     return {"message": error.message, "hint": error.hint}
 
 
-def _print_error(error: RebuildError) -> None:
-    _print([f"error: {error.message}", *([error.hint] if error.hint else [])], sys.stderr)
+def _error_lines(error: RebuildError) -> list[str]:
+    """Further lines are indented, so that a newline in a file's name cannot forge one of ours."""
+    texts = filter(None, (f"error: {error.message}", error.hint))
+    return [
+        f"  {line.removeprefix('  ')}" if number else line
+        for text in texts
+        for number, line in enumerate(text.split("\n"))
+    ]
 
 
 def _print_json(data: dict[str, Any]) -> None:
     import json
 
-    print(json.dumps(_plain({"schema": SCHEMA, **data}), indent=2, default=str), flush=True)
+    write_result(json.dumps(_plain({"schema": SCHEMA, **data}), indent=2, default=str).split("\n"))
 
 
 def _plain(value: Any) -> Any:
@@ -88,11 +91,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return str(value) if "__str__" in vars(type(value)) else [_plain(item) for item in value]
     return value
-
-
-def _print(lines: Iterable[str], stream: Any) -> None:
-    if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(errors="backslashreplace")
-    for line in lines:
-        print(printable(line), file=stream)
-    stream.flush()

@@ -1,17 +1,34 @@
-"""Shows the library's events on stderr: a live line on a terminal, plain lines elsewhere."""
+"""Shows the library's events on stderr: bars on a terminal, plain lines elsewhere."""
 
-import re
+from __future__ import annotations
+
 import sys
 import threading
 import time
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from rebuild.cli import parts
+from rebuild.cli.plan_report import plan_lines
+from rebuild.cli.streams import write_remarks
 from rebuild.events import Event
-from rebuild.text import printable
+from rebuild.system.text import duration, roughly
 
-_SECONDS_BETWEEN_LINES = 60
-_PERCENT = re.compile(r"\[ *(\d+)%\]")
+if TYPE_CHECKING:
+    from rebuild.cli.bars import Bars
+    from rebuild.plan.model import Plan
+
+SECONDS_BETWEEN_LINES = 60
+_SECONDS_BETWEEN_LOOKS = 1
+
+
+@dataclass
+class _Task:
+    label: str
+    since: float
+
+    def describe(self, share: float | None) -> str:
+        percent = f"{share:.0%}, " if share else ""
+        return f"{self.label} ({percent}{duration(time.monotonic() - self.since)})"
 
 
 class Display:
@@ -19,11 +36,13 @@ class Display:
 
     def __init__(self, *, verbose: bool, quiet: bool) -> None:
         self._verbose, self._quiet = verbose, quiet
-        self._lock = threading.Lock()
-        self._running: dict[str, tuple[str, float]] = {}
-        self._last_line = time.monotonic()
-        self._live: Any = None
-        self._rows: dict[str, Any] = {}
+        self._lock, self._closed = threading.Lock(), threading.Event()
+        self._running: dict[str, _Task] = {}
+        self._plan: Plan | None = None
+        self._shares: dict[str, float] = {}
+        self._planned_at = self._last_line = time.monotonic()
+        self._bars: Bars | None = None
+        threading.Thread(target=self._keep_looking, daemon=True).start()
 
     def __call__(self, event: Event) -> None:
         with self._lock:
@@ -32,68 +51,86 @@ class Display:
             elif event.kind == "note":
                 self._say(event.text)
             elif event.plan:
-                lines = [*parts.plan_lines(event.plan), ""]
+                self._plan, self._shares, self._planned_at = event.plan, {}, time.monotonic()
+                lines = [*plan_lines(event.plan, verbose=self._verbose), ""]
                 self._say(*(line for line in lines if not self._quiet or line.startswith("warn")))
             elif not self._quiet:
                 self._follow(event)
 
+    def look(self) -> None:
+        """Says how things stand, unasked: a compiler may be silent for minutes."""
+        with self._lock:
+            if self._closed.is_set() or not self._running:
+                return
+            if self._bars:
+                self._bars.sum_up(self._outlook())
+            elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
+                tasks = (t.describe(self._shares.get(n)) for n, t in self._running.items())
+                self._say(f"{self._outlook()} Running: {', '.join(tasks)}".strip())
+
     def close(self) -> None:
-        if self._live:
-            self._live.stop()
+        with self._lock:
+            self._closed.set()
+            if self._bars:
+                self._bars.close()
 
     def _follow(self, event: Event) -> None:
+        name = event.task
         if event.kind == "started":
-            label = printable(f"{event.text} {event.task}")
-            self._running[event.task] = label, time.monotonic()
-            if sys.stderr.isatty():
-                self._rows[event.task] = self._terminal().add_task(label, line="")
+            self._running[name] = task = _Task(f"{event.text} {name}", time.monotonic())
+            if bars := self._terminal():
+                bars.add(name, task.label)
             else:
-                self._say(f"{label} ...")
-            return
-        label, since = self._running[event.task]
-        elapsed = _duration(time.monotonic() - since)
-        if event.kind != "output":
-            if self._live:
-                self._live.remove_task(self._rows.pop(event.task))
-            self._say(f"{label}: {'done' if event.kind == 'finished' else 'stopped'}, {elapsed}")
-        elif self._verbose:
-            self._say(event.text)
-        elif self._live:
-            self._live.update(self._rows[event.task], line=printable(event.text))
-        elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES and (
-            percent := _PERCENT.match(event.text)
-        ):
-            self._say(f"{label}: {percent[1]}%, {elapsed}")
+                self._say(f"{task.label} ...")
+        elif event.kind == "output":
+            if event.fraction is not None:
+                # make finds more to do as it goes, and the last file is not the end.
+                self._shares[name] = max(self._shares.get(name, 0), min(event.fraction, 0.99))
+            if self._bars:
+                self._bars.update(name, self._shares.get(name), event.text)
+            if self._verbose:
+                self._say(f"{name}: {event.text}")
+        else:
+            self._end(name, well=event.kind == "finished")
+
+    def _end(self, name: str, *, well: bool) -> None:
+        task = self._running.pop(name)
+        self._shares[name] = 1 if well else 0
+        if self._bars:
+            self._bars.remove(name)
+        elapsed = duration(time.monotonic() - task.since)
+        count = f" ({self._count()})" if well and name in self._packages() else ""
+        self._say(f"{task.label}: {'done' if well else 'stopped'}, {elapsed}{count}")
+
+    def _keep_looking(self) -> None:
+        while not self._closed.wait(_SECONDS_BETWEEN_LOOKS):
+            self.look()
+
+    def _packages(self) -> list[str]:
+        return [step.name for step in self._plan.work] if self._plan else []
+
+    def _count(self) -> str:
+        packages = self._packages()
+        return f"{sum(self._shares.get(name) == 1 for name in packages)} of {len(packages)}"
+
+    def _outlook(self) -> str:
+        from rebuild.plan.estimate import corrected
+
+        if not self._plan or all(self._shares.get(name) == 1 for name in self._packages()):
+            return ""
+        left = corrected(self._plan, self._shares, time.monotonic() - self._planned_at)
+        return f"{self._count()} packages done; about {roughly(left)} left."
 
     def _say(self, *lines: str) -> None:
         self._last_line = time.monotonic()
-        for line in map(printable, lines):
-            if self._live:
-                self._live.console.out(line, highlight=False)
-            else:
-                print(line, file=sys.stderr, flush=True)
+        if self._bars:
+            self._bars.print_above(lines)
+        else:
+            write_remarks(lines)
 
-    def _terminal(self) -> Any:
-        if not self._live:
-            from rich.console import Console
-            from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-            from rich.table import Column
+    def _terminal(self) -> Bars | None:
+        if not self._bars and sys.stderr.isatty():
+            from rebuild.cli.bars import Bars
 
-            last_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-            self._live = Progress(
-                SpinnerColumn(),
-                TextColumn("{task.description}", markup=False),
-                TimeElapsedColumn(),
-                TextColumn("{task.fields[line]}", "dim", markup=False, table_column=last_line),
-                console=Console(stderr=True),
-                transient=True,
-                expand=True,
-                redirect_stdout=False,
-                refresh_per_second=4,
-            )
-            self._live.start()
-        return self._live
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 60 else f"{seconds // 60:.0f} min {int(seconds % 60)} s"
+            self._bars = Bars()
+        return self._bars

@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rebuild.cli import parts
-from rebuild.cli.output import Report, table
-from rebuild.cli.parts import strings
+from rebuild.cli.output import Report
+from rebuild.cli.parts import strings, table
+from rebuild.cli.plan_report import plan_data, plan_lines
 from rebuild.errors import RebuildError
-from rebuild.text import listed, read_text, size, some
+from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
     from rebuild.api import Machine, Verification
+    from rebuild.artifact.bundle import Bundle
     from rebuild.builder.importing import Imported
     from rebuild.builder.run import BuildResult
     from rebuild.cuda.inspection import InspectedFile
@@ -23,18 +25,17 @@ if TYPE_CHECKING:
     from rebuild.diagnose.repair import RepairResult
     from rebuild.plan.model import Plan
     from rebuild.recipe.book import RecipeBook
-    from rebuild.store.bundle import Bundle
-    from rebuild.store.collect import Collected
+    from rebuild.store.gc import Collected
     from rebuild.store.history import Generation, Rollback
 
 
-def plan(planned: Plan) -> Report:
+def plan(planned: Plan, *, verbose: bool = False) -> Report:
     ending = [] if planned.changes_anything else ["Nothing to do."]
-    return Report([*parts.plan_lines(planned), *ending], parts.plan_data(planned))
+    return Report([*plan_lines(planned, verbose=verbose), *ending], plan_data(planned))
 
 
 def build(result: BuildResult) -> Report:
-    data = parts.plan_data(result.plan) | {
+    data = plan_data(result.plan) | {
         "generation": result.generation,
         "switched": result.switched,
         "checks": parts.checks_data(result.checks),
@@ -116,8 +117,11 @@ def inspection(found: Sequence[InspectedFile]) -> Report:
         }
         for file in found
     ]
-    failing = [file.code.path.name for file in found if file.fails]
-    failure = RebuildError(f"would not run: {some(failing)}", "For Torch7: rebuild repair")
+    failing = [file.code for file in found if file.fails]
+    hint = "For Torch7: rebuild repair"
+    if all(code.is_nvidias for code in failing):
+        hint = "NVIDIA ships that compiled. Use a release of it that knows the card."
+    failure = RebuildError(f"would not run: {some(code.path.name for code in failing)}", hint)
     return Report(lines or ["No GPU code found."], {"files": data}, failure if failing else None)
 
 
@@ -233,8 +237,8 @@ def export(done: Bundle) -> Report:
     manifest = done.manifest
     glibc = "{}.{}".format(*manifest.glibc)
     lines = [
-        f"{done.path}: {size(manifest.size)}, for {listed(manifest.targets or ['the CPU'])}; "
-        f"needs {manifest.machine} and glibc {glibc}.",
+        f"{done.path}: {size(done.path.stat().st_size)} ({size(manifest.size)} unpacked), for "
+        f"{listed(manifest.targets or ['the CPU'])}; needs {manifest.machine} and glibc {glibc}.",
         *(f"warning: left out {name}, which leads outside the install." for name in done.left_out),
     ]
     data = {"path": done.path, "bytes": manifest.size, "targets": manifest.targets}
@@ -244,4 +248,5 @@ def export(done: Bundle) -> Report:
 def imported(done: Imported) -> Report:
     data = vars(done) | {"targets": strings(done.targets), "checks": parts.checks_data(done.checks)}
     ending = f"Generation {done.generation} is live at {done.prefix}."
+    ending += "" if done.switched else " It is this bundle already."
     return Report([*parts.check_lines(done.checks), ending], data)

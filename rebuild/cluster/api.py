@@ -11,12 +11,12 @@ from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 from ClusterShell.RangeSet import RangeSetException
 
-from rebuild import settings
+from rebuild import configuration
 from rebuild.builder.known_recipes import recipes_for
 from rebuild.cluster import remote
-from rebuild.cluster.checking import Checker
 from rebuild.cluster.deploy import ClusterResult, Deployment
 from rebuild.cluster.model import Engine
+from rebuild.cluster.node_checks import Checker
 from rebuild.cluster.proofs import Proofs
 from rebuild.cluster.recheck import RecentPasses
 from rebuild.cluster.slurm import Slurm
@@ -24,9 +24,9 @@ from rebuild.cluster.ssh import Ssh
 from rebuild.cluster.survey import Survey, ask
 from rebuild.errors import UsageError
 from rebuild.events import Event, Progress, silent
-from rebuild.options import Options, StrPath
+from rebuild.request import Options, StrPath
 from rebuild.store.layout import Store
-from rebuild.text import some
+from rebuild.system.text import some
 
 _PROBE_SECONDS, _STEP_SECONDS = 30, 900
 _MOST_NODES = 100_000
@@ -69,7 +69,7 @@ def deploy_cluster(
     progress: Progress = silent,
 ) -> ClusterResult:
     """Build once for every node's GPUs, verify on the nodes, and switch."""
-    resolved, engine = settings.resolve(options), _engine(nodes)
+    resolved, engine = configuration.resolve(options), _engine(nodes)
     if build_on == "slurm" and not isinstance(engine, Slurm):
         raise UsageError("--build-on slurm needs --slurm", "Add it, or leave out --build-on.")
     several = [names] if isinstance(names, str) else list(names)
@@ -89,7 +89,7 @@ def verify_cluster(
 
     After a run that left nodes not ok, those that passed in it are only probed, unless `force`.
     """
-    resolved, engine = settings.resolve(options), _engine(nodes)
+    resolved, engine = configuration.resolve(options), _engine(nodes)
     store, book = Store(resolved.prefix), recipes_for(resolved)
     install = store.require_install()
     checker = Checker(engine, store, install, book, nodes.timeout or _STEP_SECONDS)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rebuild.builder.planning import Request, make_plan
+from rebuild.builder.gather import make_plan
 from rebuild.builder.run import carry_out, fetch_needs
 from rebuild.cluster import remote
 from rebuild.cluster.job import stage_in_job
@@ -14,25 +14,20 @@ from rebuild.cluster.model import Engine, Node, fold
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.survey import Survey, ask, toolkit_groups
-from rebuild.cuda.arch import Target, merge_targets
-from rebuild.cuda.gpus import GpuSurvey
-from rebuild.cuda.targets import TargetList
-from rebuild.errors import RebuildError, UsageError
+from rebuild.configuration import Configuration
+from rebuild.cuda.arch import Target
+from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
+from rebuild.install.tree import Install
+from rebuild.plan.facts import Cluster, Request
 from rebuild.plan.model import Plan
-from rebuild.plan.spelling import ARCH_LIST
-from rebuild.plan.targets import served_targets
-from rebuild.plan.toolkit import NoToolkitError
 from rebuild.recipe.book import RecipeBook
-from rebuild.settings import Settings
-from rebuild.store.install import Install
-from rebuild.store.installed import installed_packages
 from rebuild.store.layout import Store
-from rebuild.store.lock import locked
 from rebuild.store.prefix import check_usable
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, exclusive, switch
-from rebuild.text import some
+from rebuild.system.lock import locked
+from rebuild.system.text import some
 
 
 @dataclass(frozen=True)
@@ -58,7 +53,7 @@ class ClusterResult:
 @dataclass(frozen=True)
 class Deployment:
     names: Sequence[str]
-    settings: Settings
+    config: Configuration
     book: RecipeBook
     engine: Engine
     probe_seconds: float
@@ -67,19 +62,19 @@ class Deployment:
 
     def rehearse(self) -> ClusterResult:
         survey = self._survey(token="")
-        plan = self._plan(self._request(survey), survey)
+        plan = make_plan(self._request(survey))
         return ClusterResult(survey.nodes, plan.targets, plan=plan)
 
     def run(self, in_job: Slurm | None) -> ClusterResult:
-        store = Store(self.settings.prefix)
+        store = Store(self.config.prefix)
         check_usable(store.prefix)
         store.create()
         # Not the store's own lock, which the build takes, perhaps from another node.
-        with locked(store.path / "deploy.lock", f"the deployment of {store.prefix}"):
+        with locked(store.deployment_lock, f"the deployment of {store.prefix}"):
             with _token(store) as token:
                 survey = self._survey(token)
             request = self._request(survey)
-            plan = self._plan(request, survey)
+            plan = make_plan(request)
             before = Snapshot(store)
             number = self._build(request, plan, survey, in_job) if plan.changes_anything else None
             with exclusive(store):
@@ -110,7 +105,7 @@ class Deployment:
     def _survey(self, token: str) -> Survey:
         """Every node is asked: Slurm's inventory knows neither drivers nor filesystems."""
         nodes = self.engine.inventory()
-        script = remote.probe(self.settings.prefix, token)
+        script = remote.probe(self.config.prefix, token)
         survey = Survey(ask(self.engine, nodes, script, self.probe_seconds, self.progress))
         if not any(node.status == "ok" for node in survey.nodes):
             first = survey.nodes[0]
@@ -125,50 +120,12 @@ class Deployment:
 
     def _request(self, survey: Survey) -> Request:
         self._require_one_toolkit(survey)
-        settings = self.settings
-        named = settings.targets if settings.targets_from != ARCH_LIST else None
-        needed = [
-            target
-            for target in survey.targets
-            if not named or not any(ours.serves(target.arch) for ours in named.targets)
-        ]
-        targets = [*needed, *(named.targets if named else self._served_already())]
-        if (
-            not targets
-            and not named
-            and any(self.book.recipes[n].gpu for n in self.book.in_order(self.names))
-        ):
-            raise UsageError("none of these nodes has a GPU", "Name the targets with --arch.")
-        drivers = filter(None, (survey.oldest_driver, settings.driver_cuda))
-        settings = replace(
-            settings,
-            targets=TargetList(merge_targets(targets), bool(named and named.everything)),
-            targets_from="the nodes" + (f" and {settings.targets_from}" if named else ""),
-            driver_cuda=min(drivers, default=None),
-        )
-        return Request(self.names, settings, self.book, GpuSurvey(), self_contained=True)
-
-    def _served_already(self) -> list[Target]:
-        """Deploying to some of the nodes must not take their code from the others."""
-        install = Store(self.settings.prefix).live_install()
-        installed = installed_packages(install, self.book) if install else {}
-        return list(served_targets(installed.values()))
-
-    def _plan(self, request: Request, survey: Survey) -> Plan:
-        try:
-            return make_plan(request)
-        except NoToolkitError as error:
-            extra = [t for t in self._served_already() if t not in survey.targets]
-            if extra and request.settings.targets_from == "the nodes":
-                error.hint += (
-                    f" The install's {some(extra, 9)} stay, since other nodes may need them; to "
-                    f"drop them, add --arch {TargetList(survey.targets)}."
-                )
-            raise
+        nodes = Cluster(tuple(survey.targets), survey.oldest_driver)
+        return Request(self.names, self.config, self.book, cluster=nodes)
 
     def _require_one_toolkit(self, survey: Survey) -> None:
         groups = toolkit_groups(survey.nodes)
-        if len(groups) < 2 or self.settings.ptx:
+        if len(groups) < 2 or self.config.ptx:
             return
         lines, commands = [], []
         for release, nodes in groups:
@@ -177,9 +134,9 @@ class Deployment:
             names = [node.name for node in nodes]
             lines.append(f"  {fold(names)}: {some(group.targets, 9)}{driver}; up to CUDA {release}")
             words = ["rebuild", "cluster", "deploy", *self.names, *self.engine.options_for(names)]
-            words += ["--prefix", f"{self.settings.prefix}-cuda{release.major}"]
-            words += ["--source", str(self.settings.source)] if self.settings.source else []
-            words += ["--fetch-toolchain"] if self.settings.fetch_toolchain else []
+            words += ["--prefix", f"{self.config.prefix}-cuda{release.major}"]
+            words += ["--source", str(self.config.source)] if self.config.source else []
+            words += ["--fetch-toolchain"] if self.config.fetch_toolchain else []
             commands.append(f"  {shlex.join(words)}")
         raise RebuildError(
             "\n".join(["no one CUDA toolkit serves all of these nodes:", *lines]),
@@ -195,7 +152,7 @@ class Deployment:
         sharing = [node.name for node in survey.nodes if node.status == "ok" and node.shares_store]
         if not sharing:
             raise RebuildError(
-                f"no node that is up sees {self.settings.prefix.parent}, so none can build there",
+                f"no node that is up sees {self.config.prefix.parent}, so none can build there",
                 "Put the prefix on a shared filesystem, or leave out --build-on.",
             )
         # Compute nodes often have no network.

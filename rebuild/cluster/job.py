@@ -5,19 +5,19 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rebuild import settings
+from rebuild import configuration
 from rebuild.builder.known_recipes import recipes_for
-from rebuild.builder.planning import Request
 from rebuild.builder.run import carry_out
 from rebuild.cluster.slurm import Slurm
-from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.arch import Target
+from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
-from rebuild.options import Options
+from rebuild.plan.facts import Cluster, Request
+from rebuild.request import Options
 
 _TAG = "::job:: "
 
@@ -26,16 +26,14 @@ def stage_in_job(
     slurm: Slurm, nodes: Sequence[str], request: Request, progress: Progress
 ) -> int | None:
     """The number of the generation that the job built, which is not yet live."""
-    wanted = request.settings
-    assert wanted.targets
-    options = {
-        "arch": str(wanted.targets),
-        "driver_cuda": wanted.driver_cuda and str(wanted.driver_cuda),
-        "recipes": wanted.recipes,
+    wanted, cluster = request.config, request.cluster
+    assert cluster
+    order = {
+        "names": request.names,
+        "options": wanted.as_options(),
+        "targets": list(map(str, cluster.targets)),
+        "driver": cluster.oldest_driver and str(cluster.oldest_driver),
     }
-    same = ("prefix", "source", "toolkit", "compiler", "cache", "jobs", "ptx", "upstream", "force")
-    options |= {name: getattr(wanted, name) for name in (*same, "fetch_toolchain", "lua_heap")}
-    order = json.dumps({"names": request.names, "options": options}, default=os.fspath)
     results: list[dict[str, Any]] = []
     noise = [""]
 
@@ -48,7 +46,8 @@ def stage_in_job(
         else:
             results.append(said)
 
-    slurm.compile_on(nodes, [sys.executable, "-m", __name__, order], wanted.jobs, on_line)
+    command = [sys.executable, "-m", __name__, json.dumps(order, default=os.fspath)]
+    slurm.compile_on(nodes, command, wanted.jobs, on_line)
     if not results:
         raise RebuildError(
             f"the build job ended without a result: {noise[0] or 'its node may have gone down'}",
@@ -57,7 +56,7 @@ def stage_in_job(
     if "message" in results[0]:
         error = RebuildError(results[0]["message"], results[0]["hint"])
         if log := results[0]["log"]:
-            vars(error)["log"] = Path(log)
+            error.log = Path(log)
         raise error
     number: int | None = results[0]["generation"]
     return number
@@ -70,19 +69,21 @@ def _say(**facts: object) -> None:
 
 def _relay(event: Event) -> None:
     if not event.plan:
-        _say(kind=event.kind, text=event.text, task=event.task)
+        _say(kind=event.kind, text=event.text, task=event.task, fraction=event.fraction)
 
 
 def _main(order: dict[str, Any]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        wanted = replace(settings.resolve(Options(**order["options"])), targets_from="the nodes")
-        book = recipes_for(wanted)
-        request = Request(order["names"], wanted, book, GpuSurvey(), self_contained=True)
+        # The node's own variables and rebuild.toml must not change what the plan has shown.
+        config = configuration.resolve(Options(**order["options"]), alone=True)
+        driver = Version.parse(order["driver"]) if order["driver"] else None
+        cluster = Cluster(tuple(map(Target.parse, order["targets"])), driver)
+        request = Request(order["names"], config, recipes_for(config), cluster=cluster)
         built = carry_out(request, _relay, make_live=False)
         _say(generation=built.generation if built.logs else None)
     except RebuildError as error:
-        _say(message=error.message, hint=error.hint, log=getattr(error, "log", None))
+        _say(message=error.message, hint=error.hint, log=error.log)
     except OSError as error:
         _say(message=str(error), hint="Mend that and run again.", log=None)
     except KeyboardInterrupt:

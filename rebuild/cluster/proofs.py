@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from rebuild import files
 from rebuild.cluster.model import Node
-from rebuild.store.install import Install
+from rebuild.install.tree import Install
 from rebuild.store.layout import Store
+from rebuild.system import files
 
 
 class Proofs:

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from pydantic import BaseModel, TypeAdapter
 
-from rebuild import files
 from rebuild.cluster.model import Node
 from rebuild.store.layout import Store
+from rebuild.system import files
 
 # With one node down for good, every run follows a failed one; the others are still due in the end.
 _GOOD_FOR_SECONDS = 3600

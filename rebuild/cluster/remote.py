@@ -4,12 +4,12 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from rebuild.artifact.bundle import Manifest
 from rebuild.cuda.gpus import QUERIES
-from rebuild.store.bundle import Manifest
-from rebuild.store.install import Install
+from rebuild.install.tree import Install
 from rebuild.store.layout import Store
 from rebuild.verify.lua import declaration, harness
-from rebuild.verify.scripts import LuaCheck
+from rebuild.verify.lua_checks import LuaCheck
 
 # In place of a path: the generation that `unpack` left on the node.
 STAGED = "staged"

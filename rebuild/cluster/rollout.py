@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from rebuild import files
-from rebuild.builder.resources import check_disk
+from rebuild.artifact import bundle
 from rebuild.cluster import remote
-from rebuild.cluster.checking import Checker
 from rebuild.cluster.model import Answer, Engine, Node, fold
+from rebuild.cluster.node_checks import Checker
 from rebuild.cluster.proofs import Proofs
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Event, Progress, task
+from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
-from rebuild.store import bundle
-from rebuild.store.install import Install
 from rebuild.store.layout import Store
-from rebuild.text import some
+from rebuild.system import files
+from rebuild.system.resources import check_disk
+from rebuild.system.text import some
 from rebuild.verify.check import Check
 
 
@@ -142,7 +142,8 @@ class Rollout:
         scratch = tempfile.TemporaryDirectory(dir=self._store.path, suffix=".partial")
         file = Path(self._cleanup.enter_context(scratch), "bundle.tar")
         with task(self._progress, "bundle", "write"):
-            left_out = bundle.write_bundle(self._install, file).left_out
+            # A node needs only sh and tar, and old systems have no zstd.
+            left_out = bundle.write_bundle(self._install, file, compress=False).left_out
             checksum = files.digest_of(file)
         if left_out:
             text = f"Nodes with their own disk do not get {some(left_out)}: a link to outside."

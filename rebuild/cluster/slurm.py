@@ -10,10 +10,10 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from rebuild import process
 from rebuild.cluster.gres import guess_node, parse_gres
 from rebuild.cluster.model import Answer, Node, Status, fold, last_line
 from rebuild.errors import RebuildError, UsageError, did_you_mean
+from rebuild.system import process
 
 T = TypeVar("T")
 

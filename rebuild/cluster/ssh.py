@@ -10,9 +10,9 @@ from pathlib import Path
 from ClusterShell.NodeSet import NodeSet
 from ClusterShell.Task import task_self, task_terminate
 
-from rebuild import process
 from rebuild.cluster.model import Answer, Node, fold, last_line
 from rebuild.errors import RebuildError
+from rebuild.system import process
 
 _AT_ONCE = 64
 # More would only share out the same network link.

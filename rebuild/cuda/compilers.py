@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild import process
+from rebuild.system import process
 
 _COLLECTIONS = ("opt/rh/devtoolset-*/root/usr/bin", "opt/rh/gcc-toolset-*/root/usr/bin")
 _ROOT = Path("/")
@@ -43,6 +43,12 @@ class Compiler:
         # Some headers, such as jpeglib.h, do not stand alone; preprocessing does not mind.
         source = f"#include <{header}>\n".encode()
         return process.run([self.cc, "-E", "-x", "c", "-"], stdin=source, env=_BARE).ok
+
+    def optimises_at_link_time(self) -> bool:
+        """Before gcc 8 that was fragile, and some systems package it apart."""
+        if self.version < (8,):
+            return False
+        return os.path.isabs(process.run([self.cc, "-print-prog-name=lto1"], env=_BARE).stdout)
 
     def find_library(self, name: str) -> Path | None:
         return _file_name(self.cc, f"lib{name}.so")

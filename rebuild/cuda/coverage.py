@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from rebuild import elf
 from rebuild.cuda import fatbin, releases
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.fatbin import Container
 from rebuild.cuda.releases import Version
+from rebuild.system import elf
 
 Verdict = Literal["native", "jit", "fails"]
 

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from rebuild import elf
 from rebuild.cuda.arch import Arch
-from rebuild.elf import DamagedBinaryError, Span
+from rebuild.system import elf
+from rebuild.system.elf import DamagedBinaryError, Span
 
 _MAGIC = struct.pack("<I", 0xBA55ED50)
 _ARCHIVE_MAGIC = b"!<arch>\n"

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rebuild import process
 from rebuild.cuda import cards, releases
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.releases import Version
+from rebuild.system import process
 
 # Drivers up to 470 reject compute_cap, and with it the whole query.
 QUERIES = (

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from rebuild.cuda.arch import KNOWN_CHIPS, Arch, Target, merge_targets
 from rebuild.cuda.releases import Version, chips_of
 from rebuild.errors import UsageError, did_you_mean
-from rebuild.text import listed
+from rebuild.system.text import listed
 
+ARCH_LIST = "TORCH_CUDA_ARCH_LIST"
 EXAMPLES = "Name targets like --arch 6.1,5.2 or --arch 'GTX 1080,V100'."
 
 _LONGEST_LIST = 4096

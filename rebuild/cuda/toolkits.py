@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild import process
 from rebuild.cuda import releases
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.releases import Version
+from rebuild.system import process
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CONDA_PREFIX")
 _USUAL_PLACES = ("usr/local/cuda*", "opt/cuda*", "opt/nvidia/cuda*")

@@ -6,60 +6,61 @@ from rebuild.cuda import releases
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.coverage import GpuCode, jit_allowed
 from rebuild.cuda.toolkits import Toolkit, find_toolkits
+from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding, Helps
-from rebuild.diagnose.patient import Fault, Patient
-from rebuild.store.toolchains import fetched
-from rebuild.text import listed
+from rebuild.recipe.conventions import conventions
+from rebuild.system.text import listed
+from rebuild.toolchain.registry import fetched
 
 _RECIPE = """\
-depends = ["cutorch"]
+depends = ["{base}"]
 [source]
 path = "/path/to/its/source"
 [gpu]
 files = ["{file}"]"""
 
 
-def gpu_code_faults(patient: Patient, archs: Sequence[Arch]) -> Iterator[Fault]:
-    local = set(archs) <= set(patient.gpus.archs)
-    driver = patient.settings.driver_cuda or (patient.gpus.driver_cuda if local else None)
+def gpu_code_faults(exam: Examination, archs: Sequence[Arch]) -> Iterator[Fault]:
+    local = set(archs) <= set(exam.gpus.archs)
+    driver = exam.config.driver or (exam.gpus.driver_cuda if local else None)
     failing: dict[Arch, list[GpuCode]] = {}
     slow: dict[Arch, list[GpuCode]] = {}
     strangers: list[Fault] = []
-    for code in patient.install.gpu_libraries:
+    for code in exam.install.gpu_libraries:
         verdicts = {arch: code.verdict(arch, driver, jit=jit_allowed()) for arch in archs}
         lacking = [arch for arch, verdict in verdicts.items() if verdict == "fails"]
-        if not patient.package_of(code.path):
-            strangers += [_without_recipe(patient, code, lacking)] if lacking else []
+        if not exam.package_of(code.path):
+            strangers += [_without_recipe(exam, code, lacking)] if lacking else []
             lacking = []
         for arch, verdict in verdicts.items():
             if arch in lacking or verdict == "jit":
                 (failing if arch in lacking else slow).setdefault(arch, []).append(code)
     if failing:
-        yield from _mismatch(patient, failing)
+        yield from _mismatch(exam, failing)
     yield from strangers
     if slow and not failing:
-        packages = _packages(patient, slow)
+        packages = _packages(exam, slow)
         summary = "There is only PTX for this GPU, so a start can take minutes."
         cached = "export CUDA_CACHE_MAXSIZE=4294967296 keeps what the driver compiles."
-        remedy = f"{patient.repair}. Until then, {cached}" if packages else cached
+        remedy = f"{exam.repair}. Until then, {cached}" if packages else cached
         helps: Helps = "yes" if packages else "after-fix"
-        finding = Finding("slow-ptx-jit", helps, summary, _evidence(patient, slow), remedy)
+        finding = Finding("slow-ptx-jit", helps, summary, _evidence(exam, slow), remedy)
         yield Fault(finding, packages, tolerable=True)
 
 
-def _mismatch(patient: Patient, failing: dict[Arch, list[GpuCode]]) -> Iterator[Fault]:
-    packages = _packages(patient, failing)
-    gpus = [patient.book.recipes[name].gpu for name in packages]
+def _mismatch(exam: Examination, failing: dict[Arch, list[GpuCode]]) -> Iterator[Fault]:
+    packages = _packages(exam, failing)
+    gpus = [exam.book.recipes[name].gpu for name in packages]
     libraries = {library for gpu in gpus if gpu for library in gpu.libraries}
     toolkits = find_toolkits(fetched("cuda-"))
     ready = any(
         libraries <= toolkit.libraries and all(map(toolkit.builds, failing)) for toolkit in toolkits
     )
-    remedy = patient.repair if ready else f"{patient.repair} --fetch-toolchain"
+    remedy = exam.repair if ready else f"{exam.repair} --fetch-toolchain"
     summary = "The install has no code for this GPU: 'invalid device function'."
     helps: Helps = "yes" if ready else "after-fix"
     yield Fault(
-        Finding("arch-mismatch", helps, summary, _evidence(patient, failing), remedy), packages
+        Finding("arch-mismatch", helps, summary, _evidence(exam, failing), remedy), packages
     )
     for arch in failing:
         if toolkits and not any(toolkit.builds(arch) for toolkit in toolkits):
@@ -79,37 +80,37 @@ def _toolkit_finding(arch: Arch, toolkits: Sequence[Toolkit], remedy: str) -> Fi
     return Finding("arch-too-new-for-toolkit", "after-fix", summary, evidence, remedy)
 
 
-def _without_recipe(patient: Patient, code: GpuCode, lacking: Sequence[Arch]) -> Fault:
-    file = str(code.path.relative_to(patient.install.root))
+def _without_recipe(exam: Examination, code: GpuCode, lacking: Sequence[Arch]) -> Fault:
+    file = str(code.path.relative_to(exam.install.root))
     evidence = f"{file} holds {code.describe()}; nothing for {listed(lacking)}"
     if code.is_nvidias:
         summary = "One of NVIDIA's own libraries is too old for this GPU."
         remedy = f"Replace {code.path} with a release that supports {listed(lacking)}."
         return Fault(Finding("arch-mismatch", "no", summary, evidence, remedy))
-    for name, recipe in patient.book.recipes.items():
-        if recipe.gpu and code.path in patient.install.matching(recipe.gpu.files):
+    for name, recipe in exam.book.recipes.items():
+        if recipe.gpu and code.path in exam.install.matching(recipe.gpu.files):
             summary = f"A library of {name} has no code for this GPU, and luarocks lists no {name}."
-            remedy = f"{patient.command(name)}. If you removed {name}, delete {code.path} too."
+            remedy = f"{exam.command(name)}. If you removed {name}, delete {code.path} too."
             return Fault(Finding("arch-mismatch", "after-fix", summary, evidence, remedy))
-    rock = patient.rock_of(code.path) or code.path.name.partition(".")[0].removeprefix("lib")
+    rock = exam.rock_of(code.path) or code.path.name.partition(".")[0].removeprefix("lib")
     return Fault(
         Finding(
             "arch-mismatch",
             "after-fix",
             f"The rock {rock} has no code for this GPU, and we have no recipe for it.",
             evidence,
-            f"Save this as my-recipes/{rock.lower()}.toml, then run {patient.repair} --recipes "
-            f"my-recipes\n{_RECIPE.format(file=file)}",
+            f"Save this as my-recipes/{rock.lower()}.toml, then run {exam.repair} --recipes "
+            f"my-recipes\n{_RECIPE.format(file=file, base=conventions().gpu_base)}",
         )
     )
 
 
-def _packages(patient: Patient, codes: dict[Arch, list[GpuCode]]) -> tuple[str, ...]:
-    owners = (patient.package_of(code.path) for found in codes.values() for code in found)
+def _packages(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> tuple[str, ...]:
+    owners = (exam.package_of(code.path) for found in codes.values() for code in found)
     return tuple(dict.fromkeys(filter(None, owners)))
 
 
-def _evidence(patient: Patient, codes: dict[Arch, list[GpuCode]]) -> str:
-    names = {gpu.arch: f"{gpu.name} is {gpu.arch}" for gpu in patient.gpus.gpus}
+def _evidence(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> str:
+    names = {gpu.arch: f"{gpu.name} is {gpu.arch}" for gpu in exam.gpus.gpus}
     held = {f"{c.path.name} holds {c.describe()}": None for found in codes.values() for c in found}
     return "; ".join([*(names.get(arch, f"the target is {arch}") for arch in codes), *held])

@@ -9,7 +9,7 @@ from pathlib import Path
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
 from rebuild.diagnose.finding import Finding
-from rebuild.text import listed
+from rebuild.system.text import listed
 
 CAUSES = ("no-device", "driver-not-working", "driver-insufficient")
 

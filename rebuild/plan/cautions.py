@@ -1,18 +1,18 @@
 """What the user should know of a plan before it is carried out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from rebuild.cuda.targets import TargetList
+from rebuild.cuda.arch import Target
 from rebuild.plan.model import Plan
-from rebuild.plan.steps import Facts
+from rebuild.plan.reasons import Case
 from rebuild.recipe.model import INTERPRETER
-from rebuild.text import listed
+from rebuild.system.text import listed
 
 
-def cautions(plan: Plan, facts: Facts, asked: TargetList) -> Iterator[str]:
+def cautions(plan: Plan, case: Case, asked: Sequence[Target]) -> Iterator[str]:
     yield from _of_ptx(plan, asked)
-    yield from _of_sources(plan, facts)
-    yield from _of_libraries(plan, facts)
+    yield from _of_sources(plan, case)
+    yield from _of_libraries(plan, case)
     if plan.adopts:
         yield (
             f"{plan.prefix} becomes a symlink, and its contents are kept for 'rebuild rollback'. "
@@ -20,8 +20,8 @@ def cautions(plan: Plan, facts: Facts, asked: TargetList) -> Iterator[str]:
         )
 
 
-def _of_ptx(plan: Plan, asked: TargetList) -> Iterator[str]:
-    for target in asked.targets:
+def _of_ptx(plan: Plan, asked: Sequence[Target]) -> Iterator[str]:
+    for target in asked:
         if not any(built.arch.machine_code_runs_on(target.arch) for built in plan.targets):
             yield (
                 f"CUDA {plan.toolkit} cannot build {target.arch}, so that card gets PTX. The first "
@@ -30,16 +30,16 @@ def _of_ptx(plan: Plan, asked: TargetList) -> Iterator[str]:
             )
 
 
-def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
+def _of_sources(plan: Plan, case: Case) -> Iterator[str]:
     """No rock is ever downgraded in silence."""
     replaced = []
     for step in plan.work:
         assert step.source
-        found = facts.installed.get(step.name)
+        found = case.facts.installed.get(step.name)
         if step.source.kind == "folder":
-            if facts.sources[step.name].differs:
+            if case.sources[step.name].differs:
                 yield f"{step.source} differs from the installed {step.name}, and may be older."
-        elif unfit := facts.sources[step.name].unfit:
+        elif unfit := case.sources[step.name].unfit:
             yield f"The checkout's {step.name} is {unfit}; it comes from {step.source}."
         elif (
             step.name != INTERPRETER
@@ -47,7 +47,7 @@ def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
             and not (found.package and found.package.origin.kind == "git")
         ):
             replaced.append(step.name)
-        elif plan.checkout and facts.book.recipes[step.name].source.folder:
+        elif plan.checkout and case.request.book.recipes[step.name].source.folder:
             yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
     if replaced and plan.upstream:
         yield f"{listed(replaced)} will come from the pinned commits, which may be older."
@@ -58,17 +58,17 @@ def _of_sources(plan: Plan, facts: Facts) -> Iterator[str]:
         )
 
 
-def _of_libraries(plan: Plan, facts: Facts) -> Iterator[str]:
+def _of_libraries(plan: Plan, case: Case) -> Iterator[str]:
     for library in plan.toolchain.second_best:
         assert library.prefer
         yield (
             f"The {library.name} here is not the {library.prefer.kind}, so "
             f"{library.prefer.otherwise}. Install that build, or add --fetch-toolchain."
         )
-    at_hand = {*plan.toolchain.libraries, *(download.name for download in plan.toolchain.downloads)}
+    coming = {download.name for download in plan.toolchain.downloads}
     for step in plan.work:
-        for library in facts.book.recipes[step.name].libraries:
-            if library.name not in at_hand:
+        for library in case.request.book.recipes[step.name].libraries:
+            if library not in plan.toolchain.libraries and library.name not in coming:
                 yield (
                     f"{library.name} was not found, so {library.without}. "
                     "Install it, or add --fetch-toolchain."

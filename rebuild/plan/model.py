@@ -1,23 +1,80 @@
 """A plan: what will be done, with what, and why."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler
-from rebuild.cuda.releases import Version
 from rebuild.cuda.toolkits import Toolkit
-from rebuild.plan import spelling
-from rebuild.recipe.model import Library
-from rebuild.store.record import Origin
+from rebuild.install.record import Origin
+from rebuild.plan import arch_flags
+from rebuild.recipe.model import Recipe, Setting
+from rebuild.system.resources import Resources
+from rebuild.toolchain.model import FoundLibrary, Toolchain
 
 Action = Literal["build", "restore", "keep"]
 
 
 @dataclass(frozen=True)
+class Specification:
+    """All that one build gets besides its source and the packages below it.
+
+    `settings` are those that hold, with their placeholders filled. Only `{prefix}` and
+    `when.file` are left, since they take the sandbox and the source to tell.
+    `digest` stands for the recipe's part in all this, and is recorded to tell when that changes.
+    """
+
+    recipe: Recipe
+    settings: tuple[Setting, ...]
+    digest: str
+    targets: tuple[Target, ...] = ()
+    lua_heap: str = ""
+    rockspec: Path | None = None
+    toolkit: Toolkit | None = None
+    compiler: Compiler | None = None
+    compiler_digest: str = ""
+    lto: bool = False
+    make: Path | None = None
+    ccache: Path | None = None
+    libraries: tuple[FoundLibrary, ...] = ()
+    toolkit_extras: Mapping[str, Path] = field(default_factory=dict)
+
+    @property
+    def env(self) -> dict[str, str]:
+        return arch_flags.environment(self.targets)
+
+    @property
+    def memory_mb(self) -> int:
+        return max([self.recipe.build.memory_mb, *(s.memory_mb for s in self.settings)])
+
+    @property
+    def cures(self) -> tuple[str, ...]:
+        return tuple(setting.cure.name for setting in self.settings if setting.cure)
+
+    @property
+    def library_prefixes(self) -> list[Path]:
+        found = (library.prefix for library in self.libraries)
+        return [*filter(None, found), *self.toolkit_extras.values()]
+
+    @property
+    def library_folders(self) -> list[Path]:
+        """Where the libraries that it links against lie, besides the install's own."""
+        return [
+            *(self.toolkit.library_folders if self.toolkit else ()),
+            *(library.file.parent for library in self.libraries if library.prefix),
+            *(prefix / "lib" for prefix in self.toolkit_extras.values()),
+            *filter(None, [self.compiler.library_folder] if self.compiler else []),
+        ]
+
+
+@dataclass(frozen=True)
 class Step:
-    """`replaces` lists files that were edited by hand, and that this step would overwrite."""
+    """`replaces` lists files that were edited by hand, and that this step would overwrite.
+
+    It starts when the steps `waits_for` are done, and links when those in `links_after` are.
+    """
 
     name: str
     action: Action
@@ -25,39 +82,9 @@ class Step:
     source: Origin | None = None
     replaces: tuple[str, ...] = ()
     key: str = ""
-
-
-@dataclass(frozen=True)
-class Download:
-    """One part of a toolchain, to be had from conda-forge."""
-
-    name: str
-    specs: tuple[str, ...]
-    about_mb: int = 20
-    licence: str = ""
-
-
-@dataclass(frozen=True)
-class Toolchain:
-    """A part that is None is not needed, or is still among the `downloads`.
-
-    `libraries` gives each C library's prefix; None where the compiler finds it unaided.
-    `second_best` are those of which the preferred build is not to be had.
-    """
-
-    toolkit: Toolkit | None = None
-    compiler: Compiler | None = None
-    make: Path | None = None
-    ccache: Path | None = None
-    luarocks: Path | None = None
-    libraries: dict[str, Path | None] = field(default_factory=dict)
-    second_best: tuple[Library, ...] = ()
-    downloads: tuple[Download, ...] = ()
-
-    @property
-    def version(self) -> Version | None:
-        """The toolkit's."""
-        return self.toolkit.version if self.toolkit else None
+    specification: Specification | None = None
+    waits_for: tuple[str, ...] = ()
+    links_after: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -66,6 +93,7 @@ class Plan:
 
     `records_changes`: nodes get changes by hand only as part of a new generation.
     `relinks` says which packages get another build of a library.
+    `budget` is what all compilers together may use; `pace` is as in `Facts`.
     """
 
     prefix: Path
@@ -77,6 +105,8 @@ class Plan:
     toolkit_path: str = ""
     checkout: Path | None = None
     upstream: bool = False
+    budget: Resources = field(default_factory=lambda: Resources(1, 1 << 40))
+    pace: float = 1
     lua_heap: str = "small"
     relinks: tuple[str, ...] = ()
     adopts: bool = False
@@ -87,7 +117,7 @@ class Plan:
 
     @property
     def env(self) -> dict[str, str]:
-        return spelling.environment(self.targets)
+        return arch_flags.environment(self.targets)
 
     @property
     def work(self) -> list[Step]:

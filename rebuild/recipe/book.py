@@ -1,6 +1,6 @@
 """All known recipes and stacks, and the order they build in."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -11,12 +11,19 @@ from rebuild.recipe.model import INTERPRETER, Recipe, Setting, Stack
 
 @dataclass(frozen=True)
 class RecipeBook:
-    """`digests` covers whatever in a recipe decides its build, headers and patches included."""
+    """`digests` stands for each recipe as release 0.1 recorded it.
+
+    `contents` stands for what each header, patch or rockspec beside a recipe holds; `rockspecs`
+    are those rockspecs. `own` names the recipes that are the user's, and change no shipped one.
+    """
 
     recipes: Mapping[str, Recipe]
     stacks: Mapping[str, Stack]
     files: Mapping[str, Path]
     digests: Mapping[str, str]
+    contents: Mapping[Path, Sequence[str]]
+    rockspecs: Mapping[str, Path]
+    own: frozenset[str]
 
     def name_of(self, typed: str) -> str:
         if typed.lower() not in self.files:
@@ -68,8 +75,12 @@ class RecipeBook:
         inherited = [s for other in below for s in self.recipes[other].settings if s.inherited]
         return [*inherited, *recipe.settings]
 
-    def minds_the_heap(self, name: str) -> bool:
-        return any(setting.when.lua_heap for setting in self.settings_of(name))
+    def members(self, names: Iterable[str]) -> set[str]:
+        """The recipes among `names` and in the stacks among them, without what those need."""
+        found = list(map(self.name_of, names))
+        for name in found:
+            found += self.stacks[name].stack if name in self.stacks else ()
+        return set(found) & self.recipes.keys()
 
     def _entry(self, name: str) -> Recipe | Stack:
         return self.recipes.get(name) or self.stacks[name]

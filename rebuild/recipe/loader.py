@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from rebuild.errors import UsageError
-from rebuild.files import digest_of, digest_text
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER, NAME, Recipe, Stack
-from rebuild.text import read_toml
-from rebuild.validation import validate
+from rebuild.system.files import digest_of, digest_text
+from rebuild.system.text import read_toml
+from rebuild.system.validation import validate
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel holds the recipes inside the package; a checkout holds them beside it.
@@ -32,16 +32,20 @@ def load_recipes(
 ) -> RecipeBook:
     """The shipped recipes, overridden by those in `folders`; a later folder wins.
 
-    `also` holds single files, by name.
+    `also` holds single files of the user's own, by name. They win over a shipped namesake.
     """
+    shipped = _files_in(SHIPPED)
     written: dict[str, tuple[dict[str, Any], list[Path]]] = {}
-    for found in (_files_in(SHIPPED), also or {}, *map(_files_in, folders)):
+    named = list(map(_files_in, folders))
+    # A file that is named now takes the place of one that is remembered, even if that is broken.
+    remembered = {n: file for n, file in (also or {}).items() if not any(n in f for f in named)}
+    for found in (shipped, remembered, *named):
         for name, file in found.items():
             data = read_toml(file)
             if data.get("amend") is not True:
                 written[name] = data, [file]
             elif name in written:
-                base, files = written[name][0], [file, *written[name][1]]
+                base, files = _without(written[name][0], ["still_good"]), [file, *written[name][1]]
                 # First without the base's tables, so that an error counts those in this file.
                 _parse(name, _amended(_without(base, _TABLE_LISTS), data), files)
                 written[name] = _amended(base, data), files
@@ -53,11 +57,23 @@ def load_recipes(
     entries = {name: _parse(name, data, files) for name, (data, files) in written.items()}
     recipes = {name: entry for name, entry in entries.items() if isinstance(entry, Recipe)}
     stacks = {name: entry for name, entry in entries.items() if isinstance(entry, Stack)}
+    settings = (setting for recipe in recipes.values() for setting in recipe.settings)
+    rockspecs = {
+        name: beside
+        for name, recipe in recipes.items()
+        for file in reversed(written[name][1])
+        if recipe.build.rockspec and (beside := file.parent / recipe.build.rockspec).is_file()
+    }
+    used = {file for s in settings for file in (*s.nvcc_headers, *s.c_headers, *s.patches)}
+    contents = {file: _contents(file) for file in (*used, *rockspecs.values())}
     book = RecipeBook(
         recipes,
         stacks,
         files={name: files[0] for name, (_, files) in written.items()},
-        digests={name: _digest(recipe) for name, recipe in recipes.items()},
+        digests={name: _digest(recipe, contents) for name, recipe in recipes.items()},
+        contents=contents,
+        rockspecs=rockspecs,
+        own=frozenset(written.keys() - shipped.keys() | (also or {}).keys()),
     )
     book.in_order(book.files)
     return book
@@ -112,19 +128,19 @@ def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     return old | new | {key: old[key] | new[key] for key in tables}
 
 
-def _digest(recipe: Recipe) -> str:
+def _digest(recipe: Recipe, contents: Mapping[Path, list[str]]) -> str:
     """Defaults are left out, so that a release that adds a key rebuilds nothing."""
     deciding = recipe.model_dump(
         include={
             "rock": True,
             "depends": True,
-            "build": {"kind", "rockspec", "exports", "make", "install", "links"},
+            "build": {"kind", "rockspec", "exports"},
             "gpu": {"libraries"},
             "settings": True,
         },
         exclude_defaults=True,
     )
-    return digest_text(json.dumps(deciding, sort_keys=True, default=_contents))
+    return digest_text(json.dumps(deciding, sort_keys=True, default=contents.get))
 
 
 def _contents(file: Path) -> list[str]:

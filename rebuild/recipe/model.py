@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
-from rebuild.validation import Table
+from rebuild.system.validation import Table
 
 NAME = r"^[a-z0-9][a-z0-9._+-]*$"
 # The recipe that every other one needs without saying so.
@@ -127,8 +127,10 @@ class Build(Table):
     kind: Literal["luarocks", "cmake", "make"] = _key(
         "luarocks", "`luarocks make`, plain CMake, or plain make."
     )
-    rockspec: Inside | None = _key(None, "The rockspec; failing that, any one named for the rock.")
-    make: tuple[Template, ...] = _key((), "For plain make: its arguments.")
+    rockspec: Inside | None = _key(
+        None, "The rockspec, in the source or else beside the recipe; else any named for the rock."
+    )
+    make: tuple[str, ...] = _key((), "For plain make: its arguments.")
     install: dict[Inside, Inside] = _key(
         {}, "Patterns in the built source, each with its file or `folder/` in the prefix."
     )
@@ -140,6 +142,17 @@ class Build(Table):
     )
     memory_mb: int = _key(300, "Memory for one compiler job.", ge=1)
     disk_mb: int = _key(20, "Disk for building and installing; with `[gpu]`, per target.", ge=1)
+    seconds: float = _key(1, "Compile time on one core; with `[gpu]`, per target.", gt=0, le=1e6)
+    slow_files: dict[Inside, Annotated[float, Field(gt=0, le=1e6)]] = _key(
+        {}, "Patterns for the names of files to compile first, each with its seconds."
+    )
+    lto: bool = _key(False, "Optimise at link time, on several cores, if the compiler can.")
+    headers: dict[Inside, Inside] = _key(
+        {}, "Patterns in the configured source, each with its `folder/` in the prefix."
+    )
+    links_after: tuple[Name, ...] = _key(
+        (), "Those of `depends` that only the link waits for, but for their `build.headers`."
+    )
 
 
 class Limit(Table):
@@ -161,6 +174,10 @@ class Gpu(Table):
     cuda: Range = _key("", "The toolkits that can build it, such as `>=7.0`.")
     libraries: tuple[Identifier, ...] = _key((), "Toolkit libraries it links, such as `cublas`.")
     limits: tuple[Limit, ...] = _key((), "Narrower bounds, for old versions.")
+    compress: bool = _key(False, "Compress its GPU code.")
+    host_optimisation: Literal["", "-O0", "-O1", "-O2", "-O3"] = _key(
+        "", "For the host's half of `.cu` files. If empty, the package's own."
+    )
 
 
 class Preferred(Table):
@@ -213,7 +230,7 @@ class Setting(Table):
     nvcc_headers: tuple[File, ...] = _key((), "Headers forced into every `.cu` file.")
     c_flags: tuple[Template, ...] = _key((), "Flags for every call of the C compiler.")
     c_headers: tuple[File, ...] = _key((), "Headers forced into every C file.")
-    hide: tuple[Inside, ...] = _key((), "Patterns in the prefix to set aside during the build.")
+    hide: tuple[Inside, ...] = _key((), "Patterns in the prefix that the build must not see.")
     edits: tuple[Edit, ...] = _key((), "Anchored edits.")
     patches: tuple[File, ...] = _key((), "Patch files, as `git diff` writes them.")
     memory_mb: int = _key(0, "Memory for one compiler job, if that is then more.", ge=0)
@@ -275,6 +292,9 @@ class Recipe(Table):
     load: Load = _key(Load(), "The load check.")
     checks: tuple[Check, ...] = _key((), "Checks of its results.")
     suite: Suite | None = _key(None, "Its own tests.")
+    still_good: tuple[str, ...] = _key(
+        (), "Digests of its versions in release 0.1 whose builds need no more than the cures."
+    )
 
     @property
     def needs(self) -> tuple[str, ...]:

@@ -1,19 +1,20 @@
 """Lists the generations, and goes back to an earlier one."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild import files
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.coverage import find_gpu_code
 from rebuild.errors import RebuildError, UsageError
-from rebuild.store.install import Install
-from rebuild.store.layout import Store
-from rebuild.store.record import current_digest
+from rebuild.install.record import current_digest
+from rebuild.install.tree import Install
+from rebuild.store.layout import Store, Switch
 from rebuild.store.switch import exclusive, switch
-from rebuild.text import listed
+from rebuild.system import files
+from rebuild.system.text import listed
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,29 @@ class Rollback:
     moved_from: str = ""
 
 
-def list_generations(store: Store) -> list[Generation]:
-    switches, live = store.history(), store.live()
-    ends = [*(following.at for following in switches[1:]), int(time.time())]
-    last_live = {switch.generation: end for switch, end in zip(switches, ends, strict=False)}
-    numbers = store.finished()
+def list_generations(store: Store, *, by_content: bool = False) -> list[Generation]:
+    """`by_content` is as for an `Install`."""
+    live, numbers = store.live(), store.finished()
+    ended = last_live(store.history(), int(time.time()))
     heirs = dict(zip(numbers, [*numbers[1:], live], strict=False))
-    return [_describe(store, n, n == live, last_live.get(n), heirs[n]) for n in numbers]
+    installs = {n: Install(store.generation(n), by_content=by_content) for n in numbers}
+    return [_describe(store, n, installs[n], ended.get(n), heirs[n]) for n in numbers]
+
+
+def last_live(switches: Sequence[Switch], now: int) -> dict[int, int]:
+    """When each generation stopped being live, at the latest.
+
+    A switch that seems older than one before it was noted by a clock that had been set back.
+    """
+    ended: dict[int, int] = {}
+    undated: list[int] = []
+    latest = 0
+    for at, generation in switches:
+        if latest <= at <= now:
+            ended |= dict.fromkeys(undated, at)
+            latest, undated = at, []
+        undated.append(generation)
+    return ended | dict.fromkeys(undated, now)
 
 
 def roll_back(store: Store, number: int | None = None) -> Rollback:
@@ -129,10 +146,9 @@ def hand_changes(install: Install, heir: Install | None = None) -> tuple[str, ..
 
 
 def _describe(
-    store: Store, number: int, live: bool, last_live: int | None, heir: int | None
+    store: Store, number: int, install: Install, ended: int | None, heir: int | None
 ) -> Generation:
     """`heir` is the next generation, or after the last one the live one."""
-    install = Install(store.generation(number))
     changes = hand_changes(install, Install(store.generation(heir)) if heir else None)
     try:
         record = install.record
@@ -146,11 +162,11 @@ def _describe(
     return Generation(
         number=number,
         path=install.root,
-        live=live,
+        live=number == store.live(),
         # One with no record is not ours either, whatever became of its marker.
         adopted=store.is_adopted(number) or not record,
         created=record.created if record else int(install.root.stat().st_mtime),
-        last_live=last_live,
+        last_live=ended,
         targets=merge_targets(targets),
         toolkit=packages[0].toolkit if packages else "",
         size=files.tree_size(install.root),

@@ -1,21 +1,25 @@
 """The store beside a prefix. Its files are plain enough for a node's POSIX sh to keep too."""
 
+import math
 import os
 import re
 import time
 from pathlib import Path
 from typing import NamedTuple
 
-from rebuild import files
 from rebuild.errors import RebuildError
+from rebuild.install.record import OWN_FOLDER
+from rebuild.install.tree import Install
 from rebuild.store import permissions
-from rebuild.store.install import Install
-from rebuild.store.prefix import STORE_SUFFIX, is_lua_tree
-from rebuild.store.record import OWN_FOLDER
+from rebuild.store.prefix import is_lua_tree
+from rebuild.system import files
+from rebuild.system.places import STORE_SUFFIX
 
 FORMAT = 1
 # Inside a generation from its start until it has passed its checks.
 UNFINISHED = f"{OWN_FOLDER}/unfinished"
+
+_SMALLEST_BLOCK = 512
 
 
 class Switch(NamedTuple):
@@ -28,8 +32,12 @@ class Store:
         self.prefix = prefix
         self.path = prefix.with_name(prefix.name + STORE_SUFFIX)
         stated = self._read("format").strip()
-        if stated and stated != str(FORMAT):
+        if re.fullmatch(r"[1-9][0-9]{0,2}", stated) and int(stated) > FORMAT:
             raise RebuildError(f"{self.path} was made by a later release", "Upgrade rebuild.")
+        if stated not in ("", str(FORMAT)):
+            raise RebuildError(
+                f"{self.path / 'format'} is damaged", "Delete that file; nothing else is harmed."
+            )
 
     def create(self) -> None:
         if not self.path.is_dir():
@@ -45,6 +53,11 @@ class Store:
         """Whoever may look into the store may read its history and logs, whatever our umask is."""
         trees = (name for name in os.listdir(self.path) if name[0].isdecimal() or "partial" in name)
         permissions.conform(self.path, None, skip=tuple(trees))
+
+    @property
+    def deployment_lock(self) -> Path:
+        """Held from a deployment's survey to its switch."""
+        return self.path / "deploy.lock"
 
     def generation(self, number: int) -> Path:
         return self.path / str(number)
@@ -125,8 +138,14 @@ class Store:
 
     def note_switch(self, *numbers: int) -> None:
         switches = [*self.history(), *(Switch(int(time.time()), number) for number in numbers)]
-        with files.replacing(self.path / "history") as file:
-            file.write("".join(f"{at} {number}\n" for at, number in switches).encode())
+        lines = [f"{at} {number}\n".encode() for at, number in switches]
+        try:
+            with files.replacing(self.path / "history") as file:
+                file.writelines(lines)
+        except OSError as error:
+            if error.errno not in files.NO_ROOM or not self._read("history"):
+                raise
+            _overwrite(self.path / "history", lines)
 
     def _read(self, name: str) -> str:
         try:
@@ -138,3 +157,13 @@ class Store:
 def _numbered(folder: Path) -> list[int]:
     names = os.listdir(folder) if folder.is_dir() else []
     return sorted(int(name) for name in names if re.fullmatch(r"[0-9]+", name))
+
+
+def _overwrite(history: Path, lines: list[bytes]) -> None:
+    """A full disk is when people roll back. The blocks that the file has hold the latest lines."""
+    with history.open("r+b") as file:
+        room = math.ceil(history.stat().st_size / _SMALLEST_BLOCK) * _SMALLEST_BLOCK
+        while sum(map(len, lines)) > room:
+            del lines[0]
+        file.writelines(lines)
+        file.truncate()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rebuild import files
+from rebuild.system import files
 
 _EXECUTABLE, _READABLE = 0o111, 0o444
 

@@ -1,16 +1,14 @@
 """Which path is the prefix, and whether we may take it over."""
 
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
-from rebuild import places
 from rebuild.errors import RebuildError, UsageError
-from rebuild.mounts import mounts_in
-from rebuild.store.record import read_record
-
-STORE_SUFFIX = ".generations"
+from rebuild.install.record import read_record
+from rebuild.system import places
+from rebuild.system.mounts import mounts_in
+from rebuild.system.places import STORE_SUFFIX
 
 _MOST_LINKS = 40
 _SHARED = ("/", "/usr", "/usr/local", "/opt", "/opt/local")
@@ -69,16 +67,9 @@ def _prefix_by_record(folder: Path) -> Path | None:
     return None
 
 
-def check_spelling(path: Path, role: str, hint: str) -> None:
-    """Rockspecs paste paths into shell commands, CMake lists and makefiles, unquoted."""
-    if odd := re.search(r"[^\w./+@~\u0080-\U0010ffff-]|\s", str(path)):
-        what = "a space" if odd[0].isspace() else repr(odd[0])
-        raise UsageError(f"Torch7 cannot build with {what} in the path of {role}: {path}", hint)
-
-
 def check_usable(prefix: Path) -> None:
     """Refuses a prefix whose folder cannot be swapped for a symlink, or is not ours to swap."""
-    check_spelling(prefix, "its prefix", "Choose a plainer --prefix.")
+    places.require_plain(prefix, "its prefix", "Choose a plainer --prefix.")
     if not prefix.is_symlink() and prefix.exists():
         if not prefix.is_dir():
             raise UsageError(f"the prefix {prefix} is a file", "Choose another --prefix.")
@@ -113,7 +104,7 @@ def check_usable(prefix: Path) -> None:
                 f"{store} is a link to {store.readlink()}, which is not there",
                 "Mount that disk, or correct the link.",
             )
-        check_spelling(store.resolve(), "its store", "Rename that folder, and link it again.")
+        places.require_plain(store.resolve(), "its store", "Rename that folder, and link it again.")
     for folder in (prefix.parent, store):
         if not places.can_write(folder):
             raise RebuildError(

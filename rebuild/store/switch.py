@@ -3,23 +3,23 @@
 import ctypes
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rebuild import files
 from rebuild.errors import RebuildError
-from rebuild.store import deletion
+from rebuild.install.record import OWN_FOLDER
 from rebuild.store.layout import UNFINISHED, Store
-from rebuild.store.lock import locked
 from rebuild.store.prefix import is_lua_tree
-from rebuild.store.record import OWN_FOLDER
-from rebuild.text import some
+from rebuild.system import deletion, files
+from rebuild.system.lock import locked
+from rebuild.system.text import some
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 _CANNOT_EXCHANGE = (errno.EINVAL, errno.ENOSYS, errno.EXDEV, errno.EOPNOTSUPP, errno.EPERM)
 # A folder in a container's image layer, or on a full disk.
-_CANNOT_RENAME = (errno.EXDEV, errno.ENOSPC, errno.EDQUOT)
+_CANNOT_RENAME = (errno.EXDEV, *files.NO_ROOM)
 # Holds "ORIGINAL NEW" while an adoption is in the steps that cannot be atomic.
 _JOURNAL = "journal"
 
@@ -69,7 +69,9 @@ def remove_generation(path: Path) -> None:
 
 def switch(store: Store, number: int, original: int | None = None) -> None:
     """`original` is the number set aside for a plain install at the prefix."""
-    files.flush_to_disk(store.path)
+    # The generation was flushed when it was kept. A full disk must not stop a rollback.
+    with suppress(OSError):
+        files.flush_to_disk(store.path)
     if store.is_plain():
         _adopt(store, store.allocate() if original is None else original, number)
         return
@@ -135,7 +137,7 @@ def _finish_adoption(store: Store) -> None:
     journal = store.path / _JOURNAL
     if not journal.exists():
         return
-    original, number = map(int, journal.read_text().split())
+    original, number = _adoption_in(journal, store)
     kept = store.generation(original)
     if kept.is_dir():
         # Weeks may have passed since the kill, and the user may have worked in the prefix.
@@ -150,6 +152,14 @@ def _finish_adoption(store: Store) -> None:
                 deletion.remove(store.prefix)
             _point(store, number)
     journal.unlink()
+
+
+def _adoption_in(journal: Path, store: Store) -> tuple[int, int]:
+    """A power cut may have emptied it. The history noted the same two numbers just before."""
+    if stated := re.fullmatch(rb"([0-9]+) ([0-9]+)\n", journal.read_bytes()):
+        return int(stated[1]), int(stated[2])
+    original, number = [0, 0, *(switch.generation for switch in store.history())][-2:]
+    return (original, number) if store.is_adopted(original) else (0, 0)
 
 
 def _not_copied(prefix: Path, kept: Path) -> list[str]:

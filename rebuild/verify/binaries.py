@@ -6,8 +6,8 @@ from rebuild.cuda.arch import Target
 from rebuild.cuda.coverage import GpuCode, jit_allowed
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
-from rebuild.store.install import Install
-from rebuild.text import listed
+from rebuild.install.tree import Install
+from rebuild.system.text import listed
 from rebuild.verify.check import Check
 
 NAME = "GPU code"

@@ -3,20 +3,20 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from rebuild.install.standing import Installed
+from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
-from rebuild.store.install import Install
-from rebuild.store.installed import Installed
 from rebuild.verify import load
 from rebuild.verify.check import Check
-from rebuild.verify.scripts import lua_checks, run_on_cpu
+from rebuild.verify.lua_checks import lua_checks, run_on_cpu
 
 
 def check_interpreter(install: Install, book: RecipeBook, heap: str | None) -> list[Check]:
     """Holds it to Torch7's behaviour, whoever built it."""
     scripts = list(lua_checks(install, book, [INTERPRETER], heap or install.lua_heap))
     # After a move the launcher names the old place, which is not the interpreter's fault.
-    return run_on_cpu(install, scripts, launcher=not install.moved_from)
+    return run_on_cpu(install, scripts, through_launcher=not install.moved_from)
 
 
 def try_loading(install: Install, book: RecipeBook, names: Sequence[str]) -> list[Check]:

@@ -1,4 +1,7 @@
-"""Whether the flags that CMake generated for nvcc are the targets, no more and no fewer."""
+"""Whether the flags that CMake generated for nvcc ask for nothing but the targets.
+
+Those that they leave out, the shim for nvcc adds.
+"""
 
 import re
 import sys
@@ -6,16 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild.cuda.arch import Target
-from rebuild.text import listed
+from rebuild.system.text import listed
 from rebuild.verify.check import Check
 
 GATE_MESSAGE = "rebuild: stopped before compiling"
 
 _NAME = "generated flags"
-_HINT = (
-    "A rock inherits the settings for its targets through 'depends'. "
-    "If it hard-codes an architecture, give its recipe an edit."
-)
+_HINT = "If it hard-codes an architecture, give its recipe an edit that deletes that."
 _FLAG_LINES = re.compile(r"^set\(CUDA_NVCC_FLAGS(?:_RELEASE)? (.*)", re.MULTILINE)
 _OUTPUTS = re.compile(r"code=[\\\"\[]*((?:(?:sm|compute)_\w+,?)+)")
 _SHORTHAND = re.compile(r"(?:-arch|--gpu-architecture)[=; ]+(?:sm|compute)_(\w+)")
@@ -39,7 +39,7 @@ def check_flags(package: str, folder: Path, targets: Sequence[Target]) -> Check:
     for script in scripts:
         if lines := _FLAG_LINES.findall(script.read_text(errors="replace")):
             read += 1
-            if (codes := codes_in(" ".join(lines))) != wanted:
+            if not (codes := codes_in(" ".join(lines))) <= wanted:
                 source = script.name.partition("_generated_")[2].partition(".o.")[0]
                 detail = f"{source} would get {listed(sorted(codes))}, not {listed(sorted(wanted))}"
                 return Check(package, _NAME, "failed", detail, _HINT)

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterable
 
+from rebuild.install.tree import Install
 from rebuild.recipe.model import Recipe
-from rebuild.store.install import Install
-from rebuild.store.prefix import STORE_SUFFIX
-from rebuild.text import some
+from rebuild.system.places import STORE_SUFFIX
+from rebuild.system.text import some
 from rebuild.verify.check import Check
 from rebuild.verify.lua import Outcome, literal
 

@@ -5,20 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild.cuda.arch import Target
-from rebuild.plan.spelling import spellable
+from rebuild.plan.arch_flags import spellable
+from rebuild.recipe.conventions import conventions
 from rebuild.verify.check import Check
 from rebuild.verify.flags import codes_in, codes_of
 
 _NAME = "build log"
-_STATEMENT = re.compile(
-    r"-- (?:Compiling for CUDA architecture:(?P<numbers>.*)|CUDA_NVCC_FLAGS:(?P<flags>.*)"
-    r"|Autodetected CUDA architecture|Automatic GPU detection failed)"
-)
 
 
 def check_log(package: str, log: Path, targets: Sequence[Target]) -> Check:
+    pattern = re.compile(conventions().architecture_line)
     with log.open(errors="replace") as lines:
-        statements = [(line.strip(), m) for line in lines if (m := _STATEMENT.match(line))]
+        statements = [(line.strip(), m) for line in lines if (m := pattern.match(line))]
     for line, statement in statements:
         if statement["numbers"] is not None:
             # It names only machine code, and `2.1(2.0)` is one target.

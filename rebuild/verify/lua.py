@@ -9,10 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import cast
 
-from rebuild import process
-from rebuild.store import scripts
-from rebuild.store.install import Install
-from rebuild.store.prefix import STORE_SUFFIX
+from rebuild.install.tree import Install
+from rebuild.store import launcher
+from rebuild.system import process
+from rebuild.system.places import STORE_SUFFIX
 from rebuild.verify.check import Status
 
 SECONDS = 300
@@ -54,18 +54,18 @@ def run_lua(
     timeout: float = SECONDS,
     *,
     cwd: Path = Path("/proc/self"),
-    launcher: bool = True,
+    through_launcher: bool = True,
 ) -> Outcome:
     """In an empty environment, and in a folder where `./?.lua` finds nothing."""
-    program = install.interpreter if launcher else install.real_interpreter
+    program = install.interpreter if through_launcher else install.real_interpreter
     base = {"PATH": process.SYSTEM_PATH, "REBUILD_ROOT": str(install.root)}
     # Some packages join strings to these as they load.
     base |= {"HOME": "/nonexistent", "TERM": "dumb"}
     if program == install.real_interpreter:
         # No launcher: do what its torch-activate would.
         base |= {
-            "LUA_PATH": scripts.lua_path(install.root, install.lua_version),
-            "LUA_CPATH": scripts.lua_cpath(install.root, install.lua_version),
+            "LUA_PATH": launcher.lua_path(install.root, install.lua_version),
+            "LUA_CPATH": launcher.lua_cpath(install.root, install.lua_version),
         }
     result = process.run(
         [program, "-"],

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from rebuild import process
 from rebuild.events import Event, Progress, task
+from rebuild.install.tree import Install
 from rebuild.recipe.model import Suite
-from rebuild.store.install import Install
-from rebuild.text import read_text
+from rebuild.system import process
+from rebuild.system.text import read_text
 from rebuild.verify.check import Check, Status
 from rebuild.verify.lua import Outcome, literal, run_lua
 

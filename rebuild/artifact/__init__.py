@@ -1,0 +1,1 @@
+"""Built things as files: the archive format, the cache and bundles."""

@@ -1,0 +1,113 @@
+"""Collects the facts about sources, install and machine, and hands them to the planner.
+
+Writes nothing and downloads nothing. When nothing is to be built, it starts no compiler.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from rebuild.artifact.cache import PackageCache
+from rebuild.builder import pace
+from rebuild.builder.trial import find_broken
+from rebuild.install.linking import fetched_libraries
+from rebuild.install.relink import find_relinks
+from rebuild.install.standing import installed_packages
+from rebuild.install.tree import Install
+from rebuild.plan import planner
+from rebuild.plan.facts import Facts, LiveInstall, Request
+from rebuild.plan.model import Plan
+from rebuild.plan.tool_choice import last_gpu_build
+from rebuild.recipe.model import Recipe
+from rebuild.sources.checkout import find_checkout, read_folder
+from rebuild.store.draft import linked_folders
+from rebuild.store.layout import Store
+from rebuild.store.prefix import check_usable
+from rebuild.system import files, places, resources
+from rebuild.toolchain.discovery import find_tools
+from rebuild.toolchain.fetch import check_toolchains_folder
+from rebuild.toolchain.registry import MARKER
+
+
+def make_plan(request: Request) -> Plan:
+    plan = planner.plan(request, gather(request))
+    if plan.changes_anything:
+        check_usable(plan.prefix)
+    if plan.toolchain.downloads:
+        check_toolchains_folder()
+    return plan
+
+
+def gather(request: Request) -> Facts:
+    config, book, store = request.config, request.book, Store(request.config.prefix)
+    places.require_plain(config.prefix, "its prefix", "Choose a plainer --prefix.")
+    install = store.live_install()
+    installed = installed_packages(install, book) if install else {}
+    recipes = {name: book.recipes[name] for name in book.in_order([*request.names, *installed])}
+    checkout = None
+    if not config.upstream:
+        checkout = find_checkout(config.source, config.prefix, recipes, install, installed)
+    facts = Facts(
+        install=_read_live(request, store, install, LiveInstall(installed)) if install else None,
+        checkout=checkout,
+        folders={n: read_folder(r.source.path, r) for n, r in recipes.items() if r.source.path},
+    )
+    return (
+        _with_tools(request, facts, recipes, install)
+        if planner.needs_tools(request, facts)
+        else facts
+    )
+
+
+def _read_live(request: Request, store: Store, install: Install, live: LiveInstall) -> LiveInstall:
+    wanted = [name for name in request.book.in_order(request.names) if name in live.packages]
+    headers = (install.root / "include" / name for name in ("lua.h", "luajit.h"))
+    record, for_nodes = install.record, request.cluster is not None
+    return replace(
+        live,
+        broken=find_broken(request, install, live.packages),
+        relinks=tuple(find_relinks(install, request.book, wanted)),
+        lua_heap=install.lua_heap,
+        lua_version=install.lua_version,
+        has_luarocks_2=(install.root / "lib/luarocks/rocks").is_dir(),
+        lua_headers=tuple(files.digest_of(header) for header in headers if header.exists()),
+        is_plain=store.is_plain(),
+        was_moved=bool(install.moved_from),
+        leans_on_toolchains=for_nodes
+        and (not record or bool(fetched_libraries(install.root, record.files))),
+        was_changed_by_hand=for_nodes and bool(install.changed_by_hand()),
+    )
+
+
+def _with_tools(
+    request: Request, facts: Facts, recipes: Mapping[str, Recipe], install: Install | None
+) -> Facts:
+    config, last = request.config, last_gpu_build(facts)
+    if install and facts.install:
+        # Files are about to be replaced, and an edit may have kept its file's size and time.
+        packages = installed_packages(Install(install.root, by_content=True), request.book)
+        facts = replace(facts, install=replace(facts.install, packages=packages))
+    tools = find_tools(
+        recipes.values(),
+        toolkit=config.toolkit,
+        compiler=config.compiler,
+        last_toolkit=last.toolkit_path if last else "",
+        in_use=_prefixes_in_use(install) if install else (),
+    )
+    return replace(
+        facts,
+        tools=tools,
+        cached=PackageCache(config.cache).keys(),
+        machine=resources.measure(),
+        pace=pace.recall(config),
+    )
+
+
+def _prefixes_in_use(install: Install) -> list[Path]:
+    """A rebuild must not lose a library merely because it lies where only the old build looked."""
+    folders = (folder for folder in linked_folders(install.root) if folder.name == "lib")
+    prefixes = [folder.parent for folder in folders if str(folder.parent) not in install.built_at]
+    return [
+        p for p in prefixes if os.path.exists(p / MARKER) or not os.path.exists(p / "conda-meta")
+    ]

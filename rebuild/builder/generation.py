@@ -1,0 +1,172 @@
+"""Makes the new generation of a plan: prepare, build side by side, merge, verify."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rebuild.builder import luarocks, preflight
+from rebuild.builder.merge import merge
+from rebuild.builder.package import PackageMaker, Site
+from rebuild.builder.sandbox import Foundation
+from rebuild.builder.schedule import Product, Schedule
+from rebuild.builder.turns import serving
+from rebuild.events import task
+from rebuild.install import linking, relocate
+from rebuild.install.record import OWN_FOLDER, fingerprint
+from rebuild.install.relink import binaries_to_relink, find_relinks
+from rebuild.install.standing import files_of, installed_packages
+from rebuild.install.tree import Install
+from rebuild.plan.model import Step
+from rebuild.plan.target_choice import served_targets
+from rebuild.recipe.model import INTERPRETER
+from rebuild.sources.edits import Change
+from rebuild.store import launcher
+from rebuild.system import deletion, files, process
+from rebuild.toolchain import registry
+from rebuild.verify.check import Check, require_passed
+from rebuild.verify.lua_checks import lua_checks, run_on_cpu
+from rebuild.verify.packages import check_carried_rocks, check_packages
+
+SOURCES_AT_ONCE = 6
+
+
+@dataclass(frozen=True)
+class Made:
+    """In `steps`, a restore may have turned into a build."""
+
+    steps: tuple[Step, ...]
+    checks: tuple[Check, ...]
+    changes: tuple[Change, ...]
+
+
+def make_generation(site: Site) -> Made:
+    live = site.draft.store.live_install()
+    makers = {step.name: PackageMaker(site, step) for step in site.plan.work}
+    _prepare(site, live, list(makers.values()))
+    products = _build(site, makers)
+    with task(site.progress, "packages", "install"):
+        _install(site, products)
+    with task(site.progress, "checks", "verify"):
+        checks = _verify(site, live, [c for product in products.values() for c in product.checks])
+    built = {name for name, maker in makers.items() if not maker.restored}
+    return Made(
+        tuple(replace(s, action="build") if s.name in built else s for s in site.plan.steps),
+        tuple(checks),
+        tuple(change for product in products.values() for change in product.changes),
+    )
+
+
+def _prepare(site: Site, live: Install | None, makers: Sequence[PackageMaker]) -> None:
+    """Everything that can fail in seconds comes before anything that takes minutes."""
+    plan, draft = site.plan, site.draft
+
+    def start() -> None:
+        if live:
+            draft.copy(live)
+        else:
+            assert plan.toolchain.luarocks
+            luarocks.install(plan.toolchain.luarocks, draft.root)
+            launcher.write_scripts(draft.store, draft.root)
+        if plan.checkout or plan.upstream:
+            draft.checkout = str(plan.checkout or "")
+
+    # Or a gc for another prefix could take them away in mid-build.
+    registry.register(draft.root, filter(None, map(registry.fetched_root, plan.toolchain.paths)))
+    with task(site.progress, "sources", "prepare"):
+        process.in_parallel([start, *(maker.prepare for maker in makers)], SOURCES_AT_ONCE)
+
+
+def _build(site: Site, makers: Mapping[str, PackageMaker]) -> dict[str, Product]:
+    root, book, schedule = site.draft.root, site.request.book, Schedule(site.plan)
+    to_build = [maker for maker in makers.values() if not maker.restored]
+    present = {*installed_packages(Install(root), book), *makers} if to_build else set()
+    foundation = Foundation(
+        root, book, (name for name in book.in_order(sorted(present)) if name in present)
+    )
+    with serving(site.plan.budget) as turns:
+        return schedule.run(
+            lambda step: makers[step.name].make(schedule, turns, foundation),
+            lambda: preflight.probe(site, [m for m in to_build if m.spec.recipe.gpu], turns),
+        )
+
+
+def _install(site: Site, products: Mapping[str, Product]) -> None:
+    draft, book = site.draft, site.request.book
+    for name, product in products.items():
+        links = _remove_old(site, name) | merge(product.artifact, draft.root)
+        digests = {file: fingerprint(draft.root, file) for file in product.artifact.names}
+        draft.add(name, product.package.model_copy(update={"files": digests}))
+        place = Path(product.artifact.built_at)
+        if place.is_relative_to(draft.work) and relocate.is_compiled_in(place, draft.root, digests):
+            draft.aliases.append(place)
+        for link, target in links.items():
+            text = f"{link} was a link to {target}, which is left as it is."
+            site.warn(f"{text} {name} now has a folder of its own there.")
+    if INTERPRETER in products:
+        _launch_new_interpreter(site)
+    if products.keys() - {INTERPRETER}:
+        luarocks.rewrite_manifest(draft.root, draft.work)
+    for relink in list(find_relinks(Install(draft.root), book, (s.name for s in site.plan.steps))):
+        for file in list(binaries_to_relink(draft.root, relink)) if relink.folder else ():
+            assert relink.folder
+            with draft.changing(file):
+                linking.search_first(draft.root, file, relink.folder, relink.toolchain)
+
+
+def _remove_old(site: Site, name: str) -> dict[str, str]:
+    """A stale library would pass the checks. Returns the links to folders that went with it."""
+    draft, root = site.draft, site.draft.root
+    former = draft.packages.pop(name, None)
+    others = {file for package in draft.packages.values() for file in package.files}
+    taken_over = others & former.files.keys() if former else set()
+    old = files_of(Install(root), name, site.request.book.recipes[name]) - taken_over
+    links = {link: os.readlink(root / link) for link in files.links_above(root, old)}
+    for file in (*links, *old):
+        deletion.remove(root / file)
+    return links
+
+
+def _launch_new_interpreter(site: Site) -> None:
+    """A launcher that was edited by hand stays, if what it starts now is right."""
+    draft, script = site.draft, "bin/luajit"
+    if script in draft.by_hand:
+        install = Install(draft.root)
+        due = lua_checks(install, site.request.book, [INTERPRETER], site.plan.lua_heap)
+        if all(check.status != "failed" for check in run_on_cpu(install, list(due))):
+            return
+        draft.by_hand.remove(script)
+        text = f"Your {script} does not start the new interpreter, and is replaced."
+        site.warn(f"{text} The old generation keeps it.")
+    launcher.launch_luajit(draft.store, draft.root)
+
+
+def _verify(site: Site, live: Install | None, earlier: list[Check]) -> list[Check]:
+    """The plan's packages, and all that need one that changed."""
+    draft, request, plan = site.draft, site.request, site.plan
+    if request.cluster or (draft.root / linking.RUNTIME_FOLDER).exists():
+        _copy_runtime(site)
+    draft.finish()
+    for text in draft.warnings:
+        site.warn(text)
+    install = Install(draft.root)
+    installed = installed_packages(install, request.book)
+    planned, changed = [s.name for s in plan.steps], [s.name for s in plan.work]
+    due = request.book.dependants(changed) | {*planned} if changed else installed.keys()
+    names = [name for name in dict.fromkeys([*planned, *installed]) if name in due]
+    targets = plan.targets or served_targets(installed[n] for n in names if n in installed)
+    done = {(check.package, check.name) for check in earlier}
+    later = check_packages(install, request.book, names, targets, request.gpus)
+    checks = [*earlier, *(check for check in later if (check.package, check.name) not in done)]
+    checks += check_carried_rocks(install, live) if live else []
+    require_passed(checks)
+    return checks
+
+
+def _copy_runtime(site: Site) -> None:
+    """Nodes and other users may not see the home that a toolchain was fetched into."""
+    root = site.draft.root
+    names = [name for name, _ in files.walk(root, skip=(OWN_FOLDER,))]
+    for name, library in linking.fetched_libraries(root, names).items():
+        files.make_way_for(root / name)
+        files.link_or_copy(library, root / name)

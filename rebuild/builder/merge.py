@@ -1,0 +1,34 @@
+"""Puts an artifact into an install. Building and restoring both end here, and so does a sandbox."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from rebuild.artifact.model import Artifact
+from rebuild.install import relocate
+from rebuild.system import deletion, files
+
+Place = Callable[[Path, Path], None]
+
+
+def merge(artifact: Artifact, root: Path, place: Place = files.link_or_copy) -> dict[str, str]:
+    """`place` makes each file. Returns the links to folders that made way, with their targets.
+
+    People link a package's folder to their own work, and nothing may be written there.
+    """
+    links = {link: os.readlink(root / link) for link in files.links_above(root, artifact.names)}
+    for link in links:
+        (root / link).unlink()
+    to_relocate = []
+    for name in artifact.names:
+        source, target = artifact.folder / name, root / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        deletion.remove(target)
+        if source.is_symlink():
+            target.symlink_to(os.readlink(source))
+        else:
+            place(source, target)
+        if source.is_symlink() == target.is_symlink():
+            to_relocate.append(name)
+    relocate.relocate_files(root, to_relocate, {artifact.built_at: str(root)})
+    return links

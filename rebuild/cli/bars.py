@@ -1,0 +1,65 @@
+"""The foot of a terminal: a bar for each running task, and a line that sums them up."""
+
+from collections.abc import Iterable
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress import (
+    BarColumn,
+    Progress,
+    TaskID,
+    TaskProgressColumn,
+    TextColumn,
+    TimeElapsedColumn,
+)
+from rich.table import Column
+from rich.text import Text
+
+from rebuild.system.text import printable
+
+
+class Bars:
+    def __init__(self) -> None:
+        console, last_line = (
+            Console(stderr=True),
+            Column(no_wrap=True, overflow="ellipsis", ratio=1),
+        )
+        self._rows: dict[str, TaskID] = {}
+        self._summary = Text()
+        self._tasks = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(20),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[line]}", "dim", markup=False, table_column=last_line),
+            console=console,
+            expand=True,
+        )
+        self._live = Live(
+            Group(self._tasks, self._summary),
+            console=console,
+            transient=True,
+            redirect_stdout=False,
+        )
+        self._live.start()
+
+    def add(self, name: str, label: str) -> None:
+        self._rows[name] = self._tasks.add_task(printable(label), total=None, line="")
+
+    def update(self, name: str, share: float | None, line: str) -> None:
+        total = None if share is None else 1
+        self._tasks.update(self._rows[name], total=total, completed=share, line=printable(line))
+
+    def remove(self, name: str) -> None:
+        self._tasks.remove_task(self._rows.pop(name))
+
+    def sum_up(self, text: str) -> None:
+        self._summary.plain = text
+        self._live.refresh()
+
+    def print_above(self, lines: Iterable[str]) -> None:
+        for line in lines:
+            self._live.console.out(printable(line), highlight=False)
+
+    def close(self) -> None:
+        self._live.stop()

@@ -1,0 +1,122 @@
+"""Runs an install's checks on nodes, and judges here what they print there."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rebuild.cluster import remote
+from rebuild.cluster.model import Answer, Engine, Node, fold
+from rebuild.cluster.survey import described, gpus_in
+from rebuild.cuda.arch import Target
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.events import Progress, task
+from rebuild.install.standing import installed_packages
+from rebuild.install.tree import Install
+from rebuild.recipe.book import RecipeBook
+from rebuild.store.layout import Store
+from rebuild.system import files
+from rebuild.system.text import some
+from rebuild.verify import binaries, devices
+from rebuild.verify.check import Check
+from rebuild.verify.lua import read_outcome
+from rebuild.verify.lua_checks import lua_checks
+from rebuild.verify.packages import OTHER_ROCKS, gpu_code_without_recipe
+
+_SECTION = re.compile(r"^::node:: check (\d+) (\S+)\n(.*?)^::node:: status (\d+)$", re.M | re.S)
+
+
+class Checker:
+    """`install` is this machine's copy of what the nodes should have."""
+
+    def __init__(
+        self, engine: Engine, store: Store, install: Install, book: RecipeBook, seconds: float
+    ) -> None:
+        self._engine, self._store, self._install, self._seconds = engine, store, install, seconds
+        packages = installed_packages(install, book)
+        self._scripts = list(lua_checks(install, book, list(packages)))
+        self._code = {n: found.gpu_code for n, found in packages.items() if book.recipes[n].gpu}
+        if others := gpu_code_without_recipe(install, book):
+            self._code[OTHER_ROCKS] = tuple(others)
+        self._sizes = {
+            str(code.path.relative_to(install.root)): code.path.stat().st_size
+            for libraries in self._code.values()
+            for code in libraries
+        }
+
+    @property
+    def digest(self) -> str:
+        """Stands for what a node is held to."""
+        return files.digest_text(self._script(""), self._sizes)
+
+    def check(self, nodes: Sequence[Node], root: str, progress: Progress) -> dict[str, Node]:
+        """`root` is the generation's path on the nodes, or `remote.STAGED`."""
+        if not nodes:
+            return {}
+        names = [node.name for node in nodes]
+        with task(progress, fold(names), "verify"):
+            answers = self._engine.run(names, self._script(root), self._seconds, on_gpus=True)
+        return {node.name: self._judge(node, answers[node.name]) for node in nodes}
+
+    def _script(self, root: str) -> str:
+        return remote.check(self._store.prefix, root, self._install, self._scripts, self._sizes)
+
+    def _judge(self, node: Node, answers: Sequence[Answer]) -> Node:
+        if short := next((answer for answer in answers if answer.status != "ok"), None):
+            return replace(node, status=short.status, detail=short.detail)
+        checks = tuple(dict.fromkeys(c for answer in answers for c in self._checks(node, answer)))
+        seen = [described(node, answer) for answer in answers]
+        archs = {arch for one in seen for arch in one.archs} | set(
+            node.archs if node.certain else ()
+        )
+        node = replace(seen[0], archs=tuple(sorted(archs)), checks=checks)
+        if failed := next((check for check in checks if check.status == "failed"), None):
+            detail = f"{failed.package}, {failed.name}: {failed.detail}"
+            return replace(node, status="failed", detail=detail)
+        unrun = (check.detail for check in checks if check.name == devices.NAME)
+        return replace(node, status="ok", detail=next(unrun, ""))
+
+    def _checks(self, node: Node, answer: Answer) -> Iterator[Check]:
+        record = self._install.record
+        sizes = dict(line.rpartition(" ")[::2] for line in answer.all("size"))
+        if answer.one("id") != (record.id if record else ""):
+            yield Check("install", "build", "failed", "it has another build than this machine")
+            return
+        if wrong := [name for name, size in self._sizes.items() if sizes.get(name) != str(size)]:
+            yield Check("install", "files", "failed", f"{wrong[0]} is missing or differs")
+            return
+        if changed := answer.all("changed"):
+            yield Check("install", "files", "failed", f"changed by hand: {some(changed)}")
+            return
+        gpus = gpus_in(answer)
+        offers_none = node.certain and not node.models
+        yield from self._gpu_checks(node, GpuSurvey() if offers_none else gpus)
+        ran = set()
+        for number, device, output, status in _SECTION.findall(answer.output):
+            script = self._scripts[int(number)]
+            ran.add(int(number))
+            if not (script.on_gpu and offers_none):
+                check = script.judge(self._install, read_outcome(output, int(status)))
+                yield (
+                    replace(check, name=f"{check.name} on GPU {device}") if script.on_gpu else check
+                )
+        for number, script in enumerate(self._scripts):
+            kernels_possible = not offers_none and not gpus.why_no_kernels
+            if number not in ran and (not script.on_gpu or kernels_possible):
+                yield Check(script.package, script.name, "failed", "it was not run")
+
+    def _gpu_checks(self, node: Node, gpus: GpuSurvey) -> Iterator[Check]:
+        if not self._code:
+            return
+        if node.models and not gpus.gpus:
+            why = gpus.problem or "its GPUs are not visible"
+            yield Check("machine", "driver", "failed", why)
+        elif gpus.problem or (gpus.gpus and not gpus.driver_works):
+            yield Check("machine", "driver", "failed", gpus.problem or "it is not loaded")
+        elif gpus.why_no_kernels:
+            yield Check(
+                "machine", devices.NAME, "not-run", f"{gpus.why_no_kernels}: kernels not run"
+            )
+        targets = [Target(arch) for arch in gpus.archs]
+        for name, libraries in self._code.items() if targets else ():
+            yield binaries.check_covers(name, libraries, targets, gpus.driver_cuda)
+        yield from binaries.check_driver(self._install, gpus)

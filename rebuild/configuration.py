@@ -1,0 +1,176 @@
+"""Flag, then `REBUILD_*` variable, then `rebuild.toml`, then the default."""
+
+import os
+import re
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, create_model
+
+from rebuild.cuda.releases import Version
+from rebuild.cuda.targets import ARCH_LIST, TargetList, parse_targets
+from rebuild.errors import UsageError
+from rebuild.recipe.model import Heap
+from rebuild.request import Options, flag_of
+from rebuild.store.prefix import default_prefix, resolve_prefix
+from rebuild.system import places
+from rebuild.system.text import read_toml
+from rebuild.system.validation import Table, validate
+
+FILE_NAME = "rebuild.toml"
+_DETECT = ("auto", "native")
+
+
+def _text(value: Any) -> Any:
+    """`arch = 6.1` and `arch = [6.1, "V100"]` mean what their author meant."""
+    if isinstance(value, list | tuple):
+        return ";".join(str(item) for item in value)
+    return str(value) if type(value) in (int, float) else value
+
+
+def _path(value: Any, info: ValidationInfo) -> Any:
+    if value == "" or not isinstance(value, str | os.PathLike) or "\0" in str(value):
+        raise ValueError("must be a path")
+    return Path(os.path.abspath(Path(info.context or ".", os.path.expanduser(value))))
+
+
+def _path_or_version(value: Any, info: ValidationInfo) -> Any:
+    text = str(_text(value))
+    return _version(text) if text.replace(".", "").isdecimal() else str(_path(value, info))
+
+
+def _version(value: Any) -> str:
+    text = str(value).strip()
+    if not re.fullmatch(r"\d{1,2}(\.\d{1,2}(\.\d+)?)?", text, re.ASCII):
+        raise ValueError("must be a version such as 12.4")
+    return text
+
+
+def _word(value: Any) -> str:
+    return str(value).strip().lower()
+
+
+def _several(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+_Path = Annotated[Path, BeforeValidator(_path)]
+_KINDS: dict[str, Any] = {
+    "targets": Annotated[str, BeforeValidator(_text)],
+    "path": _Path,
+    "paths": Annotated[tuple[_Path, ...], BeforeValidator(_several)],
+    "tool": Annotated[str, BeforeValidator(_path_or_version)],
+    "version": Annotated[str, BeforeValidator(_version)],
+    "heap": Annotated[Heap, BeforeValidator(_word)],
+    "count": Annotated[int, Field(ge=1, le=4096)],
+    "switch": bool,
+}
+_KEYS: dict[str, Any] = {o.name: (_KINDS[o.metadata["kind"]], None) for o in fields(Options)}
+# The options from one place. Paths count from that place's folder.
+_Layer = create_model("Layer", __base__=Table, format=(Literal[1, 2], 2), **_KEYS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Configuration(Options):
+    """`Options` with nothing left open but what the GPUs or the install may still decide.
+
+    `targets_from` is for people. `targets_by` is "torch" for Torch7's own variable, which may be
+    an image's leftover.
+    """
+
+    prefix: Path
+    cache: Path
+    source: Path | None = None
+    recipes: tuple[Path, ...] = ()
+    toolkit: str | None = None
+    compiler: str | None = None
+    targets: TargetList | None = None
+    targets_from: str = ""
+    targets_by: Literal["flag", "setting", "torch"] = "flag"
+
+    @property
+    def own_targets(self) -> TargetList | None:
+        """Those that were named to us."""
+        return None if self.targets_by == "torch" else self.targets
+
+    @property
+    def driver(self) -> Version | None:
+        return Version.parse(self.driver_cuda) if self.driver_cuda else None
+
+    def as_options(self) -> dict[str, Any]:
+        """What gives this configuration again, through `resolve` with `alone`."""
+        return {option.name: getattr(self, option.name) for option in fields(Options)}
+
+
+def resolve(options: Options | None, *, alone: bool = False) -> Configuration:
+    """With `alone`, variables and files add nothing: the options were resolved elsewhere."""
+    values: dict[str, Any] = {"targets_from": ARCH_LIST, "targets_by": "torch"}
+    around = [] if alone else [_from_file(), _from_variables()]
+    flags = _from_flags(options or Options())
+    for layer, label in (*around, flags):
+        given = {name: getattr(layer, name) for name in layer.model_fields_set - {"format"}}
+        if "arch" in given:
+            given |= {
+                "targets_from": label,
+                "targets_by": "flag" if layer is flags[0] else "setting",
+            }
+        if given.get("source") and given.get("upstream"):
+            raise UsageError("source and upstream exclude each other", "Give one of them.")
+        if given.get("source") or given.get("upstream"):
+            values |= {"source": None, "upstream": False}
+        values |= given
+    arch = values.get("arch", ("" if alone else os.environ.get(ARCH_LIST, "")).strip() or "auto")
+    if arch.strip().lower() not in _DETECT:
+        values["targets"] = _targets(arch, values["targets_from"])
+    values["prefix"] = resolve_prefix(values.get("prefix") or default_prefix())
+    return Configuration(**{"cache": places.cache_folder(), **values})
+
+
+def _targets(typed: str, origin: str) -> TargetList:
+    try:
+        return parse_targets(typed)
+    except UsageError as error:
+        raise UsageError(f"{origin}: {error.message}", error.hint) from None
+
+
+def _from_file() -> tuple[Table, str]:
+    for file in (Path.cwd() / FILE_NAME, places.config_folder() / FILE_NAME):
+        if os.path.isfile(file):
+            data: dict[str, Any] = {}
+            for written, value in read_toml(file).items():
+                # People write a key as they know the flag.
+                key = written.lower().replace("-", "_")
+                if key in data:
+                    raise UsageError(f"{file}: key '{key}' is given twice", "Remove one.")
+                data[key] = value
+            return validate(_Layer, data, file, file.parent), str(file)
+    return _Layer(), ""
+
+
+def _from_variables() -> tuple[Table, str]:
+    data: dict[str, Any] = {
+        name: value
+        for name in Options.__dataclass_fields__
+        if (value := os.environ.get(f"REBUILD_{name.upper()}"))
+    }
+    if "recipes" in data:
+        data["recipes"] = list(filter(None, data["recipes"].split(os.pathsep)))
+    return _checked(data, {name: f"REBUILD_{name.upper()}" for name in data}), "REBUILD_ARCH"
+
+
+def _from_flags(options: Options) -> tuple[Table, str]:
+    data = {name: value for name, value in asdict(options).items() if value is not None}
+    return _checked(data, {name: flag_of(name) for name in data}), "--arch"
+
+
+def _checked(data: dict[str, Any], labels: dict[str, str]) -> Table:
+    try:
+        return _Layer.model_validate(data)
+    except ValidationError as invalid:
+        error = invalid.errors()[0]
+        problem = error["msg"].removeprefix("Value error, ")
+        raise UsageError(
+            f"{labels[str(error['loc'][0])]} is {error['input']!r}: {problem}",
+            "Correct it and run again.",
+        ) from None

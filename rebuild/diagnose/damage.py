@@ -1,0 +1,173 @@
+"""Faults in the install's own files: moved, missing, of different dates, or shadowed."""
+
+import os
+import re
+import shlex
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from rebuild.diagnose.examination import Examination, Fault
+from rebuild.diagnose.finding import Finding
+from rebuild.install import linking, rocks
+from rebuild.recipe.conventions import Bindings, conventions
+from rebuild.system import elf, places
+from rebuild.system.text import listed, some
+from rebuild.toolchain import registry
+
+_DAY = 86400
+_GONE = "A library that the install was built against is gone."
+_CUDA_FOLDERS = ("usr/local/cuda*/lib64", "usr/local/cuda*/lib", "opt/cuda*/lib64")
+
+
+def moved(exam: Examination) -> Iterator[Fault]:
+    if former := exam.install.moved_from:
+        fate = "loads that one's files" if os.path.exists(former) else "cannot find its own files"
+        summary = f"The install was moved or copied, and {fate}."
+        evidence = f"it is at {exam.install.root}, and its files name {former}"
+        yield Fault(Finding("shared-library-missing", "yes", summary, evidence, exam.repair))
+
+
+def missing_rocks(exam: Examination) -> Iterator[Fault]:
+    install = exam.install
+    summary = "{} is listed as installed, but its files are gone or damaged."
+    for name, found in exam.packages.items():
+        gone = [*found.missing, *found.damaged]
+        if exam.book.recipes[name].gpu and not any(code.containers for code in found.gpu_code):
+            gone = gone or ["its GPU library"]
+        if gone:
+            finding = Finding(
+                "module-not-found", "yes", summary.format(name), some(gone), exam.repair
+            )
+            yield Fault(finding, (name,))
+    with_recipe = {exam.book.recipes[name].rock for name in exam.packages}
+    for rock in sorted((install.listed_rocks | install.rocks.keys()) - with_recipe):
+        if missing := install.missing_files(rock):
+            remedy = shlex.join([f"{exam.config.prefix}/bin/luarocks", "install", rock])
+            yield Fault(
+                Finding("module-not-found", "no", summary.format(rock), some(missing), remedy)
+            )
+
+
+def missing_libraries(exam: Examination) -> Iterator[Fault]:
+    needers: dict[str, list[Path]] = {}
+    for binary in exam.binaries:
+        for need in linking.missing_libraries(binary, _library_path(exam)):
+            needers.setdefault(need, []).append(binary)
+    ours: dict[str, list[Path]] = {}
+    for need, binaries in needers.items():
+        evidence = f"{need} is needed by {some(binary.name for binary in binaries)}"
+        elsewhere = [f for p in _CUDA_FOLDERS for f in Path("/").glob(p) if (f / need).exists()]
+        if elsewhere:
+            summary = "A library is on this machine, but not where the loader looks."
+            remedy = f'export LD_LIBRARY_PATH={shlex.quote(str(elsewhere[0]))}:"$LD_LIBRARY_PATH"'
+            yield Fault(Finding("shared-library-missing", "no", summary, evidence, remedy))
+        elif any(map(exam.package_of, binaries)):
+            ours[need] = binaries
+        else:
+            rock = exam.rock_of(binaries[0])
+            by_hand = shlex.join([f"{exam.config.prefix}/bin/luarocks", "install", rock])
+            remedy = f"Install {need}, or: {by_hand}" if rock else f"Install {need}"
+            yield Fault(Finding("shared-library-missing", "no", _GONE, evidence, remedy))
+    if ours:
+        yield _mendable_loss(exam, ours)
+
+
+def _mendable_loss(exam: Examination, needers: dict[str, list[Path]]) -> Fault:
+    binaries = list(dict.fromkeys(binary for found in needers.values() for binary in found))
+    evidence = f"{listed(needers)}, needed by {some(binary.name for binary in binaries)}"
+    entries = [Path(entry) for binary in binaries for entry in elf.read_linkage(binary).rpath]
+    used = {e.name for e in entries if e.parent.name == Path(linking.RUNTIME_FOLDER).name}
+    if lost := sorted(used - {toolchain.name for toolchain in registry.fetched()}):
+        evidence += f"; {places.toolchains_folder()} has no {listed(lost, 'or')}"
+    remedy = f"{exam.repair} --fetch-toolchain" if lost else exam.repair
+    finding = Finding("shared-library-missing", "yes", _GONE, evidence, remedy)
+    return Fault(finding, tuple(dict.fromkeys(filter(None, map(exam.package_of, binaries)))))
+
+
+def different_dates(exam: Examination) -> Iterator[Fault]:
+    """A package is at risk when what it was compiled against is replaced, or is far older."""
+    install, recipes = exam.install, exam.book.recipes
+    dates = {
+        name: (install.root / rock.folder / "rock_manifest").stat().st_mtime
+        for name in exam.packages
+        if (rock := install.rocks.get(recipes[name].rock)) and rock.files is not None
+    }
+    evidence, affected = [], []
+    for name in dates:
+        below = (need for need in recipes[name].depends if need in dates)
+        for need in (
+            n for n in below if recipes[n].build.compiles and not exam.packages[n].package
+        ):
+            gap = dates[need] - dates[name]
+            if exam.packages[name].package:
+                evidence.append(f"{need} was reinstalled by hand after {name} was built")
+            elif gap > _DAY or gap < -180 * _DAY:
+                evidence.append(
+                    f"{need} is from {_day(dates[need])}, {name} from {_day(dates[name])}"
+                )
+            else:
+                continue
+            affected.append(name)
+    if affected:
+        summary = "Packages that must be built together are from different dates."
+        finding = Finding("package-version-skew", "yes", summary, "; ".join(evidence), exam.repair)
+        yield Fault(finding, tuple(dict.fromkeys(affected)))
+
+
+def shadowed(exam: Examination) -> Iterator[Fault]:
+    local, install = places.home() / ".luarocks", exam.install
+    if not os.access(local, os.R_OK | os.X_OK) or local.resolve() == install.root:
+        return
+    ours = {exam.book.recipes[name].rock for name in exam.packages}
+    twins = set(rocks.read_rocks(local, install.lua_version)) & ours
+    twins |= {rock for rock in ours if (local / f"share/lua/{install.lua_version}/{rock}").is_dir()}
+    twins |= {r for r in ours if (local / f"lib/lua/{install.lua_version}/lib{r}.so").exists()}
+    if twins:
+        yield Fault(
+            Finding(
+                "package-version-skew",
+                "after-fix",
+                "Copies in ~/.luarocks can be loaded in place of the install's own.",
+                f"{local} has {listed(sorted(twins))}",
+                shlex.join(["mv", str(local), f"{local}.set-aside"]),
+            )
+        )
+
+
+def mismatched_bindings(exam: Examination) -> Iterator[Fault]:
+    for bindings in conventions().bindings:
+        file = exam.install.root / f"share/lua/{exam.install.lua_version}" / bindings.file
+        text = file.read_text(errors="replace") if file.is_file() else ""
+        if wanted := re.search(bindings.version, text):
+            yield from _mismatch(exam, bindings, wanted[1], overridable=bindings.variable in text)
+
+
+def _mismatch(
+    exam: Examination, bindings: Bindings, major: str, *, overridable: bool
+) -> Iterator[Fault]:
+    stem, title = f"{bindings.library}.so", bindings.title
+    folders = [*_library_path(exam), *linking.system_folders()]
+    found = [library for folder in folders for library in folder.glob(f"{stem}.*")]
+    if (named := os.environ.get(bindings.variable)) and overridable:
+        found = [Path(named).resolve()] if os.path.isfile(named) else []
+    fitting = re.compile(rf"{re.escape(stem)}(\.{major}(\.|$)|$)")
+    if not any(fitting.match(library.name) for library in found):
+        has = some(sorted(set(map(str, found)))) if found else f"no {bindings.library}"
+        finding = Finding(
+            bindings.cause,
+            "no",
+            f"The {bindings.rock} bindings do not match the {title} library.",
+            f"the bindings want {stem}.{major}; the loader finds {has}",
+            f"Install {title} {major}, then: export {bindings.variable}=/path/to/{stem}.{major}",
+        )
+        yield Fault(finding, tolerable=not found and not named)
+
+
+def _library_path(exam: Examination) -> list[Path]:
+    entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return [exam.install.root / "lib", *(Path(e) for e in entries if os.path.isabs(e))]
+
+
+def _day(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(moment))

@@ -1,0 +1,138 @@
+"""How each package stands in an install: as we built it, edited, damaged, or put in by hand."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild.cuda.coverage import GpuCode
+from rebuild.install.record import Package
+from rebuild.install.rocks import Rock
+from rebuild.install.tree import Install
+from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import INTERPRETER, Recipe
+from rebuild.system import elf, files
+
+# How much later than its rock's manifest a file may be, and still be from that same install.
+_INSTALL_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Installed:
+    """A package as found. Without `package`, someone else built it, and we know not from what.
+
+    `edits_digest` stands for what its `edited` files hold now.
+    """
+
+    package: Package | None
+    missing: tuple[str, ...] = ()
+    edited: tuple[str, ...] = ()
+    damaged: tuple[str, ...] = ()
+    gpu_code: tuple[GpuCode, ...] = ()
+    edits_digest: str = ""
+
+
+def installed_packages(install: Install, book: RecipeBook) -> dict[str, Installed]:
+    """Those that have a recipe, in build order."""
+    return {
+        name: found
+        for name in book.in_order(book.recipes)
+        if (found := find_package(install, name, book.recipes[name]))
+    }
+
+
+def find_package(install: Install, name: str, recipe: Recipe) -> Installed | None:
+    package = install.record.packages.get(name) if install.record else None
+    rock = install.rocks.get(recipe.rock)
+    if package and install.was_removed(package):
+        return None
+    if package:
+        changed = {
+            file: now
+            for file, digest in package.files.items()
+            if (now := install.digest(file)) != digest and not _is_followed_link(package, file, now)
+        }
+        manifest = f"{rock.folder}/rock_manifest" if rock and rock.files is not None else None
+        # luarocks has run by hand since, if the rock's manifest is not the one we left.
+        if not manifest or (manifest in package.files and manifest not in changed):
+            return _ours(install, recipe, package, changed)
+    if name == INTERPRETER:
+        return Installed(None)
+    if not rock and recipe.rock not in install.listed_rocks:
+        return None
+    edited = _edited_by_hand(install, recipe, rock) if rock else ()
+    return Installed(
+        None,
+        missing=install.missing_files(recipe.rock),
+        edited=tuple(file for file in edited if not _is_emptied(install.root / file)),
+        damaged=tuple(file for file in edited if _is_emptied(install.root / file)),
+        gpu_code=install.gpu_code(recipe),
+    )
+
+
+def files_of(install: Install, name: str, recipe: Recipe) -> set[str]:
+    """All that belongs to a package, whoever installed it. A folder stands for its contents."""
+    package = install.record.packages.get(name) if install.record else None
+    found = {*install.owned_by(recipe), *(package.files if package else ())}
+    if rock := install.rocks.get(recipe.rock):
+        found |= {*(rock.files or ()), *rock.commands, os.path.dirname(rock.folder)}
+    return found
+
+
+def _ours(
+    install: Install, recipe: Recipe, package: Package, changed: dict[str, str | None]
+) -> Installed:
+    root = install.root
+    present = [file for file, digest in changed.items() if digest]
+    damaged = [file for file in present if _is_binary(root / file) or _is_emptied(root / file)]
+    edited = [file for file in present if file not in damaged]
+    edited += [file for file in _owned_files(install, recipe) if file not in package.files]
+    digests = [(file, install.digest(file)) for file in edited]
+    return Installed(
+        package,
+        missing=tuple(file for file, digest in changed.items() if not digest),
+        edited=(*files.links_above(root, package.files), *edited),
+        damaged=tuple(damaged),
+        gpu_code=install.gpu_code(recipe),
+        edits_digest=files.digest_text(digests) if digests else "",
+    )
+
+
+def _is_binary(path: Path) -> bool:
+    return ".so" in path.name or elf.is_elf(path)
+
+
+def _is_emptied(changed: Path) -> bool:
+    """What a crash or a full disk leaves. An empty module loads, and defines nothing."""
+    return changed.is_file() and changed.stat().st_size == 0
+
+
+def _edited_by_hand(install: Install, recipe: Recipe, rock: Rock) -> tuple[str, ...]:
+    """luarocks has no checksums of what was installed behind its back; there, times tell."""
+    if rock.files is None:
+        return ()
+    root = install.root
+    installed = (root / rock.folder / "rock_manifest").stat().st_mtime + _INSTALL_SECONDS
+    return (
+        *files.links_above(root, rock.files),
+        *(f for f in install.edited_lua(rock) if Path(f).name not in recipe.source.generated),
+        *(f for f in _owned_files(install, recipe) if (root / f).lstat().st_mtime > installed),
+    )
+
+
+def _owned_files(install: Install, recipe: Recipe) -> Iterator[str]:
+    for name in install.owned_by(recipe):
+        path = install.root / name
+        if path.is_dir() and not path.is_symlink():
+            yield from sorted(f"{name}/{inner}" for inner, _ in files.walk(path))
+        else:
+            yield name
+
+
+def _is_followed_link(package: Package, name: str, now: str | None) -> bool:
+    """cp -L and many an upload put a copy of the file in a symlink's place."""
+    seen = set()
+    while name not in seen and (digest := package.files.get(name, "")).startswith("-> "):
+        seen.add(name)
+        name = os.path.normpath(os.path.join(os.path.dirname(name), digest.removeprefix("-> ")))
+    return now is not None and package.files.get(name) == now

@@ -1,0 +1,87 @@
+"""What the planner is asked for, and all that it knows. `builder.gather` collects the facts."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rebuild.configuration import Configuration
+from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.releases import Version
+from rebuild.install.relink import Relink
+from rebuild.install.standing import Installed
+from rebuild.recipe.book import RecipeBook
+from rebuild.sources.checkout import Checkout, Folder
+from rebuild.system.resources import Resources
+from rebuild.toolchain.model import Tools
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A build that mends faults: nothing is built merely because its source or recipe moved on.
+
+    The install keeps its targets, and gains `cards`.
+    """
+
+    cards: tuple[Arch, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """A build for other machines, which may not see this one's fetched toolchains."""
+
+    targets: tuple[Target, ...] = ()
+    oldest_driver: Version | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """`faults` names packages that must be built, each with the reason."""
+
+    names: Sequence[str]
+    config: Configuration
+    book: RecipeBook
+    gpus: GpuSurvey = field(default_factory=GpuSurvey)
+    faults: Mapping[str, str] = field(default_factory=dict)
+    repair: Repair | None = None
+    cluster: Cluster | None = None
+
+
+@dataclass(frozen=True)
+class LiveInstall:
+    """`broken` has the packages that do not run, each with the reason.
+
+    `lua_headers` stands for an interpreter that we did not build.
+    """
+
+    packages: Mapping[str, Installed]
+    broken: Mapping[str, str] = field(default_factory=dict)
+    relinks: tuple[Relink, ...] = ()
+    lua_heap: str = "small"
+    lua_version: str = "5.1"
+    has_luarocks_2: bool = False
+    lua_headers: tuple[str, ...] = ()
+    is_plain: bool = False
+    was_moved: bool = False
+    leans_on_toolchains: bool = False
+    was_changed_by_hand: bool = False
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`folders` are those that recipes name themselves. `cached` holds cache keys.
+
+    `tools` is None until `needs_tools` says that they matter: finding them starts compilers.
+    `pace` is the seconds that this machine took for each that was estimated.
+    """
+
+    install: LiveInstall | None = None
+    checkout: Checkout | None = None
+    folders: Mapping[str, Folder] = field(default_factory=dict)
+    tools: Tools | None = None
+    cached: Container[str] = frozenset()
+    machine: Resources = field(default_factory=lambda: Resources(1, 1 << 40))
+    pace: float = 1
+
+    @property
+    def installed(self) -> Mapping[str, Installed]:
+        return self.install.packages if self.install else {}

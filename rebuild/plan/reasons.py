@@ -1,0 +1,173 @@
+"""Which packages must be built, and the reason for each."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild.cuda.releases import Version, runs_machine_code
+from rebuild.install.record import Package
+from rebuild.install.standing import Installed
+from rebuild.plan.facts import Facts, Request
+from rebuild.plan.source_choice import SourceChoice
+from rebuild.plan.specify import Conditions, missing_cures, recipe_digest
+from rebuild.plan.tool_choice import driver_limit, is_version
+from rebuild.recipe.model import in_range
+from rebuild.system.text import listed, some
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that a package is judged by. `sources` is in install order.
+
+    `toolkit` is the path of the one chosen, once GPU code is to be built.
+    """
+
+    request: Request
+    facts: Facts
+    sources: Mapping[str, SourceChoice]
+    conditions: Conditions
+    toolkit: str = ""
+
+    @property
+    def wanted(self) -> list[str]:
+        return [n for n in self.request.book.in_order(self.request.names) if n in self.sources]
+
+
+def find_reasons(case: Case) -> dict[str, str]:
+    """For the packages that are wanted, and for those that their builds drag in."""
+    request, wanted = case.request, set(case.wanted)
+    forced = request.book.members(request.names) if request.config.force else set()
+    reasons = {}
+    for name in case.sources:
+        found = case.facts.installed.get(name)
+        why = request.faults.get(name) or ("--force" if name in forced else "")
+        if not why and name in wanted:
+            why = _own_reason(name, found, case) if found else "not installed"
+        if not why and found and found.package:
+            why = _other_tools(found.package, case)
+        if why:
+            reasons[name] = why
+    _spread(reasons, list(case.sources), case)
+    return reasons
+
+
+def _own_reason(name: str, found: Installed, case: Case) -> str:
+    book, package, live = case.request.book, found.package, case.facts.install
+    if found.missing:
+        return f"files are missing: {some(found.missing)}"
+    if found.damaged:
+        return f"changed since it was built: {some(found.damaged)}"
+    if package and (why := _unwanted_toolkit(package, case)):
+        return why
+    if book.recipes[name].gpu and (why := _reason_in_gpu_code(found, case.conditions)):
+        return why
+    if package and package.lua_heap not in ("", case.conditions.lua_heap):
+        return f"the heap changes from {package.lua_heap} to {case.conditions.lua_heap}"
+    if live and name in live.broken:
+        return live.broken[name]
+    if package and (cures := missing_cures(book, name, package)):
+        return f"it was built without the cure {listed(cure.name for cure in cures)}"
+    return "" if case.request.repair else _moved_on(name, package, case)
+
+
+def _moved_on(name: str, package: Package | None, case: Case) -> str:
+    book, source = case.request.book, case.sources[name]
+    if not package:
+        outdated = source.must_match and source.differs
+        return "the installed Lua files differ from --source" if outdated else ""
+    if source.must_match and source.origin and source.origin.identity != package.origin.identity:
+        return "its source changed"
+    if package.specification:
+        same = package.specification == recipe_digest(book, name, case.conditions)
+    else:
+        same = package.recipe in (book.digests[name], *book.recipes[name].still_good)
+    return "" if same else "its recipe changed"
+
+
+def _unwanted_toolkit(package: Package, case: Case) -> str:
+    named, tools = case.request.config.toolkit, case.facts.tools
+    if not package.toolkit:
+        return ""
+    version = Version.parse(package.toolkit)
+    if is_version(named):
+        same = in_range(version, ".".join(str(named).split(".")[:2]))
+    else:
+        # The path may be that of a wrapper, and only the toolkit itself says where it lives.
+        same = not (named and tools) or tools.toolkits[0].path == Path(package.toolkit_path)
+    if not same:
+        return f"built with CUDA {version}, not with the toolkit asked for"
+    if (driver := driver_limit(case.request)) and not runs_machine_code(driver, version):
+        return f"built with CUDA {version}, which a driver at CUDA {driver} cannot run"
+    return ""
+
+
+def _other_tools(package: Package, case: Case) -> str:
+    """An install has one compiler and one toolkit, so these reach packages that were not named."""
+    named, tools = case.request.config.compiler, case.facts.tools
+    if named and package.compiler:
+        if is_version(named):
+            same = f"{package.compiler}.".startswith(f"gcc {named}.")
+        elif tools and (compiler := tools.compilers[0]):
+            same = package.compiler == f"gcc {compiler.release}"
+            same &= package.compiler_digest in ("", tools.compiler_digests[compiler])
+        else:
+            same = True
+        if not same:
+            return f"built with {package.compiler}, not with the compiler asked for"
+    if package.toolkit and case.toolkit and package.toolkit != str(case.conditions.cuda):
+        return f"the toolkit changes from CUDA {package.toolkit} to {case.conditions.cuda}"
+    if package.toolkit and case.toolkit not in ("", package.toolkit_path):
+        return f"the toolkit changes from {package.toolkit_path} to {case.toolkit}"
+    return ""
+
+
+def _reason_in_gpu_code(found: Installed, conditions: Conditions) -> str:
+    libraries = [code for code in found.gpu_code if code.containers or code.error]
+    if not libraries:
+        return "its GPU library is missing, or holds no kernels"
+    package, targets = found.package, conditions.targets
+    if package and targets and package.targets != tuple(map(str, targets)):
+        return f"targets change from {listed(package.targets)} to {listed(targets)}"
+    for code in libraries:
+        lacking = [
+            target
+            for target in targets
+            if code.verdict(target.arch) != "native"
+            or (target.ptx and target.arch.virtual not in code.ptx)
+        ]
+        if lacking:
+            return f"{code.path.name} holds {code.describe()}; it lacks {listed(lacking)}"
+    return ""
+
+
+def _spread(reasons: dict[str, str], order: Sequence[str], case: Case) -> None:
+    """Adds what the builds drag in: below them, what may not match; above, what links to them."""
+    recipes, installed = case.request.book.recipes, case.facts.installed
+    dependants: dict[str, list[str]] = {name: [] for name in order}
+    for name in order:
+        for dependency in recipes[name].depends:
+            dependants.get(dependency, []).append(name)
+    pending = list(reasons)
+    for name in pending:
+        dragged = {
+            other: f"compiled against {name}, which is rebuilt"
+            for other in dependants[name]
+            if other in installed
+        }
+        for need in (need for need in recipes[name].needs if need in case.sources):
+            if need not in installed:
+                dragged[need] = f"not installed, and {name} needs it"
+            elif need in recipes[name].depends and (why := _may_not_match(need, name, case)):
+                dragged[need] = why
+        for other in (other for other in dragged if other not in reasons):
+            reasons[other] = dragged[other]
+            pending.append(other)
+
+
+def _may_not_match(name: str, dependant: str, case: Case) -> str:
+    package, origin = case.facts.installed[name].package, case.sources[name].origin
+    if not package:
+        return f"nothing records that the installed {name} matches the {dependant} to be built"
+    if origin and origin.identity != package.origin.identity:
+        return f"built from other sources than the {dependant} to be built"
+    return ""

@@ -1,0 +1,94 @@
+"""Where each package would come from if it were built."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rebuild.install.record import Origin
+from rebuild.plan.facts import Facts
+from rebuild.recipe.model import INTERPRETER, Limit, Recipe
+from rebuild.sources.checkout import Checkout, Folder
+
+
+@dataclass(frozen=True)
+class SourceChoice:
+    """`must_match`: an install from anywhere else is out of date.
+    `differs`: its Lua files are not those of the package that someone installed by hand.
+    `problem`: why it cannot be built from, with `hint`.
+    `limits`: those of the recipe's that this version falls under.
+    `unfit`: why the checkout's folder was passed over.
+    """
+
+    origin: Origin | None
+    must_match: bool = True
+    differs: bool = False
+    problem: str = ""
+    hint: str = ""
+    limits: tuple[Limit, ...] = ()
+    unfit: str = ""
+
+
+def choose_sources(
+    recipes: Mapping[str, Recipe], facts: Facts, heap: str, *, upstream: bool
+) -> tuple[Path | None, dict[str, SourceChoice]]:
+    """The checkout in use, if any, and each package's source. Optional ones may have none."""
+    at_hand = None if upstream else facts.checkout
+    checkout = at_hand if at_hand and _fits_the_install(at_hand, recipes, facts) else None
+    named = bool(checkout and checkout.found == "named")
+    choices = {}
+    for name, recipe in recipes.items():
+        found = facts.installed.get(name)
+        by_hand, package = bool(found and not found.package), found and found.package
+        # The interpreter need not be of one date with the rocks.
+        home = at_hand if name == INTERPRETER else checkout
+        folder = home.folders.get(name) if home else None
+        if folder and folder.state == "missing":
+            if recipe.source.optional:
+                continue
+            folder = None
+        unfit = next(
+            (s.why for s in (folder.unfit if folder else ()) if s.lua_heap in (None, heap)), ""
+        )
+        if folder and not unfit and (named or folder.same_lua):
+            must_match = named or bool(checkout and not by_hand)
+            choices[name] = replace(_from_folder(folder), must_match=must_match)
+        elif recipe.source.path:
+            hint = f"Correct source.path in the recipe {name}."
+            choices[name] = replace(_from_folder(facts.folders[name]), hint=hint)
+        else:
+            must_match = upstream or not (package and package.origin.kind == "folder")
+            choices[name] = replace(_pinned(name, recipe), must_match=must_match, unfit=unfit)
+    return checkout.path if checkout else None, choices
+
+
+def _fits_the_install(checkout: Checkout, recipes: Mapping[str, Recipe], facts: Facts) -> bool:
+    """One that was not named must be what the packages installed by hand came from. Otherwise it
+    may be older than they are, and every package takes its pinned commit, to be of one date."""
+    if checkout.found == "named":
+        return True
+    by_hand = {name for name, found in facts.installed.items() if not found.package}
+    linked = {name for name in by_hand if recipes[name].depends}
+    linked |= {need for recipe in recipes.values() for need in recipe.depends} & by_hand
+    same = all(checkout.folders[name].same_lua for name in linked & checkout.folders.keys())
+    return same and (checkout.found == "recorded" or bool(linked))
+
+
+def _from_folder(folder: Folder) -> SourceChoice:
+    if folder.state != "filled":
+        return SourceChoice(
+            None,
+            problem=f"the source folder {folder.path} is {folder.state}",
+            hint=f"If it is a submodule, run: git -C {shlex.quote(str(folder.path.parent))} "
+            "submodule update --init --recursive. Or use --upstream.",
+        )
+    origin = Origin(kind="folder", location=str(folder.path), identity=folder.digest)
+    return SourceChoice(origin, differs=not folder.same_lua, limits=folder.limits)
+
+
+def _pinned(name: str, recipe: Recipe) -> SourceChoice:
+    source = recipe.source
+    if not (source.git and source.commit):
+        hint = f"Give --source a checkout with a folder {source.folder}."
+        return SourceChoice(None, problem=f"{name} has no source", hint=hint)
+    return SourceChoice(Origin(kind="git", location=source.git, identity=source.commit))

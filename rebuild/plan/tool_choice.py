@@ -1,0 +1,147 @@
+"""Which of this machine's tools a build uses, and what must be fetched for it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rebuild.cuda.compilers import Compiler
+from rebuild.cuda.releases import Version
+from rebuild.cuda.targets import TargetList
+from rebuild.errors import RebuildError
+from rebuild.install.record import Package
+from rebuild.plan import toolkit_choice
+from rebuild.plan.facts import Facts, Request
+from rebuild.plan.source_choice import SourceChoice
+from rebuild.plan.toolkit_choice import Choice, Needs
+from rebuild.recipe.model import Library, Recipe
+from rebuild.toolchain.model import CCACHE, LUAROCKS, MAKE, Download, Toolchain, Tools, download_of
+
+
+def is_version(named: str | None) -> bool:
+    """Whether a tool was named by its version, as against its path or not at all."""
+    return bool(named) and not Path(str(named)).is_absolute()
+
+
+def driver_limit(request: Request) -> Version | None:
+    """The oldest driver that the build was said to be for."""
+    drivers = (request.config.driver, request.cluster.oldest_driver if request.cluster else None)
+    return min(filter(None, drivers), default=None)
+
+
+def last_gpu_build(facts: Facts) -> Package | None:
+    packages = (found.package for found in facts.installed.values())
+    return next((package for package in packages if package and package.toolkit), None)
+
+
+def choose_cuda(
+    request: Request, facts: Facts, sources: Mapping[str, SourceChoice], asked: TargetList
+) -> Choice:
+    config, tools, last = request.config, facts.tools or Tools(), last_gpu_build(facts)
+    gpu = {name: g for name in sources if (g := request.book.recipes[name].gpu)}
+    # This machine's driver matters only if the build is for one of its cards.
+    local, stated = request.gpus.archs, driver_limit(request)
+    ours = asked.everything or any(t.serves(arch) for t in asked.targets for arch in local)
+    needs = Needs(
+        targets=asked,
+        ptx=bool(config.ptx),
+        libraries=frozenset(library for needs in gpu.values() for library in needs.libraries),
+        ranges=(
+            *((name, needs.cuda) for name, needs in gpu.items()),
+            *((f"this {name}", limit.cuda) for name in gpu for limit in sources[name].limits),
+        ),
+        driver=stated or (request.gpus.driver_cuda if ours else None),
+        gpus=tuple(t.arch.chip for t in asked.targets) if stated else tuple(local),
+        version=".".join(str(config.toolkit).split(".")[:2]) if is_version(config.toolkit) else "",
+        preferred=last.toolkit_path if last else "",
+        may_fetch=bool(config.fetch_toolchain),
+        fetched=frozenset(tools.fetched),
+    )
+    by_path = bool(config.toolkit) and not is_version(config.toolkit)
+    compilers = _compilers(request, facts)
+    return toolkit_choice.choose_toolkit(needs, tools.toolkits, compilers, fetch=not by_path)
+
+
+def choose_toolchain(
+    request: Request, facts: Facts, recipes: Sequence[Recipe], cuda: Choice | None
+) -> Toolchain:
+    """For building `recipes`, and for giving the install the better build of a library."""
+    config, tools = request.config, facts.tools or Tools()
+    toolchain = Toolchain()
+    # What cannot be done without, by its name in messages; and what is fetched if that is allowed.
+    missing: dict[str, Download | None] = {}
+    optional: list[Download] = []
+    if cuda:
+        extras = {name: tools.fetched.get(d.folder_name) for name, d in cuda.extras.items()}
+        missing |= {name: cuda.extras[name] for name, folder in extras.items() if not folder}
+        missing |= {"a CUDA toolkit": cuda.download} if cuda.download else {}
+        optional += [] if tools.ccache else [CCACHE]
+        prefixes = {n: toolkit_choice.prefix_in(f, tools.system) for n, f in extras.items() if f}
+        toolchain = Toolchain(toolkit=cuda.toolkit, toolkit_extras=prefixes, ccache=tools.ccache)
+    if any(recipe.build.compiles for recipe in recipes):
+        compilers = _compilers(request, facts)
+        compiler = toolkit_choice.choose_compiler(toolchain.toolkit, compilers)
+        if not compiler:
+            missing["a gcc with g++"] = _compiler_download(config.compiler, compilers, toolchain)
+        missing |= {} if tools.make else {"make": MAKE}
+        toolchain = replace(toolchain, compiler=compiler, make=tools.make)
+    if recipes and not facts.install:
+        missing |= {} if tools.luarocks else {"luarocks 3": LUAROCKS}
+        toolchain = replace(toolchain, luarocks=tools.luarocks)
+
+    libraries = {}
+    for library in (library for recipe in recipes for library in recipe.libraries):
+        if found := tools.libraries.get((library, toolchain.compiler)):
+            libraries[library] = found
+        elif library.without:
+            optional += filter(None, [download_of(library)])
+        else:
+            missing[f"{library.name} with its headers"] = download_of(library)
+    relinks = facts.install.relinks if facts.install else ()
+    second_best = [library for library, found in libraries.items() if found.second_best]
+    second_best += [relink.library for relink in relinks if not relink.folder]
+    better = _better_builds(second_best, tools) if config.fetch_toolchain else {}
+
+    _require_fetchable(missing, bool(config.fetch_toolchain))
+    downloads = [*filter(None, missing.values()), *optional, *better.values()]
+    return replace(
+        toolchain,
+        libraries=libraries,
+        second_best=tuple(
+            library for library in dict.fromkeys(second_best) if library not in better
+        ),
+        downloads=tuple(dict.fromkeys(downloads)) if config.fetch_toolchain else (),
+    )
+
+
+def _compilers(request: Request, facts: Facts) -> list[Compiler]:
+    """Those that fit --compiler, with the one that the install was built with first."""
+    named, compilers = request.config.compiler, facts.tools.compilers if facts.tools else ()
+    used = {found.package.compiler for found in facts.installed.values() if found.package}
+    fitting = (
+        c for c in compilers if not is_version(named) or f"{c.release}.".startswith(f"{named}.")
+    )
+    return sorted(fitting, key=lambda compiler: f"gcc {compiler.release}" not in used)
+
+
+def _compiler_download(
+    named: str | None, compilers: Sequence[Compiler], toolchain: Toolchain
+) -> Download:
+    if named and compilers:
+        raise RebuildError(
+            f"CUDA {toolchain.version} does not accept {compilers[0]}", "Leave out --compiler."
+        )
+    return toolkit_choice.compiler_download(named or "")
+
+
+def _better_builds(libraries: Iterable[Library], tools: Tools) -> dict[Library, Download]:
+    offered = ((library, download_of(library)) for library in libraries)
+    return {library: d for library, d in offered if d and d.folder_name not in tools.fetched}
+
+
+def _require_fetchable(missing: Mapping[str, Download | None], may_fetch: bool) -> None:
+    if missing and not (may_fetch and all(missing.values())):
+        hint = "Add --fetch-toolchain to get it from conda-forge, or install it."
+        raise RebuildError(
+            f"this machine lacks {'; '.join(missing)}",
+            hint if all(missing.values()) else "Install it with the system's package manager.",
+        )

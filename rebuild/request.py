@@ -1,0 +1,65 @@
+"""Declares each option once. Flags, variables and the keys of `rebuild.toml` all come from here."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+StrPath = str | os.PathLike[str]
+
+
+def _option(kind: str, value: str, text: str, short: str = "") -> "Any":
+    """`kind` says how it is checked; `value` and `text` are for --help."""
+    return field(
+        default=None, metadata={"kind": kind, "value": value, "text": text, "short": short}
+    )
+
+
+def _switch(text: str) -> "Any":
+    return _option("switch", "", text)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The common command-line options, under the same names.
+
+    One that is None comes from its `REBUILD_*` variable, else `rebuild.toml`, else the default.
+    """
+
+    arch: str | Sequence[str] | None = _option(
+        "targets", "LIST", "targets: 6.1,5.2, sm_86, 8.6+PTX, 'GTX 1080', all"
+    )
+    prefix: StrPath | None = _option(
+        "path", "DIR", "the install (default: the one on PATH, else ~/torch/install)"
+    )
+    source: StrPath | None = _option(
+        "path", "DIR", "build from this checkout, laid out like torch/distro"
+    )
+    upstream: bool | None = _switch("build the pinned commits, not the checkout used before")
+    recipes: StrPath | Sequence[StrPath] | None = _option("paths", "DIR", "add or override recipes")
+    toolkit: StrPath | None = _option("tool", "PATH|VERSION", "the CUDA toolkit to use")
+    compiler: StrPath | None = _option("tool", "PATH|VERSION", "the gcc to use")
+    driver_cuda: str | None = _option(
+        "version", "X.Y", "the CUDA level of the driver that will run the code"
+    )
+    fetch_toolchain: bool | None = _switch(
+        "get missing tools from conda-forge, CUDA under NVIDIA's licence"
+    )
+    ptx: bool | None = _switch("add PTX, which also serves cards newer than the toolkit")
+    lua_heap: str | None = _option(
+        "heap", "small|large", "LuaJIT's heap (default: as it is, at first small)"
+    )
+    cache: StrPath | None = _option(
+        "path", "DIR", "the cache, which users may share (default: ~/.cache/rebuild)"
+    )
+    jobs: int | None = _option(
+        "count", "N", "jobs at a time, as memory allows (default: one for each core)", "-j"
+    )
+    force: bool | None = _switch("do it even if it looks unneeded; build without the package cache")
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")

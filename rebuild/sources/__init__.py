@@ -1,0 +1,1 @@
+"""Checkouts, git, work copies and edits."""

@@ -1,0 +1,130 @@
+"""Finds the checkout that an install may be built from, and reads its folders."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rebuild.errors import UsageError
+from rebuild.install.standing import Installed
+from rebuild.install.tree import Install
+from rebuild.recipe.model import INTERPRETER, Limit, Recipe, Unfit
+from rebuild.sources.work_copy import folder_digest, source_files
+
+
+@dataclass(frozen=True)
+class Folder:
+    """One package's source on this machine.
+
+    `same_lua`: it has every Lua file of the package that someone installed by hand.
+    `limits` and `unfit` are those of the recipe's signs that it shows.
+    """
+
+    path: Path
+    state: Literal["filled", "empty", "missing"] = "filled"
+    digest: str = ""
+    same_lua: bool = True
+    limits: tuple[Limit, ...] = ()
+    unfit: tuple[Unfit, ...] = ()
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """`found` is how: the user named it, the install was built from it, or it lies around that."""
+
+    path: Path
+    found: Literal["named", "recorded", "around"]
+    folders: Mapping[str, Folder]
+
+
+def find_checkout(
+    named: Path | None,
+    prefix: Path,
+    recipes: Mapping[str, Recipe],
+    install: Install | None,
+    installed: Mapping[str, Installed],
+) -> Checkout | None:
+    def read(path: Path) -> dict[str, Folder]:
+        by_hand = {name for name, found in installed.items() if not found.package}
+        return {
+            name: read_folder(path / folder, recipe, install if name in by_hand else None)
+            for name, recipe in recipes.items()
+            if (folder := recipe.source.folder)
+        }
+
+    if named:
+        _require_checkout(named, recipes)
+        return Checkout(named, "named", read(named))
+    recorded = install.record.checkout if install and install.record else ""
+    if recorded and _is_checkout(Path(recorded), recipes):
+        return Checkout(Path(recorded), "recorded", read(Path(recorded)))
+    if not install or not _is_checkout(prefix.parent, recipes):
+        return None
+    folders = read(prefix.parent)
+    moved_along = recorded and _holds_what_was_built(folders, installed)
+    return Checkout(prefix.parent, "recorded" if moved_along else "around", folders)
+
+
+def read_folder(path: Path, recipe: Recipe, compared_with: Install | None = None) -> Folder:
+    same_lua = not compared_with or _has_the_installed_lua(path, recipe, compared_with)
+    if not path.is_dir() or not any(source_files(path)):
+        return Folder(path, "empty" if path.is_dir() else "missing", same_lua=same_lua)
+    return Folder(
+        path,
+        digest=folder_digest(path),
+        same_lua=same_lua,
+        limits=tuple(
+            sign for sign in (recipe.gpu.limits if recipe.gpu else ()) if _shows(path, sign)
+        ),
+        unfit=tuple(s for s in recipe.source.unfit if s.lacks not in _text_of(path / s.file)),
+    )
+
+
+def _is_checkout(path: Path, recipes: Mapping[str, Recipe]) -> bool:
+    return any(os.path.isdir(path / r.source.folder) for r in recipes.values() if r.source.folder)
+
+
+def _require_checkout(path: Path, recipes: Mapping[str, Recipe]) -> None:
+    expected = [r.source.folder for n, r in recipes.items() if r.source.folder and n != INTERPRETER]
+    if not path.is_dir():
+        raise UsageError(f"the source {path} is not a folder", "Give --source a checkout.")
+    if expected and not _is_checkout(path, recipes):
+        raise UsageError(
+            f"{path} is not laid out like torch/distro: it has no {expected[0]}",
+            "Give --source the top of the checkout, or leave it out to use upstream.",
+        )
+
+
+def _holds_what_was_built(
+    folders: Mapping[str, Folder], installed: Mapping[str, Installed]
+) -> bool:
+    same = [
+        folders[name].digest == found.package.origin.identity
+        for name, found in installed.items()
+        if name in folders and found.package and found.package.origin.kind == "folder"
+    ]
+    return bool(same) and all(same)
+
+
+def _shows(path: Path, limit: Limit) -> bool:
+    text = _text_of(path / limit.file)
+    return limit.has in text and not any(mended in text for mended in limit.lacks)
+
+
+def _text_of(file: Path) -> str:
+    return file.read_text(errors="replace") if file.is_file() else ""
+
+
+def _has_the_installed_lua(path: Path, recipe: Recipe, install: Install) -> bool:
+    """Wherever in the folder they are: a build may put them anywhere."""
+    rock = install.rocks.get(recipe.rock)
+    modules = [
+        install.root / file
+        for file in (rock.files or () if rock else ())
+        if file.endswith(".lua") and Path(file).name not in recipe.source.generated
+    ]
+    if not modules or not path.is_dir():
+        return not modules
+    offered = {file.read_bytes() for name, file in source_files(path) if name.endswith(".lua")}
+    return all(module.read_bytes() in offered for module in modules if module.is_file())

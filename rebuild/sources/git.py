@@ -1,0 +1,106 @@
+"""Sources from git, through a kept clone, so that later builds need no network."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rebuild.errors import RebuildError
+from rebuild.system import files, places, process
+from rebuild.system.lock import locked
+
+_SECONDS_TO_FETCH = 1800
+# Set while a git hook runs, and would point our commands at the user's repository.
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+def export_commit(url: str, commit: str, target: Path, clones: Path) -> None:
+    """With its submodules, each at the commit that it names."""
+    with _clone_of(url, commit, clones) as clone, tempfile.TemporaryDirectory() as scratch:
+        target.mkdir(parents=True, exist_ok=True)
+        result = git(
+            *(f"--git-dir={clone}", f"--work-tree={target}", "-c", "core.autocrlf=false"),
+            *("read-tree", "--reset", "-u", commit),
+            GIT_INDEX_FILE=f"{scratch}/index",
+        )
+        if not result.ok:
+            raise RebuildError(
+                f"cannot check out {url} at {commit}: {result.output}",
+                f"If the clone is damaged, delete {clone} and run again.",
+            )
+        submodules = list(_submodules(clone, commit)) if (target / ".gitmodules").exists() else []
+    for folder, written, pinned in submodules:
+        export_commit(submodule_url(url, written), pinned, target / folder, clones)
+
+
+def submodule_url(parent: str, written: str) -> str:
+    """It may count from its parent's. GitHub no longer serves git://."""
+    if written.startswith(("./", "../")):
+        path = re.sub(r"^(\w+://[^/]*|[^/]*:)", "", parent)
+        return parent.removesuffix(path) + os.path.normpath(f"{path}/{written}")
+    return re.sub(r"^git://github\.com/", "https://github.com/", written)
+
+
+def git(*arguments: str, cwd: Path | None = None, **variables: str) -> process.Result:
+    program = shutil.which("git")
+    if not program:
+        raise RebuildError("git is not installed", "Install it, or build from a --source checkout.")
+    env = {k: v for k, v in os.environ.items() if k not in _REPOSITORY_VARIABLES}
+    env |= {"GIT_TERMINAL_PROMPT": "0", **variables}
+    return process.run([program, *arguments], env=env, cwd=cwd, timeout=_SECONDS_TO_FETCH)
+
+
+@contextmanager
+def _clone_of(url: str, commit: str, clones: Path) -> Iterator[Path]:
+    label = re.sub(r"[^\w-]", "", url.rstrip("/").rpartition("/")[2])[:40]
+    name = f"{label}-{files.digest_text(url)[:12]}.git"
+    kept = clones / name
+    if _has(kept, commit):
+        yield kept
+    elif places.can_write(kept) and places.can_write(clones):
+        clones.mkdir(parents=True, exist_ok=True)
+        with locked(clones / f"{name}.{os.getuid()}.lock", url, wait=True):
+            _fetch(kept, url, commit)
+        yield kept
+    else:
+        with tempfile.TemporaryDirectory() as passing:
+            _fetch(Path(passing), url, commit)
+            yield Path(passing)
+
+
+def _submodules(clone: Path, commit: str) -> Iterator[tuple[str, str, str]]:
+    """Each one's folder, URL and commit."""
+    listed = git(f"--git-dir={clone}", "config", "-z", "--blob", f"{commit}:.gitmodules", "--list")
+    values = dict(entry.partition("\n")[::2] for entry in listed.stdout.split("\0"))
+    urls = {
+        folder: values.get(key.removesuffix("path") + "url")
+        for key, folder in values.items()
+        if key.endswith(".path")
+    }
+    for entry in git(f"--git-dir={clone}", "ls-tree", "-r", "-z", commit).stdout.split("\0"):
+        about, _, folder = entry.partition("\t")
+        if " commit " in about and (url := urls.get(folder)):
+            yield folder, url, about.split()[2]
+
+
+def _has(clone: Path, commit: str) -> bool:
+    return git(f"--git-dir={clone}", "cat-file", "-e", f"{commit}^{{commit}}").ok
+
+
+def _fetch(clone: Path, url: str, commit: str) -> None:
+    git("init", "--quiet", "--bare", str(clone))
+    fetch = (f"--git-dir={clone}", "fetch", "--quiet", "--no-tags", "--", url)
+    # Not every server hands out a single commit.
+    result = git(*fetch, f"+{commit}:refs/pinned/{commit}")
+    if not result.ok:
+        result = git(*fetch, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+    if not result.ok:
+        raise RebuildError(
+            f"cannot fetch {url}: {result.output.partition(chr(10))[0] or 'no answer'}",
+            "Check the network and any proxy, or build from a checkout with --source DIR.",
+        )
+    if not _has(clone, commit):
+        raise RebuildError(f"{url} has no commit {commit}", "Correct source.commit in the recipe.")

@@ -1,0 +1,50 @@
+"""The fresh copy of a source that a package is built in."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from rebuild.errors import RebuildError
+from rebuild.install.record import Origin
+from rebuild.sources import git
+from rebuild.system import files
+from rebuild.system.places import STORE_SUFFIX
+
+
+def make_work_copy(origin: Origin, target: Path, cache: Path) -> None:
+    if origin.kind == "git":
+        git.export_commit(origin.location, origin.identity, target, cache / "git")
+        return
+    for name, path in source_files(Path(origin.location)):
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, target / name)
+        (target / name).chmod(0o755 if os.access(path, os.X_OK) else 0o644)
+    if folder_digest(target) != origin.identity:
+        raise RebuildError(f"{origin} changed while it was being read", "Run the command again.")
+
+
+def folder_digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for name, path in source_files(folder):
+        digest.update(os.fsencode(f"{name}\0{files.digest_of(path)}\0"))
+    return digest.hexdigest()
+
+
+def source_files(
+    folder: Path, within: str = "", seen: tuple[Path, ...] = ()
+) -> Iterator[tuple[str, Path]]:
+    """Everything but history and what builds leave. Links are followed, so no edit can reach
+    through one into the user's own files."""
+    seen = (*seen, folder.resolve())
+    for path in sorted(folder.iterdir()):
+        name = within + path.name
+        if path.name == ".git" or path.name.endswith((".o", STORE_SUFFIX)):
+            continue
+        if path.is_file():
+            yield name, path
+        elif path.is_dir() and name != "build" and not (path / "CMakeCache.txt").exists():
+            real = path.resolve()
+            if real not in seen and not real.parent.name.endswith(STORE_SUFFIX):
+                yield from source_files(path, name + "/", seen)

@@ -1,0 +1,236 @@
+"""A new generation: begun as a copy of the live one, finished with a record, or thrown away."""
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rebuild.errors import RebuildError
+from rebuild.install import linking, record, relocate
+from rebuild.install.record import FileState, Package, Record
+from rebuild.install.rocks import rocks_folder
+from rebuild.install.tree import Install
+from rebuild.store import launcher, permissions
+from rebuild.store.layout import UNFINISHED, Store
+from rebuild.store.prefix import resolve_prefix
+from rebuild.store.snapshot import Snapshot
+from rebuild.store.switch import discard, switch
+from rebuild.system import deletion, files
+from rebuild.system.mounts import mounts_in
+from rebuild.system.places import STORE_SUFFIX
+from rebuild.system.text import some
+from rebuild.toolchain import registry
+
+_WORK = f"{record.OWN_FOLDER}/work"
+
+
+@dataclass
+class Draft:
+    """`original` is the number set aside for a plain install, which the switch will adopt.
+
+    `model` is the install whose modes and group it gets. `aliases` are places in `work` that
+    compiled code takes for the install, and that will lead there.
+    """
+
+    store: Store
+    number: int
+    original: int | None
+    model: Path | None
+    warnings: list[str] = field(default_factory=list)
+    packages: dict[str, Package] = field(default_factory=dict)
+    checkout: str = ""
+    bundle: str = ""
+    known: dict[str, FileState] = field(default_factory=dict)
+    by_hand: set[str] = field(default_factory=set)
+    aliases: list[Path] = field(default_factory=list)
+    _copied: Snapshot | None = None
+
+    @property
+    def root(self) -> Path:
+        return self.store.generation(self.number)
+
+    @property
+    def work(self) -> Path:
+        """Inside the generation, so that it goes with it, and its path is never used again."""
+        return self.root / _WORK
+
+    def copy(self, live: Install) -> None:
+        """Takes over everything in `live`, and cuts every tie to it."""
+        _require_own_folders(live)
+        self._copied = Snapshot(self.store)
+        self.model = live.root
+        files.copy_tree(live.root, self.root, constant=linking.RUNTIME_FOLDER, skip=[_WORK])
+        for name in (name for name in mounts_in(live.root) if name != "."):
+            if (live.root / name).is_dir() and (self.root / name).parent.is_dir():
+                (self.root / name).mkdir(exist_ok=True)
+            self.warnings.append(
+                f"What is mounted at {live.root / name} stays there, and is not copied. "
+                f"After the switch, mount it at {self.store.prefix / name} again."
+            )
+        if live.root.parent != self.store.path or not live.record:
+            place = live.root if live.record else resolve_prefix(live.root)
+            relocate.anchor_outward_links(self.root, place)
+        self.take_over(live.record, [str(live.root), *live.built_at])
+
+    def take_over(self, former: Record | None, former_roots: Sequence[str]) -> None:
+        """Relocates the files that are here, which came from `former_roots`."""
+        store, root = self.store, self.root
+        before = dict(files.walk(root, skip=(record.OWN_FOLDER,)))
+        self.by_hand = _work_by_hand(Install(root, by_content=True), former) & before.keys()
+        if former:
+            self.checkout = former.checkout
+            self.known = {n: state for n, state in former.files.items() if n not in self.by_hand}
+            self.packages = dict(former.packages)
+            prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
+        else:
+            former_roots = prefixes = [*former_roots, str(store.prefix)]
+        intact = self._intact_binaries(former)
+        moves = dict.fromkeys(former_roots, str(root))
+        facing_users = [name for name in (launcher.ACTIVATE, launcher.MODULEFILE) if name in before]
+        relocate.relocate_files(root, before.keys() - facing_users, moves)
+        to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
+        relocate.relocate_files(root, facing_users, to_prefix)
+        # A launcher of the user's own that named the prefix would start the live interpreter.
+        launchers = self.by_hand & {"bin/luajit", "bin/lua"}
+        relocate.relocate_files(root, launchers, {f"{p}/bin": f"{root}/bin" for p in prefixes})
+        launcher.write_scripts(store, root, self.by_hand)
+        for name, _ in list(files.walk(root, skip=(record.OWN_FOLDER,))):
+            if name not in intact:
+                linking.set_search_path(root, name, former_roots=[*former_roots, *prefixes])
+
+    def add(self, name: str, package: Package) -> None:
+        """Notes a package that was just installed. A file belongs to the last that wrote it."""
+        for other, earlier in self.packages.items():
+            kept = {file: d for file, d in earlier.files.items() if file not in package.files}
+            self.packages[other] = earlier.model_copy(update={"files": kept})
+        self.packages[name] = package
+        self.by_hand -= package.files.keys()
+        for file, digest in package.files.items():
+            status = (self.root / file).lstat()
+            self.known[file] = FileState(status.st_size, status.st_mtime_ns, digest)
+
+    @contextmanager
+    def changing(self, file: str) -> Iterator[None]:
+        """For a change of ours to a file, which must not count as damage to its package."""
+        before = record.fingerprint(self.root, file)
+        yield
+        self.known.pop(file, None)
+        for name, package in self.packages.items():
+            if package.files.get(file) == before:
+                now = package.files | {file: record.fingerprint(self.root, file)}
+                self.packages[name] = package.model_copy(update={"files": now})
+
+    def finish(self, *, lasting: bool = True) -> Record:
+        """Writes the record. The generation stays unfinished until it is made live.
+
+        One that is not `lasting` lays no claim to toolchains, which `gc` would honour for ever.
+        """
+        deletion.remove(self.work)
+        for alias in self.aliases:
+            files.make_way_for(alias)
+            alias.symlink_to(os.path.relpath(self.root, alias.parent))
+        self._drop_unused_runtimes()
+        states = record.scan(self.root, self.known)
+        finished = Record(
+            id=os.urandom(8).hex(),
+            path=str(self.root),
+            created=int(time.time()),
+            checkout=self.checkout,
+            bundle=self.bundle,
+            packages=self.packages,
+            files=states,
+            by_hand=tuple(sorted(self.by_hand & states.keys())),
+        )
+        record.write_record(self.root, finished)
+        if refused := permissions.conform(self.root, self.model):
+            self.warnings.append(
+                f"You are not in the group of {some(refused)}, so the new generation has yours "
+                "there. Its members may be locked out until one of them runs chgrp."
+            )
+        if lasting:
+            registry.register(self.root, linked_toolchains(self.root))
+        return finished
+
+    def make_live(self) -> None:
+        self.keep()
+        switch(self.store, self.number, self.original)
+
+    def keep(self) -> None:
+        """Declares it whole, so that it can be switched to."""
+        if self._copied:
+            self._copied.require_unchanged("the build")
+        files.flush_to_disk(self.root)
+        (self.root / UNFINISHED).unlink()
+
+    def _intact_binaries(self, former: Record | None) -> set[str]:
+        """Files that are as we left them: their search paths are relative already."""
+        return {
+            name
+            for package in (former.packages.values() if former else ())
+            for name, digest in package.files.items()
+            if record.current_digest(self.root, name, former) == digest
+        }
+
+    def _drop_unused_runtimes(self) -> None:
+        if (runtimes := self.root / linking.RUNTIME_FOLDER).is_dir():
+            used = {
+                Path(entry).name for entry in linking.search_entries(self.root, [record.OWN_FOLDER])
+            }
+            for folder in runtimes.iterdir():
+                if folder.name not in used:
+                    deletion.remove(folder)
+
+
+@contextmanager
+def drafting(store: Store) -> Iterator[Draft]:
+    """A new generation, which is removed at the end unless it was made live. Hold the lock."""
+    original = store.allocate() if store.is_plain() else None
+    live = store.live_install()
+    draft = Draft(store, store.allocate(), original, live.root if live else None)
+    try:
+        files.write_text(draft.root / UNFINISHED, "")
+        yield draft
+    finally:
+        if (draft.root / UNFINISHED).exists() or not any(draft.root.glob("bin/*")):
+            discard(draft.root)
+
+
+def linked_folders(root: Path) -> list[Path]:
+    """The folders outside an install that its binaries look for libraries in."""
+    entries = linking.search_entries(root, [record.OWN_FOLDER])
+    return sorted(Path(entry) for entry in entries if entry.startswith("/"))
+
+
+def linked_toolchains(root: Path) -> set[Path]:
+    """The fetched toolchains in the search paths of an install's binaries."""
+    folders = linked_folders(root)
+    return {toolchain for folder in folders if (toolchain := registry.fetched_root(folder))}
+
+
+def _require_own_folders(install: Install) -> None:
+    """Through a link in place of one of these, a build would change the live install too."""
+    root, version = install.root, install.lua_version
+    shared = ["bin", "libexec", "include", f"lib/lua/{version}", f"share/lua/{version}"]
+    shared += [rocks_folder(root, version), "share/modulefiles"]
+    shared += [f"share/cmake/{path.name}" for path in root.glob("share/cmake/*/")]
+    if links := files.links_above(root, (f"{folder}/" for folder in shared)):
+        raise RebuildError(
+            f"{root / links[0]} is a symlink, so a copy would not stand alone",
+            "Put the folder itself in its place. To use another disk, link the whole store.",
+        )
+    recorded = install.record.files if install.record else {}
+    for name in mounts_in(root):
+        if any(f"{file}/".startswith(f"{name}/") for file in recorded):
+            raise RebuildError(
+                f"something is mounted over the install's own files, at {root / name}",
+                "Unmount it for the build: nothing is copied across a mount.",
+            )
+
+
+def _work_by_hand(install: Install, former: Record | None) -> set[str]:
+    # luarocks rewrites its list of rocks in every build, and a bundle brings run-time libraries.
+    listing = f"{rocks_folder(install.root, install.lua_version)}/manifest"
+    names = {*(former.by_hand if former else ()), *install.changed_by_hand()} - {listing}
+    return {name for name in names if not name.startswith(linking.RUNTIME_FOLDER)}

@@ -1,0 +1,176 @@
+"""The parts of 64-bit little-endian ELF files that we need, with every offset checked."""
+
+import mmap
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+MAGIC = b"\x7fELF"
+
+_HEADER = struct.Struct("<40xQ10xHHH")
+_SECTION = struct.Struct("<II16xQQI20x")
+_DYNAMIC_ENTRY = struct.Struct("<qQ")
+_SHT_DYNAMIC, _SHT_NOBITS, _SHT_VERNEED = 6, 8, 0x6FFFFFFE
+_DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
+
+
+class DamagedBinaryError(ValueError):
+    """A header points outside the file, or makes no sense."""
+
+
+class Span(NamedTuple):
+    """A range of bytes that refuses to be read outside itself."""
+
+    data: bytes | mmap.mmap
+    start: int
+    size: int
+
+    @classmethod
+    def of(cls, data: bytes | mmap.mmap) -> "Span":
+        return cls(data, 0, len(data))
+
+    def part(self, offset: int, size: int) -> "Span":
+        if offset < 0 or size < 0 or offset + size > self.size:
+            raise DamagedBinaryError(f"{size} bytes at {self.start + offset} lie out of bounds")
+        return Span(self.data, self.start + offset, size)
+
+    def unpack(self, layout: struct.Struct, offset: int = 0) -> tuple[Any, ...]:
+        if offset + layout.size > self.size:
+            raise DamagedBinaryError(f"the header at {self.start + offset} is cut short")
+        return layout.unpack_from(self.data, self.start + offset)
+
+    def head(self, size: int) -> bytes:
+        return self.data[self.start : self.start + min(size, self.size)]
+
+    def read(self) -> bytes:
+        return self.head(self.size)
+
+    def string(self, offset: int) -> str:
+        end = self.data.find(b"\0", self.part(offset, 1).start, self.start + self.size)
+        if end < 0:
+            raise DamagedBinaryError(f"the name at {self.start + offset} has no end")
+        return os.fsdecode(self.data[self.start + offset : end])
+
+
+class Section(NamedTuple):
+    name: str
+    kind: int
+    link: int
+    contents: Span
+
+
+class Linkage(NamedTuple):
+    """What a binary asks of the dynamic loader."""
+
+    soname: str = ""
+    needed: tuple[str, ...] = ()
+    rpath: tuple[str, ...] = ()
+    runpath: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
+
+
+@contextmanager
+def mapped(path: Path) -> Iterator[Span]:
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:
+            yield Span.of(b"")
+            return
+        with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            yield Span.of(data)
+
+
+def is_elf(path: Path) -> bool:
+    """Whether `path` is a regular ELF file. A symlink to one is not."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == MAGIC
+
+
+def sections(file: Span) -> list[Section]:
+    """All sections. A 32-bit or big-endian file has none that concern us."""
+    if file.head(6) != MAGIC + b"\x02\x01":
+        return []
+    table, entry_size, count, names_index = file.unpack(_HEADER)
+    if table == 0:
+        return []
+    if entry_size < _SECTION.size:
+        raise DamagedBinaryError("its section headers are too small")
+    # Numbers that overflow the ELF header are kept in the first section header.
+    *_, large_count, large_index = file.unpack(_SECTION, table)
+    count = count or large_count
+    names_index = large_index if names_index == 0xFFFF else names_index
+    headers = file.part(table, count * entry_size)
+    _, _, names_at, names_size, _ = headers.unpack(_SECTION, names_index * entry_size)
+    names = file.part(names_at, names_size)
+    found = []
+    for index in range(count):
+        name, kind, offset, size, link = headers.unpack(_SECTION, index * entry_size)
+        # NVIDIA's own kinds of section, too, may declare a size and have no bytes in the file.
+        empty = kind in (0, _SHT_NOBITS) or 0x70000000 <= kind < 0x80000000
+        contents = file.part(0, 0) if empty else file.part(offset, size)
+        found.append(Section(names.string(name), kind, link, contents))
+    return found
+
+
+def linkage(file: Span) -> Linkage:
+    table = sections(file)
+    tags: dict[int, list[str]] = {_DT_NEEDED: [], _DT_SONAME: [], _DT_RPATH: [], _DT_RUNPATH: []}
+    versions: list[str] = []
+    for section in table:
+        if section.kind not in (_SHT_DYNAMIC, _SHT_VERNEED):
+            continue
+        if section.link >= len(table):
+            raise DamagedBinaryError(f"section {section.name} has no string table")
+        strings = table[section.link].contents
+        if section.kind == _SHT_VERNEED:
+            versions += _needed_versions(section.contents, strings)
+            continue
+        for offset in range(0, section.contents.size, _DYNAMIC_ENTRY.size):
+            tag, value = section.contents.unpack(_DYNAMIC_ENTRY, offset)
+            if tag == 0:
+                break
+            if tag in tags:
+                tags[tag].append(strings.string(value))
+    return Linkage(
+        soname="".join(tags[_DT_SONAME]),
+        needed=tuple(tags[_DT_NEEDED]),
+        rpath=tuple(filter(None, ":".join(tags[_DT_RPATH]).split(":"))),
+        runpath=tuple(filter(None, ":".join(tags[_DT_RUNPATH]).split(":"))),
+        versions=tuple(versions),
+    )
+
+
+def read_linkage(path: Path) -> Linkage:
+    """A file's linkage. A damaged file asks for nothing; loading it is what reports it."""
+    with mapped(path) as file:
+        try:
+            return linkage(file)
+        except DamagedBinaryError:
+            return Linkage()
+
+
+def read_constants(path: Path) -> bytes:
+    """The section with a program's string constants."""
+    with mapped(path) as file, suppress(DamagedBinaryError):
+        return b"".join(s.contents.read() for s in sections(file) if s.name == ".rodata")
+    return b""
+
+
+def _needed_versions(needs: Span, strings: Span) -> Iterator[str]:
+    """Symbol versions such as GLIBC_2.34: a list of libraries, each with a list of names."""
+    library, version = struct.Struct("<2xH4xII"), struct.Struct("<8xII")
+    at, step, room = 0, needs.size, needs.size // version.size
+    while step:
+        count, first, step = needs.unpack(library, at)
+        if (room := room - count) < 0:
+            raise DamagedBinaryError("it lists more symbol versions than their section holds")
+        version_at = at + first
+        for _ in range(count):
+            name, further = needs.unpack(version, version_at)
+            yield strings.string(name)
+            version_at += further
+        at += step

@@ -1,0 +1,51 @@
+"""Where we keep things outside an install."""
+
+import os
+import re
+from pathlib import Path
+
+from rebuild.errors import UsageError
+
+# What makes the name of a store out of its prefix's.
+STORE_SUFFIX = ".generations"
+
+
+def home() -> Path:
+    """The user's home. A container's user may have none; then nothing can be written there."""
+    expanded = os.path.expanduser("~")
+    return Path(expanded if os.path.isabs(expanded) else "/nonexistent")
+
+
+def _xdg(variable: str, default: str) -> Path:
+    value = os.environ.get(variable, "")
+    return (Path(value) if os.path.isabs(value) else home() / default) / "rebuild"
+
+
+def config_folder() -> Path:
+    return _xdg("XDG_CONFIG_HOME", ".config")
+
+
+def cache_folder() -> Path:
+    return _xdg("XDG_CACHE_HOME", ".cache")
+
+
+def toolchains_folder() -> Path:
+    """Not a cache: built libraries link against what is here."""
+    return _xdg("XDG_DATA_HOME", ".local/share") / "toolchains"
+
+
+def can_write(folder: Path) -> bool:
+    """Whether `folder` can be written, or made. Writes nothing."""
+    nearest = nearest_existing(folder)
+    return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(place for place in (path, *path.parents) if os.path.exists(place))
+
+
+def require_plain(path: Path, role: str, hint: str) -> None:
+    """Rockspecs paste paths into shell commands, CMake lists and makefiles, unquoted."""
+    if odd := re.search(r"[^\w./+@~\u0080-\U0010ffff-]|\s", str(path)):
+        what = "a space" if odd[0].isspace() else repr(odd[0])
+        raise UsageError(f"Torch7 cannot build with {what} in the path of {role}: {path}", hint)

@@ -1,0 +1,1 @@
+"""Finds or fetches compilers, toolkits and libraries."""

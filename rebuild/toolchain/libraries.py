@@ -1,0 +1,74 @@
+"""Finds the C libraries that recipes link against."""
+
+import glob
+import os
+import platform
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from rebuild.cuda.compilers import Compiler
+from rebuild.recipe.model import Library
+from rebuild.system import elf
+from rebuild.toolchain.model import FoundLibrary, download_of
+from rebuild.toolchain.registry import fetched
+
+# The linker looks here, though gcc does not say so.
+LOCAL = Path("/usr/local")
+
+_SYSTEM = (f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/lib")
+
+
+def find_library(
+    library: Library, compiler: Compiler | None, in_use: Sequence[Path]
+) -> FoundLibrary | None:
+    """In the recipe's own places, then the system's, then among those fetched or used before.
+
+    The preferred build wins, wherever it is.
+    """
+    first = None
+    for prefix in (*library.prefixes, None, LOCAL, *_fetched(library), *in_use):
+        if file := next(_files_in(prefix, library, compiler), None):
+            identity = file.resolve().name, file.stat().st_size
+            if not library.prefer or is_preferred(library, file):
+                return FoundLibrary(file, prefix, identity)
+            second_best = is_second_best(library, file) and not preferred_folder(library)
+            first = first or FoundLibrary(file, prefix, identity, second_best)
+    return first
+
+
+def is_preferred(library: Library, file: Path) -> bool:
+    assert library.prefer
+    return any(need.startswith(library.prefer.links) for need in elf.read_linkage(file).needed)
+
+
+def is_second_best(library: Library, file: Path) -> bool:
+    """Whether `file` is the build that is not preferred, as against another library altogether."""
+    same_library = library.prefer and elf.read_linkage(file).soname == library.prefer.file
+    return bool(same_library) and not is_preferred(library, file)
+
+
+def preferred_folder(library: Library) -> Path | None:
+    """Where the preferred build lies, for binaries that would otherwise load the other."""
+    assert library.prefer
+    folders = [Path(f) for pattern in library.prefer.folders for f in sorted(glob.glob(pattern))]
+    folders += [prefix / "lib" for prefix in (*library.prefixes, *_fetched(library))]
+    files = (folder / library.prefer.file for folder in folders)
+    return next((f.parent for f in files if os.path.isfile(f) and is_preferred(library, f)), None)
+
+
+def _fetched(library: Library) -> list[Path]:
+    """What the recipe names now; and where builds can be told apart, what it named before."""
+    download, earlier = download_of(library), fetched(f"{library.name}-")
+    ready = [folder for folder in earlier if download and folder.name == download.folder_name]
+    return [*ready, *(earlier if library.prefer else ())]
+
+
+def _files_in(prefix: Path | None, library: Library, compiler: Compiler | None) -> Iterator[Path]:
+    header = library.header
+    if compiler and not prefix:
+        if not header or compiler.finds_header(header):
+            yield from filter(None, map(compiler.find_library, library.link))
+    elif not header or os.path.exists((prefix or Path("/usr")) / "include" / header):
+        folders = [prefix / "lib", prefix / "lib64"] if prefix else list(map(Path, _SYSTEM))
+        paths = (folder / f"lib{name}.so" for name in library.link for folder in folders)
+        yield from (path for path in paths if os.path.exists(path))

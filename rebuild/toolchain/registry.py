@@ -1,0 +1,49 @@
+"""The folder of fetched toolchains: which are complete, and which generations use them."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from rebuild.system import files, places
+
+MARKER = ".rebuild-toolchain"
+# What has arrived of a fetch that is under way, or was cut short.
+DOWNLOADS = ".downloads"
+_USERS = ".rebuild-users"
+
+
+def fetched(label: str = "") -> list[Path]:
+    """The complete toolchains whose name starts with `label`."""
+    folder = places.toolchains_folder()
+    markers = folder.glob(f"{label}*/{MARKER}") if os.path.isdir(folder) else ()
+    return sorted(marker.parent.resolve() for marker in markers)
+
+
+def unfinished() -> list[Path]:
+    """The downloads, and the toolchains that have no marker yet."""
+    home = places.toolchains_folder()
+    begun = [*home.glob(DOWNLOADS), *home.glob("*-" + "[0-9a-f]" * 8)]
+    return [p for p in begun if p.is_dir() and not p.is_symlink() and not (p / MARKER).exists()]
+
+
+def fetched_root(path: Path) -> Path | None:
+    """The fetched toolchain that `path` lies in, whoever fetched it."""
+    return next((p for p in (path, *path.parents) if os.path.exists(p / MARKER)), None)
+
+
+def register(generation: Path, toolchains: Iterable[Path]) -> None:
+    """Toolchains serve many prefixes, and `gc` sees only one; this tells it of the others."""
+    for toolchain in toolchains:
+        # Someone else's toolchain is not ours to collect, nor to write in.
+        with suppress(OSError):
+            note = toolchain / _USERS / files.digest_text(str(generation))[:16]
+            files.write_text(note, str(generation))
+
+
+def users(toolchain: Path) -> dict[Path, float]:
+    """The generations that were built with a toolchain, and when."""
+    return {
+        Path(os.fsdecode(note.read_bytes())): note.stat().st_mtime
+        for note in toolchain.glob(f"{_USERS}/*")
+    }

@@ -1,0 +1,170 @@
+"""All checks of an install, package by package."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from rebuild.cuda.arch import Target
+from rebuild.cuda.coverage import GpuCode
+from rebuild.cuda.gpus import GpuSurvey, shareable_memory
+from rebuild.events import Progress, silent
+from rebuild.install.standing import find_package
+from rebuild.install.tree import Install
+from rebuild.recipe.book import RecipeBook
+from rebuild.system import process
+from rebuild.system.text import some
+from rebuild.verify import binaries, devices, load, lua
+from rebuild.verify.check import Check
+from rebuild.verify.lua_checks import (
+    AT_ONCE,
+    SECONDS_TO_START,
+    LuaCheck,
+    cannot_start,
+    lua_checks,
+    run_on_cpu,
+)
+from rebuild.verify.suites import Limits, run_suite
+
+OTHER_ROCKS = "other rocks"
+
+# From PTX, the driver first compiles a library of 300 MB.
+_SECONDS_ON_GPU = 1800
+
+
+def check_packages(
+    install: Install,
+    book: RecipeBook,
+    names: Sequence[str],
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    *,
+    built: bool = True,
+) -> list[Check]:
+    """`built`: this is a new generation, and a machine where CUDA cannot start is not its fault."""
+    checks = [
+        _check_code(name, install, book, targets, survey, built)
+        for name in names
+        if book.recipes[name].gpu
+    ]
+    if not built and any(target.serves(arch) for target in targets for arch in survey.archs):
+        checks += [c for c in binaries.check_driver(install, survey) if c.package in names]
+    scripts = list(lua_checks(install, book, names))
+    checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
+    if not cannot_start(checks):
+        checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)
+    checks.sort(key=lambda check: names.index(check.package))
+    for code in gpu_code_without_recipe(install, book) if targets else ():
+        check = binaries.check_covers(OTHER_ROCKS, [code], targets)
+        # No build of ours can mend it, so it must not keep a good one from going live.
+        checks.append(
+            replace(check, status="warning") if built and check.status == "failed" else check
+        )
+    return checks
+
+
+def gpu_code_without_recipe(install: Install, book: RecipeBook) -> list[GpuCode]:
+    known = install.matching(
+        p for recipe in book.recipes.values() if recipe.gpu for p in recipe.gpu.files
+    )
+    return [
+        code for code in install.gpu_libraries if code.path not in known and not code.is_nvidias
+    ]
+
+
+def check_suites(
+    install: Install,
+    book: RecipeBook,
+    names: Sequence[str],
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    limits: Limits,
+    progress: Progress = silent,
+) -> Iterator[Check]:
+    chosen, why_not = devices.choose_devices(survey, targets, _visible())
+    for name in names:
+        recipe = book.recipes[name]
+        if recipe.suite and not recipe.gpu:
+            env = lua.users_library_path(install)
+            yield from run_suite(name, recipe.suite, install, env, limits, progress)
+        elif recipe.suite and not chosen:
+            yield Check(name, "test suite", "not-run", why_not)
+        elif recipe.suite:
+            for device in chosen:
+                env = _gpu_environment(install, device)
+                room = replace(limits, memory=min(limits.memory, shareable_memory(device.selector)))
+                for check in run_suite(name, recipe.suite, install, env, room, progress):
+                    yield replace(check, name=f"{check.name} on {device.gpu.name}")
+
+
+def check_carried_rocks(install: Install, former: Install) -> list[Check]:
+    """Compiled rocks that we did not build must open as well as they did before."""
+    assert install.record
+    ours = {file for package in install.record.packages.values() for file in package.files}
+    modules = (str(path.relative_to(install.root)) for path in install.root.glob("lib/lua/**/*.so"))
+    carried = sorted(name for name in modules if name not in ours)
+
+    def opener(place: Install, name: str) -> Callable[[], lua.Outcome]:
+        code = f"open_library({lua.literal(str(place.root / name))})"
+        # Another interpreter may lack a function that the rock would call only later.
+        env = lua.users_library_path(place) | {"LD_BIND_NOW": "1"}
+        return partial(lua.run_lua, place, code, env, SECONDS_TO_START)
+
+    outcomes = process.in_parallel([opener(install, name) for name in carried], AT_ONCE)
+    broken = [
+        outcome.detail
+        for name, outcome in zip(carried, outcomes, strict=True)
+        if outcome.status != "passed" and opener(former, name)().status == "passed"
+    ]
+    if broken:
+        detail = f"{some(broken)}. Give that rock a recipe, or reinstall it with luarocks."
+        return [Check(OTHER_ROCKS, load.NAME, "warning", detail)]
+    return [Check(OTHER_ROCKS, load.NAME, "passed", "as they did before")] if carried else []
+
+
+def _check_code(
+    name: str,
+    install: Install,
+    book: RecipeBook,
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    built: bool,
+) -> Check:
+    libraries = install.gpu_code(book.recipes[name])
+    found = find_package(install, name, book.recipes[name])
+    if built and found and found.package and found.package.targets == tuple(map(str, targets)):
+        return binaries.check_exact(name, libraries, targets)
+    local = {target.arch.chip for target in targets} <= set(survey.archs)
+    return binaries.check_covers(name, libraries, targets, survey.driver_cuda if local else None)
+
+
+def run_on_gpus(
+    install: Install,
+    scripts: Sequence[LuaCheck],
+    targets: Sequence[Target],
+    survey: GpuSurvey,
+    built: bool,
+) -> Iterator[Check]:
+    chosen, why_not = devices.choose_devices(survey, targets, _visible())
+    packages = list(dict.fromkeys(script.package for script in scripts))
+    if why_not:
+        yield from (
+            Check(p, devices.NAME, "not-run", f"{why_not}: kernels not run") for p in packages
+        )
+    for device in chosen:
+        env = _gpu_environment(install, device)
+        for script in scripts:
+            outcome = lua.run_lua(install, script.code, env, _SECONDS_ON_GPU)
+            check = script.judge(install, outcome)
+            if built and devices.cuda_cannot_start(outcome.detail):
+                detail = f"CUDA cannot start here, see 'rebuild doctor': {outcome.detail}"
+                check = replace(check, status="not-run", detail=detail)
+            yield replace(check, name=f"{check.name} on {device.gpu.name}")
+
+
+def _gpu_environment(install: Install, device: devices.Device) -> dict[str, str]:
+    return devices.users_cuda_settings() | lua.users_library_path(install) | device.env
+
+
+def _visible() -> str | None:
+    return os.environ.get("CUDA_VISIBLE_DEVICES")
