@@ -33,6 +33,11 @@ def home(tmp_path_factory, monkeypatch):
     return folder
 
 
+def pytest_collection_modifyitems(items):
+    """The longest file starts first, or one worker would be left alone with it."""
+    items.sort(key=lambda item: item.path.name != "test_toolkits.py")
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail what skips, GPU tests aside")
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild.cuda.arch import Target
+from tests import forked
 
 PROJECT = Path(__file__).resolve().parent.parent
 MINI_TORCH = PROJECT / "examples/mini-torch"
@@ -39,14 +40,12 @@ class Run:
 
 def rebuild(*words, status=0, env=None, **popen):
     """Runs the command as a user would, and asserts its exit status unless that is None."""
-    done = subprocess.run(
-        [*COMMAND, *map(str, words)],
-        capture_output=True,
-        text=True,
-        errors="replace",
-        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
-        **popen,
-    )
+    words, given = list(map(str, words)), {name: str(value) for name, value in (env or {}).items()}
+    if popen.keys() - {"cwd"} or any(name.startswith(("PYTHON", "LC_")) for name in given):
+        options = {"capture_output": True, "text": True, "errors": "replace", **popen}
+        done = subprocess.run([*COMMAND, *words], env=os.environ | given, **options)
+    else:
+        done = forked.run(words, os.environ | given, popen.get("cwd") or Path.cwd())
     assert "Traceback" not in done.stderr, done.stderr
     assert status in (None, done.returncode), done.stdout + done.stderr
     return Run(done.returncode, done.stdout, done.stderr)

@@ -1,23 +1,24 @@
 """The rules of docs/architecture.md that a program can check."""
 
 import ast
+import graphlib
+import re
 
 import pytest
 
+from rebuild.recipe.loader import load_recipes
+from rebuild.recipe.model import INTERPRETER
 from tests.support import PROJECT
 
-LAYERS = [
-    {"cli"},
-    {"api", "diagnose", "cluster"},
-    {"builder"},
-    {"plan", "verify", "store", "settings"},
-    {"recipe", "cuda"},
-]
-SOURCES = sorted((PROJECT / "rebuild").rglob("*.py"))
+# A part imports only those after it.
+PARTS = """__main__ cli __init__ api cluster diagnose builder verify plan configuration artifact
+store sources install toolchain recipe cuda system request events errors""".split()  # noqa: SIM905
+PACKAGE = PROJECT / "rebuild"
+SOURCES = sorted(PACKAGE.rglob("*.py"))
 
 
-def depth(part):
-    return next((n for n, layer in enumerate(LAYERS) if part in layer), len(LAYERS))
+def name_of(file):
+    return ".".join(file.relative_to(PROJECT).with_suffix("").parts)
 
 
 def imports(file):
@@ -30,21 +31,43 @@ def imports(file):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
+            yield node.module
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("file", [f for f in SOURCES if f.stem != "__main__"], ids=lambda f: f.stem)
-def test_imports_point_down_and_one_module_starts_programs(file):
-    own = file.relative_to(PROJECT).with_suffix("").parts[1]
-    names = [name.split(".") for name in imports(file)]
-    assert [
-        name for name in names if name[0] == "rebuild" and name[1:] and depth(name[1]) < depth(own)
-    ] == []
-    assert own == "process" or not {name[0] for name in names} & {"subprocess", "plumbum"}
+def files_with(pattern, *parts):
+    files = (f for f in SOURCES if not parts or f.parent.name in parts)
+    return [name_of(file) for file in files if re.search(pattern, file.read_text())]
 
 
-def test_one_module_deletes_folders():
-    assert [file.stem for file in SOURCES if "rmtree" in file.read_text()] == ["deletion"]
+@pytest.mark.parametrize("part", PARTS)
+def test_imports_point_down(part):
+    files = [file for file in SOURCES if name_of(file).split(".")[1] == part]
+    used = {n.split(".")[1] for file in files for n in imports(file) if n.startswith("rebuild.")}
+    assert files and used.isdisjoint(PARTS[: PARTS.index(part)])
+
+
+def test_every_module_has_its_place_and_none_is_in_a_circle():
+    assert {name_of(file).split(".")[1] for file in SOURCES} == set(PARTS)
+    graphlib.TopologicalSorter({name_of(f): set(imports(f)) for f in SOURCES}).prepare()
+
+
+def test_one_module_starts_programs_and_none_deletes_trees_unguarded():
+    assert files_with(r"(import|from) (subprocess|plumbum)") == ["rebuild.system.process"]
+    assert files_with(r"rmtree|os\.rmdir") == ["rebuild.system.deletion"]
+
+
+def test_the_planner_reads_nothing():
+    reading = (
+        r"import (os|process)\b|\.(read_\w+|exists|is_file|is_dir|glob|stat|resolve)\(|\bopen\("
+    )
+    assert files_with(reading, "plan") == []
+
+
+def test_the_code_names_no_rock():
+    rocks = load_recipes().recipes.keys() - {INTERPRETER}
+    quoted = "|".join(rf"""["'](lib)?{name}["'.]""" for name in (*rocks, "TH", "THC", "THCUNN"))
+    assert files_with(quoted, "plan", "builder", "verify", "diagnose") == []
 
 
 def test_the_product_does_not_know_the_test_rig():

@@ -5,10 +5,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import building, cluster, scale, startup
+from tests.benchmarks import building, cluster, scale, schedule, startup
 from tests.support import TOOLS
 
-PARTS = {"building": building, "startup": startup, "scale": scale, "cluster": cluster}
+PARTS = {
+    "building": building,
+    "schedule": schedule,
+    "startup": startup,
+    "scale": scale,
+    "cluster": cluster,
+}
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 print("| Work | Measured | Goal | Met |\n|---|---|---|---|")

@@ -1,59 +1,16 @@
-"""rebuild against the by-hand way: `luarocks make` for each rock, with the same toolchain."""
+"""Builds of mini-torch: cold, against the by-hand way; from the cache; and with nothing to do."""
 
 import os
 import shutil
 import statistics
 
 import rebuild as library
-from rebuild.builder.workshop import cmake_program
+from tests.benchmarks import by_hand
 from tests.benchmarks.timing import REBUILD, command, median_seconds, seconds
 from tests.integration.rig import TARGETS, command_rock
-from tests.support import LUAJIT_FOLDER, MINI_TORCH, PROJECT, rebuild
+from tests.support import MINI_TORCH, rebuild
 
 ROUNDS = 3
-COMPAT = PROJECT / "recipes/compat"
-
-
-def by_hand(folder, plan):
-    """Seconds for the interpreter and the nine rocks. Nothing is verified.
-
-    The compatibility headers go in through the environment: nothing builds without them.
-    """
-    rebuild(*command_rock(folder / "seed", "seed", "true"), "--prefix", folder / "install")
-    root = (folder / "install").resolve()
-    checkout = shutil.copytree(MINI_TORCH, folder / "checkout")
-    toolkit, blas = plan.toolchain.toolkit, plan.toolchain.libraries["openblas"]
-    env = os.environ | {
-        "PATH": f"{cmake_program().parent}:{root}/bin:{os.environ['PATH']}",
-        "TORCH_CUDA_ARCH_LIST": "6.1 5.2",
-        "CUDA_PATH": str(toolkit.root),
-        "CUDA_NVCC_EXECUTABLE": str(toolkit.nvcc),
-        "CMAKE_PREFIX_PATH": str(root),
-        "CMAKE_LIBRARY_PATH": f"{blas}/lib" if blas else "",
-    }
-    layer = f"-D__CUDA_NO_HALF_OPERATORS__;-include;{COMPAT}/torch7_cuda.h;-include;{COMPAT}"
-    extra = {
-        "cutorch": {
-            "TORCH_NVCC_FLAGS": f"{layer}/thrust_iterators.h",
-            "CFLAGS": f"-fms-extensions -include {COMPAT}/legacy_runtime.h",
-        },
-        "cunn": {"TORCH_NVCC_FLAGS": f"{layer}/legacy_cusparse.h"},
-    }
-    recipes = library.list_recipes().recipes
-    makes = [
-        command(
-            *("luarocks", "make", "--deps-mode=none", recipes[step.name].build.rockspec),
-            cwd=checkout / recipes[step.name].source.folder,
-            env=env | extra.get(step.name, {}),
-        )
-        for step in plan.steps[1:]
-    ]
-    flags = "XCFLAGS=-DLUAJIT_ENABLE_LUA52COMPAT -DLUAJIT_DISABLE_GC64"
-    luajit = command(
-        *("make", f"-j{len(os.sched_getaffinity(0))}", *recipes["luajit"].build.make, flags),
-        cwd=checkout / LUAJIT_FOLDER,
-    )
-    return seconds(lambda: [make() for make in (luajit, *makes)])
 
 
 def grow(folder, count, megabytes):
@@ -72,7 +29,7 @@ def measure(folder):
     )
     baselines, colds = [], []
     for number in range(ROUNDS):
-        baselines.append(by_hand(folder / f"hand{number}", plan))
+        baselines.append(sum(map(seconds, by_hand.commands(folder / f"hand{number}", plan))))
         colds.append(
             seconds(command(REBUILD, *build(f"cold{number}"), "--cache", folder / f"cache{number}"))
         )
@@ -80,8 +37,8 @@ def measure(folder):
     yield (
         "Cold build, verified",
         f"{cold:.1f} s, {cold / baseline:.2f} of {baseline:.1f} s by hand",
-        "at most 1.10",
-        cold <= 1.1 * baseline,
+        "at most 0.90",
+        cold <= 0.9 * baseline,
     )
 
     changed = rebuild(*build("cold0", "--arch", "7.0"), "--json")

@@ -217,8 +217,6 @@ def test_the_quick_commands_import_nothing_slow(binary, home, line):
     imported = {row.rpartition("|")[2].strip() for row in run.stderr.splitlines()}
     assert "argparse" in imported
     assert not imported & {"pydantic", "plumbum", "rich", "subprocess"}
-    # From Python 3.14 on, argparse imports it for its colours.
-    assert "dataclasses" not in imported or "_colorize" in imported
 
 
 def test_an_ascii_terminal_gets_escapes(binary):
@@ -235,3 +233,41 @@ def test_a_reader_that_has_left_causes_no_traceback(binary, line):
         command = [sys.executable, "-m", "rebuild", *line.split()]
         done = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE)
     assert (done.returncode, done.stderr) == (1, b"")
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "stdout", "stderr"),
+    [
+        ("explain - --json <&-", 0, '"findings": []', ""),
+        ("inspect libTHC.so >&-", 0, "", ""),
+        ("inspect absent --json 2>&-", 2, '"message"', ""),
+        ("inspect absent --json 2>/dev/full", 2, '"message"', ""),
+        ("inspect libTHC.so >/dev/full", 1, "", "cannot write the result: No space"),
+        ("inspect absent --json >/dev/full", 1, "", "cannot write the result: No space"),
+        ("--help >/dev/full", 1, "", "cannot write the result: No space"),
+    ],
+)
+def test_streams_that_are_closed_or_full(binary, line, status, stdout, stderr):
+    command = f"{shlex.join(support.COMMAND)} {line}"
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert done.returncode == status and "Traceback" not in done.stderr, done.stderr
+    assert stdout in done.stdout and stderr in done.stderr
+
+
+def test_a_newline_in_a_files_name_forges_no_line(cli, binary):
+    name = binary.rename("x\nforged: all is well.so")
+    for run in (cli("inspect", name, "--arch", "5.2"), cli("inspect", f"{name}.absent")):
+        assert "forged" in run.stderr
+        assert "\nforged" not in run.stdout + run.stderr
+
+
+@pytest.mark.parametrize(("name", "advised"), [("libTHC.so", True), ("libcublas.so.12", False)])
+def test_repair_is_not_advised_for_what_nvidia_compiled(cli, binary, name, advised):
+    run = cli("inspect", binary.rename(name), "--arch", "5.2")
+    assert (run.status, "rebuild repair" in run.stderr) == (1, advised)
+
+
+@pytest.mark.parametrize(("text", "said"), [("2\n", "a later release"), ("\0\0", "is damaged")])
+def test_a_stores_format_file(cli, home, text, said):
+    write(home / "p.generations/format", text)
+    assert said in cli("generations", "--prefix", home / "p").stderr

@@ -8,8 +8,8 @@ from rebuild import inspect_files
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.coverage import read_gpu_code
 from rebuild.cuda.fatbin import read_containers
-from rebuild.elf import DamagedBinaryError, Span
 from rebuild.errors import UsageError
+from rebuild.system.elf import DamagedBinaryError, Span
 from tests.cuda.binaries import archive, container, damaged, elf, entry, library, ptx, sm
 
 

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from rebuild import process
 from rebuild.cuda import gpus, releases
 from rebuild.cuda.releases import Version
+from rebuild.system import process
 from tests.support import write
 
 NEW = "--query-gpu=index,name,compute_cap,driver_version,pci.device_id"

@@ -4,7 +4,7 @@ import json
 import typing
 
 from rebuild.recipe.model import Recipe, Stack
-from rebuild.validation import Table, table_in
+from rebuild.system.validation import Table, table_in
 
 HEADING = """# Recipe reference
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.store.lock import locked
+from rebuild.system.lock import locked
 from tests.integration.rig import BUILD, TARGETS, luajit_from_here
 from tests.support import PROJECT, TOOLS, Run, rebuild, write
 

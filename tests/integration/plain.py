@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 import rebuild
-from rebuild.builder.workshop import cmake_program
 from rebuild.cuda.arch import Arch
-from rebuild.store.lock import locked
+from rebuild.system.lock import locked
+from rebuild.toolchain.discovery import cmake_program
 from tests.integration import old_luarocks
 from tests.integration.rig import command_rock
 from tests.support import COMMAND, LUAJIT_FOLDER, MINI_TORCH, PROJECT, TOOLS, write

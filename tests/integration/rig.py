@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from rebuild.store.archive import read_manifest
+from rebuild.artifact.archive import read_manifest
 from tests.support import LUAJIT_FOLDER, MINI_TORCH, write
 
 BUILD = ("torch-stack", "--source", MINI_TORCH)
@@ -24,6 +24,16 @@ def append(path, text):
 def luajit_from_here(recipes, checkout=MINI_TORCH):
     """So that a build with no --source needs no network for its interpreter."""
     write(recipes / "luajit.toml", f'amend = true\nsource.path = "{checkout / LUAJIT_FOLDER}"\n')
+
+
+def hasty_luajit(recipes, when=""):
+    """The options for a test that must compile an interpreter, in a third of the time."""
+    source = f'source.path = "{MINI_TORCH / LUAJIT_FOLDER}"'
+    write(
+        recipes / "luajit.toml",
+        f'amend = true\n{source}\n[[settings]]\n{when}\nenv.CFLAGS = "-O0"\n',
+    )
+    return "--recipes", recipes
 
 
 def cache_with_luajit(folder):

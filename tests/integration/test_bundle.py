@@ -5,12 +5,14 @@ import io
 import json
 import os
 import shutil
+import subprocess
 import tarfile
 
 import pytest
+import zstandard
 
 import rebuild as api
-from rebuild.store import archive, bundle
+from rebuild.artifact import archive, bundle
 from tests.integration import plain
 from tests.integration.plain import activated, lua_recipe, snapshot
 from tests.support import TOOLS, lua, rebuild, stand_in_gpus, write
@@ -27,8 +29,11 @@ def small(built, tmp_path_factory):
 
 def repacked(file, target, *entries, **changes):
     """A copy with a sound checksum, more entries, and a changed manifest."""
-    data = io.BytesIO()
-    with tarfile.open(file) as old, tarfile.open(fileobj=data, mode="w") as new:
+    data, unpacked = io.BytesIO(), zstandard.open(file).read()
+    with (
+        tarfile.open(fileobj=io.BytesIO(unpacked)) as old,
+        tarfile.open(fileobj=data, mode="w") as new,
+    ):
         first, *rest = old.getmembers()
         manifest = json.dumps(json.load(old.extractfile(first)) | changes).encode()
         first.size = len(manifest)
@@ -125,6 +130,21 @@ def test_an_import_over_an_install_can_be_undone(small, tmp_path):
     assert lua(prefix, "print((require 'mine'))") == "mine"
 
 
+def test_the_same_bundle_twice_is_one_generation(small, tmp_path):
+    runs = [rebuild("import", small, "--prefix", tmp_path / "install", "--json") for _ in range(2)]
+    assert [(run.json["generation"], run.json["switched"]) for run in runs] == [
+        (1, True),
+        (1, False),
+    ]
+
+
+def test_it_is_compressed_and_plain_tar_lists_it(small):
+    manifest = bundle.open_bundle(small)
+    assert manifest.format == 2 and small.stat().st_size < manifest.size / 2
+    listing = subprocess.run(["tar", "tf", small], capture_output=True, text=True, check=True)
+    assert "files/bin/luajit" in listing.stdout.split()
+
+
 def test_a_bundle_that_fails_its_checks_is_not_made_live(small, tmp_path):
     prefix, broken = tmp_path / "install", plain.bare(tmp_path / "broken/install")
     rebuild("import", small, "--prefix", prefix)
@@ -148,7 +168,7 @@ def test_a_damaged_file_is_refused(small, tmp_path, refusal, harm):
     [
         ({"machine": "ppc64le"}, "for ppc64le processors"),
         ({"glibc": [2, 999]}, "needs glibc 2.999"),
-        ({"format": 2}, "later release"),
+        ({"format": 3}, "later release"),
         ({"glibc": "new"}, "not a bundle"),
         ({"targets": ["fast"]}, "not a bundle"),
         ({"toolkit": "newest"}, "not a bundle"),

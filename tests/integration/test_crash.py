@@ -13,15 +13,19 @@ from pathlib import Path
 import pytest
 
 import rebuild as api
-from rebuild import files
 from rebuild.store import switch
+from rebuild.system import files
 from tests.integration import plain
 from tests.integration.plain import lua_recipe, snapshot
 from tests.support import PROJECT, lua, write
 
 SEED = 7
 _CHANGES = {"os.rename", "os.symlink", "os.mkdir", "os.remove", "os.rmdir", "subprocess.Popen"}
-_HELPERS = {str(PROJECT / "rebuild" / name) for name in ("files.py", "process.py")}
+_HELPERS = {
+    str(PROJECT / "rebuild" / name)
+    for name in ("system/files.py", "system/process.py", "system/deletion.py")
+}
+_OUTSIDE_THE_DRAFT = {"switch", "layout", "lock", "draft", "cache", "archive"}
 STATE = "print(require 'notes', (pcall(require, 'extra')))"
 OLD, NEW = "notes\tfalse", "notes\ttrue"
 
@@ -70,9 +74,14 @@ def run(job, route="exchange", fatal=None):
 
 
 def moments(steps, modules=None):
-    """One for each step; of a step that repeats, the seed picks one turn."""
+    """One for each step; of a step that repeats, the seed picks one turn.
+
+    Where a module only writes in the unfinished generation, it picks one of the steps too.
+    """
     chance = random.Random(SEED)
     chosen = [step for step in sorted(steps) if not modules or step[0] in modules]
+    chance.shuffle(chosen)
+    chosen = {step if step[0] in _OUTSIDE_THE_DRAFT else step[0]: step for step in chosen}.values()
     assert chosen
     return [(step, chance.randint(1, steps[step])) for step in chosen]
 
@@ -184,7 +193,10 @@ def test_work_done_in_the_prefix_after_a_kill_is_not_removed(scene):
 
 
 def test_a_disk_that_fills_at_each_stage(built, tmp_path):
-    """The first round is refused beforehand. Then the disk fills behind that check's back."""
+    """The first round is refused beforehand. Then the disk fills behind that check's back.
+
+    Rolling back needs no free byte.
+    """
     prefix = plain.bare(tmp_path / "disk/install")
     prefix.rename(tmp_path / "original")
     filler = f"if [ -e {tmp_path}/fill ]; then cat /dev/zero > {tmp_path}/disk/filler; fi; true"
@@ -203,12 +215,13 @@ def test_a_disk_that_fills_at_each_stage(built, tmp_path):
     rebuild "$@" --prefix $P >&2 && state
     rebuild rollback --prefix $P >&2
     cat /dev/zero > disk/filler || true
-    rebuild rollback --prefix $P || state
+    rebuild rollback --prefix $P >&2 && state
+    rebuild rollback --prefix $P >&2 && state
     rebuild gc 4 --keep-days 0 --prefix $P >&2
     diff -r original $P/
     """
     done = plain.in_mount_namespace(script, tmp_path, *words, "--force")
-    assert done.stdout.splitlines() == [OLD, OLD, NEW, OLD], done.stderr
+    assert done.stdout.splitlines() == [OLD, OLD, NEW, NEW, OLD], done.stderr
     assert "is free" in done.stderr and "The install is intact" in done.stderr
 
 

@@ -324,3 +324,10 @@ def test_a_lost_store(tmp_path):
 
 def test_no_install_at_all(tmp_path):
     assert "no Torch7 install" in rebuild("doctor", "--prefix", tmp_path / "x", status=1).stderr
+
+
+def test_a_gpu_that_nothing_installed_can_use_is_mentioned(built, tmp_path):
+    rebuild("nn", "--source", MINI_TORCH, "--prefix", tmp_path / "install")
+    card = {"PATH": stand_in_gpus(tmp_path / "smi", ("RTX 3090", "8.6"))}
+    said = rebuild("doctor", "--prefix", tmp_path / "install", env=card).stdout
+    assert "is healthy" in said and "warning: " in said and "GPU" in said.partition("warning: ")[2]

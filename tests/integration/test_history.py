@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import rebuild as api
-from rebuild.store import toolchains
+from rebuild.toolchain import registry
 from tests.integration import plain
 from tests.integration.plain import activated, lua_recipe
 from tests.integration.rig import command_rock
@@ -149,10 +149,10 @@ def test_a_number_is_never_used_again(place, release):
 def test_gc_spares_the_toolchains_that_generations_link_to(place, release, tmp_path):
     folder, source = tmp_path / "data/rebuild/toolchains", write(tmp_path / "x.c", "int x;")
     for name in ("linked", "by-another-prefix", "unused", "just-fetched"):
-        marker = write(folder / name / toolchains.MARKER, "")
+        marker = write(folder / name / registry.MARKER, "")
         if name != "just-fetched":
             os.utime(marker, (0, 0))
-    toolchains.register(write(tmp_path / "other/1/x", "").parent, [folder / "by-another-prefix"])
+    registry.register(write(tmp_path / "other/1/x", "").parent, [folder / "by-another-prefix"])
     release("a")
     link = [f"-Wl,-rpath,{folder}/linked/lib", "-o", place / "lib/libx.so"]
     subprocess.run(["cc", "-shared", source, *link], check=True)
@@ -175,10 +175,8 @@ def test_gc_trims_the_cache_from_its_oldest_end(place, tmp_path):
 
 def test_a_live_holder_of_the_lock_is_named_and_a_dead_one_never_blocks(place, release, tmp_path):
     release("a", "b")
-    started, go_on = tmp_path / "started", tmp_path / "go-on"
-    os.mkfifo(started)
-    os.mkfifo(go_on)
-    slow = lua_recipe(tmp_path / "slow", "slow", f"echo > {started}; cat {go_on}")
+    os.mkfifo(started := tmp_path / "started")
+    slow = lua_recipe(tmp_path / "slow", "slow", f"echo > {started}; sleep 600")
     other = lua_recipe(tmp_path / "other", "other")
     with subprocess.Popen([*COMMAND, *map(str, slow), "--prefix", place, "-q"]) as first:
         try:
@@ -189,11 +187,7 @@ def test_a_live_holder_of_the_lock_is_named_and_a_dead_one_never_blocks(place, r
             assert list(generations(place)) == [1, 2] and edition(place) == "b"
         finally:
             first.send_signal(signal.SIGKILL)
-    try:
-        # The dead build's own commands are still running.
-        rebuild(*other, "--prefix", place)
-    finally:
-        go_on.write_text("")
+    rebuild(*other, "--prefix", place)
     assert list(generations(place)) == [1, 2, 4]
 
 

@@ -6,13 +6,14 @@ import subprocess
 import pytest
 
 import rebuild as api
-from rebuild.store.linking import _patchelf
+from rebuild.install.linking import _patchelf
 from tests.integration import plain
 from tests.integration.rig import (
     TARGETS,
     append,
     command_rock,
     copy_of_mini_torch,
+    hasty_luajit,
     worked_on,
 )
 from tests.support import LUAJIT_FOLDER, MINI_TORCH, lua, rebuild, write
@@ -57,8 +58,8 @@ def test_without_a_checkout_the_source_is_the_pinned_commit_and_never_a_ready_ma
     assert (step["name"], step["source"]["kind"]) == ("luajit", "git")
 
 
-def test_the_large_heap_is_a_choice_that_the_install_remembers(cpu):
-    here = ("--prefix", cpu, "--json")
+def test_the_large_heap_is_a_choice_that_the_install_remembers(cpu, tmp_path):
+    here = ("--prefix", cpu, "--json", *hasty_luajit(tmp_path / "r", 'when.lua_heap = "large"'))
     run = rebuild(*NNGRAPH, "--lua-heap", "large", *here)
     assert worked_on(run) == ["luajit"]
     assert statuses(run)["the large heap"] == "passed" and "the small heap" not in statuses(run)
@@ -106,7 +107,7 @@ def test_an_interpreter_that_cannot_start_is_restored(cpu, damage, command):
 
 def test_an_interpreter_that_starts_itself_for_ever_is_given_up_on(cpu, monkeypatch):
     shutil.copy(cpu / "bin/luajit", cpu / "libexec/luajit")
-    monkeypatch.setattr("rebuild.verify.scripts.SECONDS_TO_START", 1)
+    monkeypatch.setattr("rebuild.verify.lua_checks.SECONDS_TO_START", 1)
     result = api.repair(api.Options(prefix=cpu))
     assert (result.found[0].evidence, result.remaining) == ("no result after 1 s", ())
     assert lua(cpu, WORKS) == "1"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from rebuild.artifact.archive import check_archive
 from tests.integration import plain
 from tests.integration.rig import TARGETS, worked_on
 from tests.support import MINI_TORCH, lua, rebuild, write
@@ -105,7 +106,7 @@ def test_nothing_is_copied_or_deleted_across_a_mount(cpu, tmp_path):
     assert "generation 1 stays: something is mounted at" in done.stderr
     assert data.read_text() == "three weeks of work"
     assert list((cpu / "my data").iterdir()) == []
-    assert b"three weeks" not in (tmp_path / "bundle.tar").read_bytes()
+    assert "my data/results.txt" not in check_archive(tmp_path / "bundle.tar")
 
 
 def test_a_mount_over_the_installs_own_files_stops_a_build(cpu, tmp_path):

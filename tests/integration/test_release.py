@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.builder.cache import PackageCache
+from rebuild.artifact.cache import PackageCache
 from tests.integration import plain
 from tests.integration.rig import BUILD, TARGETS, cache_with_luajit, worked_on
 from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild

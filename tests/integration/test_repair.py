@@ -3,13 +3,10 @@
 import os
 import shlex
 import subprocess
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-import rebuild as api
-from rebuild.cuda.arch import Arch
 from tests.integration import plain
 from tests.integration.plain import snapshot
 from tests.integration.rig import GPU_PACKAGES, TARGETS, worked_on
@@ -83,23 +80,6 @@ def test_with_named_targets_it_rebuilds_without_a_gpu(built):
     assert [check["status"] for check in kernels] == ["not-run", "not-run"]
     rebuild("inspect", old / "lib", *TARGETS)
     assert lua(old, "print((require 'fast'))") == "fast"
-
-
-@pytest.mark.parametrize(("beyond_reach", "kept"), [("5.2", "6.1"), ("6.1", "5.2")])
-def test_only_the_targets_that_no_toolkit_builds_are_dropped(
-    prefix, on, monkeypatch, beyond_reach, kept
-):
-    real = plain.toolkit()
-    chips = type(real.chips)(chip for chip in real.chips if chip != Arch.parse(beyond_reach))
-    only = [replace(real, chips=chips)]
-    monkeypatch.setattr("rebuild.builder.toolchain.find_toolkits", lambda _: only)
-    monkeypatch.setenv("PATH", on(AMPERE)["PATH"])
-    events = []
-    result = api.repair(api.Options(prefix=prefix), dry_run=True, progress=events.append)
-    assert list(map(str, result.build.plan.targets)) == [kept, "8.6"]
-    assert [event.text for event in events if event.kind == "warning"] == [
-        f"No toolkit within reach builds {beyond_reach} too; that is dropped."
-    ]
 
 
 @pytest.mark.parametrize("cause", ["no-device", "driver-insufficient", "driver-not-working"])

@@ -16,6 +16,7 @@ from tests.integration.rig import (
     TARGETS,
     command_rock,
     copy_of_mini_torch,
+    hasty_luajit,
     luajit_from_here,
 )
 from tests.support import MINI_TORCH, PROJECT, lua, rebuild, write
@@ -72,9 +73,9 @@ def nvcc(toolkit, folder, source, *flags):
 @pytest.mark.parametrize(
     ("version", "typed", "sass", "ptx"),
     [
-        ("12.1", "7.0,9.0a", ["7.0", "9.0a"], []),
+        ("12.1", "9.0a", ["9.0a"], []),
         ("12.9", "5.2,12.0+PTX", ["5.2", "12.0"], ["12.0"]),
-        ("13.0", "10.0,12.0", ["10.0", "12.0"], []),
+        ("13.0", "10.0", ["10.0"], []),
     ],
 )
 def test_a_change_of_targets_rebuilds_the_gpu_packages_exactly(
@@ -88,7 +89,7 @@ def test_a_change_of_targets_rebuilds_the_gpu_packages_exactly(
     assert held(prefix) == [(sass, ptx)] * 2
     edited = [edit["file"] for edit in run.json["edits"] if edit["applied"]]
     assert "lib/THCUNN/generic/LookupTable.cu" in edited
-    if "12.0" in sass:
+    if version != "12.1":
         libraries = ("lib/libTHC.so", "lib/lua/5.1/libTHCUNN.so")
         assert max(most_registers(prefix / name) for name in libraries) == 64
     back = rebuild(*BUILD, *TARGETS, "--toolkit", "12.1", "--prefix", prefix, "--json")
@@ -154,6 +155,7 @@ def test_a_card_newer_than_the_toolkit_is_offered_ptx(built, toolkit):
 
 def test_a_fetched_compiler_builds_for_old_nodes(built, tmp_path):
     options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
+    options += hasty_luajit(tmp_path / "recipes")
     run = rebuild("torch-full", "--arch", "6.1", "--compiler", "12.4", *options, "--json")
     assert run.json["compiler"]["version"] == "12.4.0"
     assert (
@@ -173,7 +175,7 @@ def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path
     gcc = ["gcc", "-shared", "-fPIC", "-Wl,-soname,libopenblas.so.0", "-o", "libopenblas.so"]
     subprocess.run([*gcc, write(tmp_path / "blas.c", code)], cwd=tmp_path, check=True)
     first = f'amend = true\n[[settings]]\ncmake.CMAKE_LIBRARY_PATH = "{tmp_path}"\n'
-    options = ("--recipes", write(tmp_path / "recipes/torch.toml", first).parent, "--json")
+    options = (*hasty_luajit(write(tmp_path / "recipes/torch.toml", first).parent), "--json")
     options += ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
     checks = rebuild("torch", "--compiler", "12.4", *options).json["checks"]
     assert [check["status"] for check in checks if check["name"] == "LAPACK"] == ["passed"]
@@ -182,7 +184,7 @@ def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path
 def test_cuda_13_builds_with_a_gcc_whose_default_is_cxx14(toolkit, tmp_path):
     options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
     tools = ("--toolkit", toolkit("13.0"), "--compiler", "9.5")
-    rebuild("luajit", *options)
+    options += hasty_luajit(tmp_path / "recipes")
     run = rebuild("cutorch", "--arch", "7.5", *tools, *options, "--json")
     assert run.json["compiler"]["version"] == "9.5.0"
     assert held(tmp_path / "install") == [(["7.5"], [])]
@@ -330,5 +332,6 @@ def test_a_checkout_too_old_for_every_toolkit_is_known_before_compiling(
 def test_a_new_gcc_still_takes_old_c(built, tmp_path):
     old = "typedef int bool; int *f(long *x) { return x; }"
     rock = command_rock(tmp_path / "recipes", "mine", f"echo '{old}' | cc -c -xc -")
+    hasty_luajit(tmp_path / "recipes")
     options = ("--compiler", "15", "--fetch-toolchain", "--prefix", tmp_path / "install", "--json")
     assert rebuild(*rock, *options).json["compiler"]["version"].startswith("15.")

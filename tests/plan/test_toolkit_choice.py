@@ -9,8 +9,7 @@ from rebuild.cuda.arch import KNOWN_CHIPS, Arch
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
-from rebuild.cuda.toolkits import Toolkit
-from rebuild.plan.toolkit import (
+from rebuild.plan.toolkit_choice import (
     Needs,
     NoToolkitError,
     choose_compiler,
@@ -18,15 +17,13 @@ from rebuild.plan.toolkit import (
     compatible_groups,
     conflict_among,
 )
+from tests.plan import machines
 
-NEWEST_GCC = {7: (4, 9), 8: (5, 99), 9: (6, 99), 10: (8, 99), 11: (11, 99), 12: (13, 99)}
 LIBRARIES = frozenset({"cudart", "cublas"})
 
 
 def cuda(text):
-    version, path = Version.parse(text), Path(f"/cuda-{text}")
-    chips, gcc = releases.chips_of(version), NEWEST_GCC.get(version.major, (15, 99))
-    return Toolkit(path, version, chips, path / "bin/nvcc", path, (), LIBRARIES, gcc)
+    return machines.cuda(text, " ".join(LIBRARIES))
 
 
 def gccs(text):

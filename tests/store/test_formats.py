@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.builder.cache import PackageCache
+from rebuild.artifact import bundle
+from rebuild.artifact.cache import PackageCache
 from rebuild.cuda.arch import Arch
 from rebuild.errors import RebuildError
-from rebuild.store import bundle, history, switch
+from rebuild.install.record import RECORD_FILE, read_record
+from rebuild.store import history, switch
 from rebuild.store.layout import Store
-from rebuild.store.record import RECORD_FILE, read_record
 from tests.support import write
 
 FIRST = Path(__file__).parent / "formats/1"

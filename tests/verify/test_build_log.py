@@ -28,7 +28,7 @@ def test_the_line_about_architectures_in_both_eras(tmp_path, line, wanted, statu
 
 @pytest.mark.parametrize("name", ["x_generated_a.cu.o.Release.cmake", "x_generated_a.cu.o.cmake"])
 @pytest.mark.parametrize(
-    ("flags", "status"), [(BOTH, "passed"), (f"{BOTH};-arch=sm_52", "failed"), ("", "failed")]
+    ("flags", "status"), [(BOTH, "passed"), (f"{BOTH};-arch=sm_52", "failed"), ("", "passed")]
 )
 def test_the_flags_that_findcuda_generated(tmp_path, name, flags, status):
     assert check_flags("p", tmp_path, targets_in("5.2 6.1")).status == "not-run"

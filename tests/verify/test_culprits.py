@@ -1,7 +1,7 @@
 import pytest
 
+from rebuild.install.standing import Installed
 from rebuild.recipe.loader import load_recipes
-from rebuild.store.installed import Installed
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import culprits
 

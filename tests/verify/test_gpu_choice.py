@@ -2,7 +2,7 @@ import pytest
 
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.gpus import Gpu, GpuSurvey
-from rebuild.verify.gpu import choose_devices, cuda_cannot_start
+from rebuild.verify.devices import choose_devices, cuda_cannot_start
 from tests.support import targets_in
 
 CARDS = tuple(

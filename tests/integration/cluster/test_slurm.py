@@ -7,6 +7,7 @@ import pytest
 
 from tests.docs.pages import follow
 from tests.integration.cluster.daemons import SlurmCluster, SshNodes, require, wait_until
+from tests.integration.rig import append
 from tests.support import COMMAND, MINI_TORCH, PROJECT, rebuild, write
 
 pytestmark = pytest.mark.cluster
@@ -125,6 +126,18 @@ def test_deploy_builds_in_a_job_and_covers_the_drained_node_too(slurm, square, t
         slurm.set_state("drained", "drain")
     assert [node["name"] for node in again.json["nodes"] if node["checks"]] == ["drained"]
     assert again.actions == {"luajit": "keep", "square": "keep"}
+
+
+def test_the_job_builds_what_the_plan_showed_whatever_its_own_settings_say(
+    slurm, square, tmp_path, home
+):
+    write(home / ".config/rebuild/rebuild.toml", "ptx = true\n")
+    here = write(tmp_path / "work/rebuild.toml", "jobs = 1\n").parent
+    options = ("--slurm", "--nodes", "g1", "--build-on", "slurm", "--prefix", tmp_path / "torch")
+    append(square[1] / "square/square.cu", f"// not cached: {tmp_path}\n")
+    run = rebuild("cluster", "deploy", "square", *options, *square, "--json", cwd=here)
+    (file,) = rebuild("inspect", tmp_path / "torch/lib/lua", "--json").json["files"]
+    assert (file["sass"], file["ptx"]) == (run.json["targets"], [])
 
 
 def test_a_failed_build_in_a_job_is_reported_here(slurm, square, tmp_path):

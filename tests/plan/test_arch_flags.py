@@ -1,6 +1,6 @@
 import pytest
 
-from rebuild.plan import spelling
+from rebuild.plan import arch_flags
 from tests.support import targets_in
 
 
@@ -25,15 +25,15 @@ from tests.support import targets_in
 )
 def test_the_environment(asked, arch_list, flags):
     more = {"TORCH_NVCC_FLAGS": flags} if flags else {}
-    assert spelling.environment(targets_in(asked)) == {"TORCH_CUDA_ARCH_LIST": arch_list, **more}
+    assert arch_flags.environment(targets_in(asked)) == {"TORCH_CUDA_ARCH_LIST": arch_list, **more}
 
 
 def test_no_targets_set_nothing():
-    assert spelling.environment([]) == {}
+    assert arch_flags.environment([]) == {}
 
 
 def test_what_the_old_era_obeys():
-    assert spelling.placeholders(targets_in("2.1 6.1+PTX 12.0")) == {
+    assert arch_flags.placeholders(targets_in("2.1 6.1+PTX 12.0")) == {
         "arch_bin": "2.1(2.0) 6.1",
         "arch_ptx": "6.1",
         "gencode": "-gencode;arch=compute_120,code=sm_120",

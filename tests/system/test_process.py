@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from rebuild import process
 from rebuild.errors import RebuildError
+from rebuild.system import process
 
 # The grandchild is deaf to SIGTERM, and holds the pipe open.
 FAMILY = "(trap '' TERM; exec sleep 600) & echo $!; wait"

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rebuild import elf
+from rebuild.system import elf
 from tests.cuda import binaries
 
 STRINGS = b"\0libTH.so.0\0libc.so.6\0$ORIGIN:/opt/lib\0GLIBC_2.34\0"

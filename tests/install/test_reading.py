@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from rebuild import files
-from rebuild.store import record, relocate, rocks
+from rebuild.install import record, relocate, rocks
+from rebuild.system import files
 from tests.support import write
 
 # As luarocks 2.3.0 writes it.

@@ -2,8 +2,7 @@
 
 import pytest
 
-from rebuild import mounts
-from rebuild.store import deletion
+from rebuild.system import deletion, mounts
 from tests.support import write
 
 

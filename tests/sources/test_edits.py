@@ -1,9 +1,9 @@
 import pytest
 
-from rebuild.builder.edits import Change, apply_changes
-from rebuild.builder.git import git
 from rebuild.errors import RebuildError
 from rebuild.recipe.model import Edit, Setting
+from rebuild.sources.edits import Change, apply_changes
+from rebuild.sources.git import git
 from tests.support import write
 
 PATCH = """diff --git a/a.cu b/a.cu

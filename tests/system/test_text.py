@@ -1,7 +1,7 @@
 import pytest
 
-from rebuild import text
 from rebuild.errors import UsageError, did_you_mean
+from rebuild.system import text
 
 TOML = '# caf\u00e9\nname = "Zo\u00eb"\nlua = """\na\nb"""\n'
 
@@ -53,7 +53,7 @@ def test_a_file_that_cannot_be_read(tmp_path):
 
 def test_printable():
     typed = "\x1b[2J\r\x9b\u202e\udcff \u00e9\tb\n"
-    assert text.printable(typed) == "\\x1b[2J\\r\\x9b\\u202e\\udcff \u00e9\tb\n"
+    assert text.printable(typed) == "\\x1b[2J\\r\\x9b\\u202e\\udcff \u00e9\tb\\n"
 
 
 def test_wording():

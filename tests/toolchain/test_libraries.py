@@ -4,8 +4,10 @@ import subprocess
 
 import pytest
 
-from rebuild.builder.libraries import find_library, is_second_best, preferred_folder
+from rebuild.cuda.compilers import find_compilers
 from rebuild.recipe.loader import load_recipes
+from rebuild.toolchain.libraries import find_library, is_second_best, preferred_folder
+from tests.support import write
 
 (OPENBLAS,) = load_recipes().recipes["torch"].libraries
 
@@ -39,3 +41,12 @@ def test_the_openmp_build_wins_wherever_it_is(tmp_path, present, chosen, second_
     found = find_library(library, None, [])
     assert (found.prefix.name, is_second_best(library, found.file)) == (chosen, second_best)
     assert preferred_folder(library) == (found.prefix / "lib" if chosen == "openmp" else None)
+
+
+def test_a_library_in_usr_local_is_found_though_gcc_does_not_name_that(tmp_path, monkeypatch):
+    library = OPENBLAS.model_copy(update={"link": ("rare",), "header": "rare.h", "prefer": None})
+    monkeypatch.setattr("rebuild.toolchain.libraries.LOCAL", library_in(tmp_path, "librare.so.1"))
+    gcc = find_compilers()[0]
+    assert find_library(library, gcc, []) is None
+    write(tmp_path / "include/rare.h", "")
+    assert find_library(library, gcc, []).file == tmp_path / "lib/librare.so"

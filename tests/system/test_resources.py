@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from rebuild.builder import resources
-from rebuild.builder.resources import Resources
 from rebuild.errors import RebuildError
+from rebuild.system import resources
+from rebuild.system.resources import Resources
 from tests.support import write
 
 GIB = 1 << 30

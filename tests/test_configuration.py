@@ -1,8 +1,9 @@
 import pytest
 
-from rebuild import Options, places
+from rebuild import Options
+from rebuild.configuration import resolve
 from rebuild.errors import UsageError
-from rebuild.settings import resolve
+from rebuild.system import places
 from tests.support import write
 
 
@@ -19,7 +20,7 @@ def targets(**options):
 def test_defaults(home):
     settings = resolve(None)
     assert (settings.prefix, settings.cache) == (home / "torch/install", home / ".cache/rebuild")
-    assert (settings.targets, settings.jobs, settings.fetch_toolchain) == (None, None, False)
+    assert (settings.targets, settings.jobs, settings.fetch_toolchain) == (None, None, None)
 
 
 def test_each_place_beats_the_one_before(home, monkeypatch):
@@ -42,7 +43,7 @@ def test_settings_merge_key_by_key(home, monkeypatch):
     monkeypatch.setenv("REBUILD_RECIPES", "a::/b")
     settings = resolve(Options(driver_cuda="12.2"))
     assert (settings.jobs, settings.ptx, settings.fetch_toolchain) == (3, False, True)
-    assert (settings.toolkit, settings.driver_cuda) == ("12.4", (12, 2))
+    assert (settings.toolkit, settings.driver) == ("12.4", (12, 2))
     assert [str(folder) for folder in settings.recipes] == [f"{home}/a", "/b"]
 
 
