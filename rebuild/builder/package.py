@@ -32,6 +32,7 @@ from rebuild.system.text import some
 from rebuild.verify import binaries, flags, log
 from rebuild.verify.check import Check, require_passed
 
+_MAKE_HAS_FAILED = "*** Waiting for unfinished jobs"
 _PERCENT = re.compile(r"\[ *(\d+)%\]")
 
 
@@ -192,7 +193,9 @@ class PackageMaker:
             arrived = self._add_when_done(late, schedule, turns, seat)
             env = site.environment(spec, self.settings, box).set_up(seat)
             try:
-                commands.run_build(self.name, spec, box, env, file, self._on_line)
+                commands.run_build(
+                    self.name, spec, box, env, file, partial(self._on_line, turns, seat)
+                )
             except BuildError:
                 if spec.targets and flags.GATE_MESSAGE in file.read_text(errors="replace"):
                     require_passed([flags.check_flags(self.name, box.folder, spec.targets)])
@@ -244,7 +247,9 @@ class PackageMaker:
         ):
             schedule.offer_headers(self.name, Artifact(folder, tuple(names), str(self.box.root)))
 
-    def _on_line(self, line: str) -> None:
+    def _on_line(self, turns: Turns, seat: Seat, line: str) -> None:
+        if _MAKE_HAS_FAILED in line:
+            turns.dismiss_waiting(seat)
         # Where make starts all files at once, its percentages mean nothing.
         percent = None if self.spec.recipe.build.slow_files else _PERCENT.match(line)
         fraction = int(percent[1]) / 100 if percent else None

@@ -26,7 +26,7 @@ from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import exclusive, is_interrupted
 from rebuild.system import files, process, resources
 from rebuild.toolchain import registry
-from rebuild.toolchain.fetch import fetch, folder_of
+from rebuild.toolchain.fetch import fetch, folder_of, is_fetched
 from rebuild.verify.check import Check, VerificationError
 
 
@@ -54,10 +54,10 @@ def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -
         return BuildResult(plan, store.live())
     _check_room(request, plan, store)
     with exclusive(store):
-        if plan.toolchain.downloads:
-            plan = _fetch_and_plan(request, plan, store, progress)
-        elif planned_on.change():
+        if planned_on.change():
             plan = make_plan(request)
+        while plan.toolchain.downloads:
+            plan = _fetch_and_plan(request, plan, store, progress)
         if not plan.changes_anything:
             return BuildResult(plan, store.live())
         try:
@@ -88,7 +88,7 @@ def _fetch_and_plan(request: Request, plan: Plan, store: Store, progress: Progre
     for root in map(store.generation, store.finished()):
         registry.register(root, linked_toolchains(root))
     plan = make_plan(request)
-    if useless := next(iter(plan.toolchain.downloads), None):
+    if useless := next(filter(is_fetched, plan.toolchain.downloads), None):
         raise RebuildError(
             f"the fetched {useless.name} is damaged, or does not run on this machine",
             f"Remove {folder_of(useless)} and run again. If that does not help, install the "

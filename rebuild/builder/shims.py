@@ -39,7 +39,7 @@ mkfifo "$queue/$$" && exec 9<>"$queue/$$" || exit
 printf '%s\\n' "wants {seat} $$ $kind $file" >"$queue/requests"
 read -r cores <&9
 exec 9<&-
-[ "$cores" != 0 ] || {{ echo "$file: stopped, since a package below this one failed" >&2; exit 1; }}
+[ "$cores" != 0 ] || {{ echo "$file: not compiled, after an earlier failure" >&2; exit 1; }}
 [ "$mode" != lto ] || set -- "$@" "-flto=$cores"
 REBUILD_TURN=yes "$@"
 status=$?

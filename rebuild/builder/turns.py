@@ -1,4 +1,4 @@
-"""Gives the compilers of all packages their turns. `shims.TURN` is the other end.
+"""Gives the compilers of all packages their turns. `shims.turn` is the other end.
 
 A compiler's shim writes a line to one pipe, and waits on a pipe of its own for the answer: the
 cores that it may use, or 0 if its build is given up.
@@ -89,6 +89,11 @@ class Turns:
         seat.given_up = True
         self.grant()
 
+    def dismiss_waiting(self, seat: Seat) -> None:
+        """After an error make waits for all jobs that it has started, and those may be all."""
+        with self._lock:
+            self._dismiss(seat)
+
     def hear(self, line: str) -> None:
         verb, number, ticket, kind, file = [*line.split(" ", 4), "", "", "", ""][:5]
         # The rest of a line that a file's name has broken in two.
@@ -108,8 +113,7 @@ class Turns:
     def grant(self) -> None:
         with self._lock:
             for seat in (seat for seat in self._seats if seat.given_up):
-                while seat.waiting:
-                    self._answer(seat.waiting.popitem()[1], 0)
+                self._dismiss(seat)
             now = time.monotonic()
             ready = {
                 job: seat
@@ -122,6 +126,10 @@ class Turns:
                 seat = ready.pop(start[0])
                 if self._answer(ticket := seat.waiting.pop(start[0]), start[1]):
                     seat.running[ticket] = start
+
+    def _dismiss(self, seat: Seat) -> None:
+        while seat.waiting:
+            self._answer(seat.waiting.popitem()[1], 0)
 
     def _running(self) -> Iterator[tuple[Job, int]]:
         return (turn for seat in self._seats for turn in seat.running.values())
@@ -165,7 +173,7 @@ def serving(budget: Resources) -> Iterator[Turns]:
                         *lines, rest = (rest + requests.read(1 << 16)).split(b"\n")
                         for line in lines:
                             # A callback that fails must not leave every compiler waiting.
-                            with suppress(OSError):
+                            with suppress(Exception):
                                 turns.hear(os.fsdecode(line))
                     turns.grant()
 

@@ -82,6 +82,9 @@ class Display:
                 bars.add(name, task.label)
             else:
                 self._say(f"{task.label} ...")
+        elif name not in self._running:
+            # A compiler's last word may come just after its package's.
+            return
         elif event.kind == "output":
             if event.fraction is not None:
                 # make finds more to do as it goes, and the last file is not the end.

@@ -16,6 +16,8 @@ from rebuild.plan.toolkit_choice import Choice, Needs
 from rebuild.recipe.model import Library, Recipe
 from rebuild.toolchain.model import CCACHE, LUAROCKS, MAKE, Download, Toolchain, Tools, download_of
 
+_GCC = "a gcc with g++"
+
 
 def is_version(named: str | None) -> bool:
     """Whether a tool was named by its version, as against its path or not at all."""
@@ -81,7 +83,7 @@ def choose_toolchain(
         compilers = _compilers(request, facts)
         compiler = toolkit_choice.choose_compiler(toolchain.toolkit, compilers)
         if not compiler:
-            missing["a gcc with g++"] = _compiler_download(config.compiler, compilers, toolchain)
+            missing[_GCC] = _compiler_download(config.compiler, compilers, toolchain)
         missing |= {} if tools.make else {"make": MAKE}
         toolchain = replace(toolchain, compiler=compiler, make=tools.make)
     if recipes and not facts.install:
@@ -90,7 +92,9 @@ def choose_toolchain(
 
     libraries = {}
     for library in (library for recipe in recipes for library in recipe.libraries):
-        if found := tools.libraries.get((library, toolchain.compiler)):
+        found = tools.libraries.get((library, toolchain.compiler))
+        # A fetched compiler does not see the system's libraries.
+        if found and (found.prefix or _GCC not in missing):
             libraries[library] = found
         elif library.without:
             optional += filter(None, [download_of(library)])

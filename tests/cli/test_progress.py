@@ -23,6 +23,7 @@ EVENTS = [
     (70, None),
     (71, Event("warning", "no LAPACK")),
     (125, Event("finished", "build", "cutorch")),
+    (125, Event("output", "compiled b.cu", "cutorch", fraction=0.9)),
     (190, None),
 ]
 

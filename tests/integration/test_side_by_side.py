@@ -13,11 +13,12 @@ from tests.integration.plain import lua_recipe
 from tests.integration.rig import cache_with_luajit, command_rock
 from tests.support import COMMAND, lua, rebuild, write
 
-# gcc runs each of its parts through this, within its turn.
+# gcc runs each of its parts through this, within its turn. x.c fails.
 NOTING = """#!/bin/sh
 case $1 in *cc1) ;; *) exec "$@" ;; esac
 for word; do case $word in ?.c) file=$word ;; esac; done
 echo "+ $file" >>{log}; sleep 0.4; echo "- $file" >>{log}
+[ $file != x.c ] || exit 1
 exec "$@"
 """
 
@@ -39,7 +40,7 @@ def recipes(built, tmp_path, monkeypatch):
 def compiled(recipes, tmp_path):
     """Builds rocks whose files are named by letters. Gives when each compiler began and ended."""
 
-    def build(rocks, recipe, *words, **env):
+    def build(rocks, recipe, *words, status=0, **env):
         noting = write(tmp_path / "noting", NOTING.format(log=tmp_path / "log"), executable=True)
         for name, letters in rocks.items():
             command_rock(recipes, name, "make", recipe)
@@ -47,7 +48,7 @@ def compiled(recipes, tmp_path):
             write(
                 recipes / name / "Makefile", f"CFLAGS = -wrapper {noting}\nall: {' '.join(objects)}"
             )
-        rebuild(*rocks, *words, env=env)
+        rebuild(*rocks, *words, status=status, env=env)
         return [line.split() for line in (tmp_path / "log").read_text().splitlines()]
 
     return build
@@ -74,6 +75,11 @@ def test_the_compilers_of_all_packages_share_one_budget(compiled, cores, megabyt
 def test_slow_files_go_first(compiled):
     log = compiled({"mine": "abcd"}, 'build.slow_files = { "c.c" = 5, "d*" = 9 }', "-j", 1)
     assert [file for sign, file in log if sign == "+"][:2] == ["d.c", "c.c"]
+
+
+def test_after_an_error_the_files_that_wait_for_their_turn_are_not_compiled(compiled):
+    log = compiled({"mine": "abcdefgx"}, 'build.slow_files."x.c" = 9', "-j", 1, status=1)
+    assert log[0] == ["+", "x.c"] and len(log) < 10
 
 
 @pytest.mark.parametrize("luarocks", [2, 3])

@@ -14,7 +14,18 @@ from rebuild.plan.facts import Cluster, Repair
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
 from rebuild.system.resources import Resources
-from tests.plan.machines import BOOK, GCC_9, STACK, TOOLS, after, checkout, code, cuda, plan
+from tests.plan.machines import (
+    BOOK,
+    GCC_9,
+    OPENBLAS,
+    STACK,
+    TOOLS,
+    after,
+    checkout,
+    code,
+    cuda,
+    plan,
+)
 from tests.support import targets_in, write
 
 BUILT = after(plan())
@@ -201,6 +212,12 @@ def test_a_library_that_the_toolkit_lacks_is_fetched_by_itself(book_with):
     decided = plan(BUILT, "mine", book=book, folders=OWN_SOURCE, fetch_toolchain=True)
     assert [step.name for step in decided.work] == ["mine"]
     assert [d.name for d in decided.toolchain.downloads] == ["cufft-for-cuda-12.1", "ccache"]
+
+
+def test_a_compiler_that_is_yet_to_be_fetched_will_not_see_the_systems_libraries():
+    tools = replace(TOOLS, libraries={(OPENBLAS, None): TOOLS.libraries[OPENBLAS, GCC_9]})
+    decided = plan(names="torch", compiler="13", fetch_toolchain=True, tools=tools)
+    assert [download.name for download in decided.toolchain.downloads] == ["gcc-13", "openblas"]
 
 
 def test_a_rock_that_compiles_nothing_still_gets_its_libraries(book_with):
