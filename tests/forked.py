@@ -29,7 +29,10 @@ def run(words, env, cwd):
 
 def _command(words, env, cwd, umask, outputs):
     from rebuild.cli.main import main
+    from rebuild.system import files
 
+    # It guards against a power cut, and would write out what all other tests have written.
+    files.flush_to_disk = lambda path: None
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     for number, output in enumerate(outputs, 1):
         os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT), number)

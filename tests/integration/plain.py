@@ -36,6 +36,19 @@ _TH = """\
 exec '{prefix}/bin/luajit' -e 'package.path="{prefix}/share/lua/5.1/?.lua;"..package.path' \
 '{prefix}/lib/luarocks/rocks/trepl/scm-1/bin/th' "$@"
 """
+# Each test process makes a distro of its own, and they share the objects.
+_NVCC = """\
+#!/bin/sh
+for word; do [ "$last" != -o ] || output=$word; last=$word; done
+case $output in
+    *.NVCC-depend) echo "object : $0" >"$output"; exit ;;
+    *.cu.o) ;;
+    *) exec {nvcc} "$@" ;;
+esac
+kept={kept}/${{output##*/}}
+[ -e "$kept" ] || {{ {nvcc} "$@" && cp "$output" "$kept.$$" && mv "$kept.$$" "$kept"; }} || exit
+cp "$kept" "$output"
+"""
 _ROCKSPEC = """\
 package = "{name}"
 version = "scm-1"
@@ -87,8 +100,7 @@ def distro(puc=""):
     rig = [Path(file).read_bytes() for file in (__file__, old_luarocks.__file__)]
     worker = os.environ.get("PYTEST_XDIST_WORKER")
     made_from = snapshot(MINI_TORCH), rig, old_luarocks.REAL.is_dir(), puc, worker
-    name = hashlib.sha256(repr(made_from).encode()).hexdigest()[:8]
-    folder = Path(os.environ["XDG_CACHE_HOME"], f"plain-{name}")
+    folder = Path(os.environ["XDG_CACHE_HOME"], f"plain-{_digest(made_from)}")
     checkout, pristine = folder / "torch", folder / "pristine"
     shutil.rmtree(checkout, ignore_errors=True)
     if pristine.exists():
@@ -209,6 +221,10 @@ def lua_recipe(folder, name, command="true"):
     return command_rock(folder, name, command, "build.compiles = false")
 
 
+def _digest(value):
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:8]
+
+
 def _rock(folder, name, build):
     write(folder / name / f"{name}-scm-1.rockspec", _ROCKSPEC.format(name=name, build=build))
     return folder / name
@@ -238,7 +254,9 @@ def _install_distro(checkout, puc):
     cuda, compat = toolkit(), PROJECT / "recipes/compat"
     headers = ("torch7_cuda.h", "thrust_iterators.h", "legacy_cusparse.h")
     forced = " ".join(f"-include {compat / header}" for header in headers)
-    script = f'#!/bin/sh\nexec {cuda.nvcc} -D__CUDA_NO_HALF_OPERATORS__ {forced} "$@"\n'
+    objects = Path(os.environ["XDG_CACHE_HOME"], f"plain-objects-{_digest(snapshot(MINI_TORCH))}")
+    objects.mkdir(exist_ok=True)
+    script = _NVCC.format(nvcc=f"{cuda.nvcc} -D__CUDA_NO_HALF_OPERATORS__ {forced}", kept=objects)
     env = {
         "TORCH_CUDA_ARCH_LIST": "5.2",
         "CUDA_PATH": str(cuda.root),

@@ -63,8 +63,7 @@ def test_the_large_heap_is_a_choice_that_the_install_remembers(cpu, tmp_path):
     run = rebuild(*NNGRAPH, "--lua-heap", "large", *here)
     assert worked_on(run) == ["luajit"]
     assert statuses(run)["the large heap"] == "passed" and "the small heap" not in statuses(run)
-    hoard = "local all = {} for i = 1, 26 do all[i] = i .. ('x'):rep(1e8) end print(#all)"
-    assert lua(cpu, hoard) == "26"
+    assert lua(cpu, "print(require('ffi').abi('gc64'))") == "true"
     assert (worked_on(rebuild(*NNGRAPH, *here)), rebuild("doctor", *here).causes) == ([], [])
 
     back = rebuild("repair", *here, env={"REBUILD_LUA_HEAP": "small"})

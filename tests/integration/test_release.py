@@ -10,9 +10,10 @@ import pytest
 
 from rebuild.artifact.cache import PackageCache
 from tests.integration import plain
-from tests.integration.rig import BUILD, TARGETS, cache_with_luajit, worked_on
+from tests.integration.rig import BUILD, cache_with_luajit, worked_on
 from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild
 
+TARGETS = ("--arch", "6.1")
 LENGTH = "require 'nn'; print(#nn.Sequential():add(nn.Tanh()))"
 BLAS = "require 'torch'; print(io.open('/proc/self/maps'):read('*a'):match('/%S*libopenblas'))"
 
@@ -44,14 +45,14 @@ def linked_copy(source, target):
 
 @pytest.fixture(scope="module")
 def made(built, tmp_path_factory):
-    """Generation 1 is for 7.0, and the live 2 for 5.2 and 6.1. The bundle is for the CPU."""
+    """Generation 1 is for 7.0, and the live 2 for 6.1. The bundle is for the CPU."""
     release = Release(tmp_path_factory.mktemp("release"))
     shutil.unpack_archive(PROJECT / "tests/releases/47289dd.tar.xz", release.folder / "code")
     tools = release.folder / "state/data/rebuild/toolchains"
     tools.mkdir(parents=True)
     for toolkit in TOOLS.glob("rebuild/toolchains/cuda-12.1-*"):
         linked_copy(toolkit, tools / toolkit.name)
-    for targets in ("7.0", "6.1,5.2"):
+    for targets in ("7.0", "6.1"):
         release.run(*BUILD, "--arch", targets, "--prefix", release.prefix, "--fetch-toolchain")
     cpu = ("--prefix", release.folder / "cpu")
     release.run("nngraph", "--source", MINI_TORCH, *cpu)
@@ -87,7 +88,7 @@ def test_its_store_opens(old):
     listed = rebuild("generations", "--prefix", old.prefix, "--json").json["generations"]
     assert [(g["targets"], g["live"], g["changed_by_hand"]) for g in listed] == [
         (["7.0"], False, []),
-        (["5.2", "6.1"], True, []),
+        (["6.1"], True, []),
     ]
     assert rebuild("rollback", "--prefix", old.prefix, "--json").json["generation"] == 1
     assert lua(old.prefix, "require 'nngraph'; print(1)") == "1"

@@ -9,7 +9,7 @@ import pytest
 
 from tests.integration import plain
 from tests.integration.plain import snapshot
-from tests.integration.rig import GPU_PACKAGES, TARGETS, worked_on
+from tests.integration.rig import TARGETS, worked_on
 from tests.support import COMMAND, PROJECT, lua, rebuild, stand_in_gpus, write
 
 PASCAL, AMPERE = ("GTX 1080", "6.1"), ("RTX 3090", "8.6")
@@ -35,13 +35,15 @@ def test_a_healthy_install_is_left_alone(prefix, on):
     assert snapshot(prefix.parent) == before
 
 
-def test_a_new_card_joins_the_targets(prefix, on):
+def test_a_new_card_joins_the_targets(square, on, tmp_path):
+    prefix = tmp_path / "torch/install"
+    rebuild("square", *square, *TARGETS, "--prefix", prefix)
     before = snapshot(prefix.parent)
     planned = repair(prefix, "--dry-run", env=on(AMPERE))
     assert snapshot(prefix.parent) == before
 
     run = repair(prefix, env=on(AMPERE))
-    assert worked_on(run) == worked_on(planned) == GPU_PACKAGES
+    assert worked_on(run) == worked_on(planned) == ["square"]
     assert run.json["targets"] == planned.json["targets"] == ["5.2", "6.1", "8.6"]
     assert (run.causes, run.json["remaining"]) == (["arch-mismatch"], [])
     rebuild("inspect", prefix / "lib", "--arch", "5.2,6.1,8.6")

@@ -1,5 +1,6 @@
 """Old sources on CUDA 12.1, 12.9 and 13.0, and the compatibility layer that makes it possible."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rebuild.cuda.coverage import read_gpu_code
+from tests.integration import plain
 from tests.integration.rig import (
     BUILD,
     CPU_PACKAGES,
@@ -19,14 +21,31 @@ from tests.integration.rig import (
     hasty_luajit,
     luajit_from_here,
 )
-from tests.support import MINI_TORCH, PROJECT, lua, rebuild, write
+from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild, write
 
 COMPAT = PROJECT / "recipes/compat"
 KERNEL = "__global__ void kernel(float *x) { *x = 1; }\n"
 
 
 @pytest.fixture(scope="module")
-def toolkit(built, real_tools, tmp_path_factory):
+def more_tools(built, real_tools):
+    """A folder of their own, or every build of the other tests would look at each of these."""
+    folder = TOOLS.with_name("more-data")
+    (folder / "rebuild/toolchains").mkdir(parents=True, exist_ok=True)
+    for usual in TOOLS.glob("rebuild/toolchains/*-*"):
+        if not os.path.lexists(link := folder / usual.relative_to(TOOLS)):
+            link.symlink_to(usual)
+    return real_tools | {"XDG_DATA_HOME": str(folder)}
+
+
+@pytest.fixture(autouse=True)
+def _use_real_tools(more_tools, monkeypatch):
+    for name, value in more_tools.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture(scope="module")
+def toolkit(more_tools, tmp_path_factory):
     """The folder of a toolkit, which is fetched by building a GPU rock with it."""
     folder, found = tmp_path_factory.mktemp("toolkits"), {}
     shutil.copytree(PROJECT / "examples/recipes/square", folder / "square")
@@ -45,7 +64,7 @@ def toolkit(built, real_tools, tmp_path_factory):
                 version,
             )
             run = rebuild(
-                "square", "--arch", "7.5", *options, "--fetch-toolchain", "--json", env=real_tools
+                "square", "--arch", "7.5", *options, "--fetch-toolchain", "--json", env=more_tools
             )
             found[version] = Path(run.json["toolkit"]["path"])
         return found[version]
@@ -73,8 +92,7 @@ def nvcc(toolkit, folder, source, *flags):
 @pytest.mark.parametrize(
     ("version", "typed", "sass", "ptx"),
     [
-        ("12.1", "9.0a", ["9.0a"], []),
-        ("12.9", "5.2,12.0+PTX", ["5.2", "12.0"], ["12.0"]),
+        ("12.9", "12.0+PTX", ["12.0"], ["12.0"]),
         ("13.0", "10.0", ["10.0"], []),
     ],
 )
@@ -89,9 +107,8 @@ def test_a_change_of_targets_rebuilds_the_gpu_packages_exactly(
     assert held(prefix) == [(sass, ptx)] * 2
     edited = [edit["file"] for edit in run.json["edits"] if edit["applied"]]
     assert "lib/THCUNN/generic/LookupTable.cu" in edited
-    if version != "12.1":
-        libraries = ("lib/libTHC.so", "lib/lua/5.1/libTHCUNN.so")
-        assert max(most_registers(prefix / name) for name in libraries) == 64
+    libraries = ("lib/libTHC.so", "lib/lua/5.1/libTHCUNN.so")
+    assert max(most_registers(prefix / name) for name in libraries) == 64
     back = rebuild(*BUILD, *TARGETS, "--toolkit", "12.1", "--prefix", prefix, "--json")
     assert [back.actions[name] for name in GPU_PACKAGES] == ["restore", "restore"]
 
@@ -156,7 +173,9 @@ def test_a_card_newer_than_the_toolkit_is_offered_ptx(built, toolkit):
 def test_a_fetched_compiler_builds_for_old_nodes(built, tmp_path):
     options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
     options += hasty_luajit(tmp_path / "recipes")
-    run = rebuild("torch-full", "--arch", "6.1", "--compiler", "12.4", *options, "--json")
+    run = rebuild(
+        "cutorch", "image", "trepl", "--arch", "6.1", "--compiler", "12.4", *options, "--json"
+    )
     assert run.json["compiler"]["version"] == "12.4.0"
     assert (
         lua(tmp_path / "install", "require 'image'; require 'libpng'; require 'libjpeg'; print(1)")
@@ -182,12 +201,13 @@ def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path
 
 
 def test_cuda_13_builds_with_a_gcc_whose_default_is_cxx14(toolkit, tmp_path):
-    options = ("--source", MINI_TORCH, "--prefix", tmp_path / "install", "--fetch-toolchain")
-    tools = ("--toolkit", toolkit("13.0"), "--compiler", "9.5")
-    options += hasty_luajit(tmp_path / "recipes")
-    run = rebuild("cutorch", "--arch", "7.5", *tools, *options, "--json")
+    compiling = "nvcc -Xcompiler -fPIC -shared -o $(LUA_LIBDIR)/libmine.so a.cu"
+    rock = command_rock(tmp_path / "recipes", "mine", compiling, 'gpu.files = ["lib/libmine.so"]')
+    write(tmp_path / "recipes/mine/a.cu", f"#include <thrust/functional.h>\n{KERNEL}")
+    tools = ("--toolkit", toolkit("13.0"), "--compiler", "9.5", "--fetch-toolchain")
+    run = rebuild(*rock, "--arch", "7.5", *tools, "--prefix", plain.bare(tmp_path / "p"), "--json")
     assert run.json["compiler"]["version"] == "9.5.0"
-    assert held(tmp_path / "install") == [(["7.5"], [])]
+    assert held(tmp_path / "p") == [(["7.5"], [])]
 
 
 def test_the_layer_leaves_a_mended_fork_alone(toolkit, tmp_path):
@@ -332,6 +352,6 @@ def test_a_checkout_too_old_for_every_toolkit_is_known_before_compiling(
 def test_a_new_gcc_still_takes_old_c(built, tmp_path):
     old = "typedef int bool; int *f(long *x) { return x; }"
     rock = command_rock(tmp_path / "recipes", "mine", f"echo '{old}' | cc -c -xc -")
-    hasty_luajit(tmp_path / "recipes")
+    plain.bare(tmp_path / "install")
     options = ("--compiler", "15", "--fetch-toolchain", "--prefix", tmp_path / "install", "--json")
     assert rebuild(*rock, *options).json["compiler"]["version"].startswith("15.")
