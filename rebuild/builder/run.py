@@ -79,7 +79,10 @@ def fetch_needs(request: Request, plan: Plan, progress: Progress) -> None:
 
     from_git = [step for step in plan.work if step.source and step.source.kind == "git"]
     clones = [partial(fill_clone, step) for step in from_git]
-    fetch(plan.toolchain.downloads, progress, partial(process.in_parallel, clones, SOURCES_AT_ONCE))
+    claim = Store(request.config.prefix).fetch_claim
+    claim.touch()
+    cloning = partial(process.in_parallel, clones, SOURCES_AT_ONCE)
+    fetch(plan.toolchain.downloads, progress, cloning, claim)
 
 
 def _fetch_and_plan(request: Request, plan: Plan, store: Store, progress: Progress) -> Plan:

@@ -59,6 +59,11 @@ class Store:
         """Held from a deployment's survey to its switch."""
         return self.path / "deploy.lock"
 
+    @property
+    def fetch_claim(self) -> Path:
+        """Uses what was fetched, until a generation does. The next run on the store removes it."""
+        return self.path / "fetched.partial"
+
     def generation(self, number: int) -> Path:
         return self.path / str(number)
 

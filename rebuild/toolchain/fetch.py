@@ -15,7 +15,7 @@ from rebuild.system.lock import locked
 from rebuild.system.resources import check_disk
 from rebuild.system.text import listed, size
 from rebuild.toolchain.model import Download
-from rebuild.toolchain.registry import DOWNLOADS, MARKER
+from rebuild.toolchain.registry import DOWNLOADS, MARKER, register
 
 _UNPACKED_PER_BYTE = 3.5
 
@@ -37,9 +37,12 @@ def check_toolchains_folder() -> None:
 
 
 def fetch(
-    downloads: Sequence[Download], progress: Progress, meanwhile: Callable[[], object]
+    downloads: Sequence[Download], progress: Progress, meanwhile: Callable[[], object], user: Path
 ) -> None:
-    """`meanwhile` runs beside the downloads, and stops them if it fails."""
+    """`meanwhile` runs beside the downloads, and stops them if it fails.
+
+    While `user` exists they are spared by gc, which may be waiting for the lock.
+    """
     if not downloads:
         meanwhile()
         return
@@ -54,6 +57,7 @@ def fetch(
             fetching.result()
         finally:
             fetching.cancel()
+        register(user, map(folder_of, downloads))
         # Only now: after a failure, the next run goes on from what has arrived.
         deletion.remove(scratch)
 

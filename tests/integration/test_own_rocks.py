@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import rebuild as api
+from rebuild.builder import run as building
 from tests.integration.rig import TARGETS, command_rock
 from tests.support import COMMAND, PROJECT, lua, rebuild
 
@@ -54,6 +56,20 @@ def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools,
     rock = command_rock(tmp_path / "recipes", "mine", gc)
     rebuild(*rock, "--prefix", tmp_path / "install", env={"XDG_DATA_HOME": tmp_path})
     assert (private / "bin/luarocks").exists()
+
+
+def test_and_the_one_that_it_has_just_fetched(built, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    make_plan, collected = building.make_plan, []
+
+    def plan_after_a_gc(request):
+        collected.extend(rebuild("gc", "--keep-days", 0, "--json").json["removed"])
+        return make_plan(request)
+
+    monkeypatch.setattr(building, "make_plan", plan_after_a_gc)
+    name, _, recipes = command_rock(tmp_path / "recipes", "mine", "true")
+    api.build(name, api.Options(recipes=recipes, prefix=tmp_path / "p", fetch_toolchain=True))
+    assert collected == [] and lua(tmp_path / "p", "print((require 'mine'))") == "mine"
 
 
 def test_all_means_the_same_to_build_verify_doctor_and_repair(square, tmp_path):
