@@ -15,6 +15,7 @@ from tests import forked
 PROJECT = Path(__file__).resolve().parent.parent
 MINI_TORCH = PROJECT / "examples/mini-torch"
 LUAJIT_FOLDER = "exe/luajit-rocks/luajit-2.1"
+OPENRESTY = PROJECT / ".tools/openresty-luajit"
 # XDG_DATA_HOME for tests that build: toolchains are fetched once, and kept between runs.
 TOOLS = PROJECT / ".tools/data"
 COMMAND = [sys.executable, "-m", "rebuild"]

@@ -81,7 +81,7 @@ def verify_install(
         for name, found in installed.items()
         if (gone := found.missing + found.damaged)
     ]
-    checks += check_packages(install, book, names, targets, gpus, built=False)
+    checks += check_packages(install, book, names, targets, gpus)
     if full and not cannot_start(checks):
         machine = measure()
         limits = SuiteLimits(test_timeout, resolved.jobs or machine.cores, machine.memory)

@@ -19,8 +19,13 @@ def keep(cache: PackageCache, spec: Specification, product: Product) -> None:
     cache.put(Entry(package=package, root=artifact.built_at, tools=tools), artifact.folder)
 
 
-def restore(cache: PackageCache, step: Step, folder: Path) -> tuple[Artifact, list[Change]] | None:
-    """None if the entry is damaged, or another prefix's gc has taken it since the plan."""
+def restore(
+    cache: PackageCache, step: Step, folder: Path
+) -> tuple[Artifact, list[Change], tuple[str, ...]] | None:
+    """With its edits, and the cures that were skipped.
+
+    None if the entry is damaged, or another prefix's gc has taken it since the plan.
+    """
     assert step.specification
     if not (entry := cache.restore(step.key, folder)):
         deletion.remove(folder)
@@ -31,4 +36,5 @@ def restore(cache: PackageCache, step: Step, folder: Path) -> tuple[Artifact, li
         )
     edits = (edit.partition(": ") for edit in entry.package.edits)
     changes = [Change(step.name, file, why, applied=True) for file, _, why in edits]
-    return Artifact(folder, tuple(entry.package.files), entry.root), changes
+    artifact = Artifact(folder, tuple(entry.package.files), entry.root)
+    return artifact, changes, entry.package.skipped_cures

@@ -120,6 +120,7 @@ def _read_live(request: Request, store: Store, install: Install, live: LiveInsta
         live,
         broken=find_broken(request, install, live.packages),
         relinks=tuple(find_relinks(install, request.book, wanted)),
+        built_from=record.checkout if record else "",
         lua_heap=install.lua_heap,
         lua_version=install.lua_version,
         has_luarocks_2=install.has_luarocks_2,

@@ -59,7 +59,7 @@ def import_bundle(
         with task(progress, "checks", "verify"):
             book = with_or_without_cuda(recipes_of(install, config), install, (), has_targets=False)
             names = list(installed_packages(install, book))
-            checks = check_packages(install, book, names, targets, gpus)
+            checks = check_packages(install, book, names, targets, gpus, carried=names)
             require_passed(checks)
         return tuple(checks)
 

@@ -176,7 +176,8 @@ def _verify(site: Site, live: Install | None, earlier: list[Check]) -> list[Chec
     names = [name for name in dict.fromkeys([*planned, *installed]) if name in due]
     targets = plan.targets or served_targets(installed[n] for n in names if n in installed)
     done = {(check.package, check.name) for check in earlier}
-    later = check_packages(install, request.book, names, targets, request.gpus)
+    carried = installed.keys() - changed
+    later = check_packages(install, request.book, names, targets, request.gpus, carried=carried)
     checks = [*earlier, *(check for check in later if (check.package, check.name) not in done)]
     checks += check_carried_rocks(install, live) if live else []
     require_passed(checks)

@@ -88,7 +88,9 @@ class PackageMaker:
                 return
             self.site.warn(f"The cached {self.name} is damaged or gone; building it.")
         self._copy_source()
-        for change in (change for change in self.changes if not change.applied):
+        # Older versions lack the anchor along with the fault, and a cure's check tells which it is.
+        checked = {s.cure.name for s in self.settings if s.cure and s.cure.check}
+        for change in (c for c in self.changes if not c.applied and c.cure not in checked):
             self.site.warn(f"{self.name}: no anchor in {change.file}; edit skipped ({change.why}).")
 
     def make(self, schedule: Schedule, turns: Turns, foundation: Foundation) -> Product:
@@ -219,7 +221,9 @@ class PackageMaker:
             checks = self._check(names, file)
             artifact = box.hand_over(names, self.folder / "artifact")
             deletion.remove(box.folder)
-        return self._product(artifact, self.changes, checks)
+        applied = {setting.cure.name for setting in self.settings if setting.cure}
+        applied -= {change.cure for change in self.changes if not change.applied}
+        return self._product(artifact, self.changes, {*spec.cures} - applied, checks)
 
     def _furnish(self, base: Artifact, inputs: Sequence[Artifact], new_interpreter: bool) -> None:
         box, draft = self.box, self.site.draft
@@ -296,8 +300,12 @@ class PackageMaker:
         return product
 
     def _product(
-        self, artifact: Artifact, changes: Sequence[Change], checks: Sequence[Check] = ()
+        self,
+        artifact: Artifact,
+        changes: Sequence[Change],
+        skipped_cures: Collection[str],
+        checks: Sequence[Check] = (),
     ) -> Product:
         edits = [str(change) for change in changes if change.applied]
-        package = self.step.package(self.site.request.book, edits)
+        package = self.step.package(self.site.request.book, edits, skipped_cures)
         return Product(artifact, package, tuple(checks), tuple(changes))

@@ -11,7 +11,7 @@ from rebuild.recipe.model import INTERPRETER
 from rebuild.system.text import listed
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import check_interpreter, culprits, try_loading
-from rebuild.verify.lua_checks import cannot_start
+from rebuild.verify.lua_checks import cannot_start, cure_checks, run_on_cpu
 
 # People also keep their data in a prefix.
 _LOADED_FROM = ("bin", "lib", "share/lua")
@@ -41,7 +41,12 @@ def find_broken(
     absent = (n for n in wanted if n not in installed and not book.recipes[n].source.optional)
     doubtful = book.dependants({*going, *absent})
     tried = [name for name in wanted if name in installed and name not in doubtful]
-    return broken | reasons_to_put_back(try_loading(install, book, tried), installed, book)
+    broken |= reasons_to_put_back(try_loading(install, book, tried), installed, book)
+    loading = [name for name in tried if name not in book.dependants(broken.keys() - {INTERPRETER})]
+    cured = run_on_cpu(install, cure_checks(install, book, loading))
+    return broken | {
+        c.package: f"it fails the check '{c.name}'" for c in cured if c.status == "failed"
+    }
 
 
 def reasons_to_put_back(

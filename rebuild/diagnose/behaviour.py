@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding, Helps
 from rebuild.install.relink import find_relinks
-from rebuild.plan.specify import missing_cures
+from rebuild.plan.specify import due_cures, missing_cures
 from rebuild.recipe.model import INTERPRETER, Cure
-from rebuild.system.text import listed
 from rebuild.verify.check import Check
 from rebuild.verify.lua_checks import cannot_start
 
@@ -31,15 +30,38 @@ def interpreter(exam: Examination, checks: Sequence[Check]) -> Iterator[Fault]:
         yield Fault(Finding(_INCOMPATIBLE, "no", summary, "; ".join(failed), remedy))
 
 
-def uncured(exam: Examination) -> Iterator[Fault]:
-    lacking: dict[Cure, list[str]] = {}
+def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], list[Check]]:
+    """A cure's check decides where it has run on the CPU; elsewhere the record does.
+
+    A cure that found no anchor may not be needed, so without its check nothing is known of it.
+    """
+    lacking: dict[Cure, dict[str, str]] = {}
+    unchecked = []
     for name, found in exam.packages.items():
-        for cure in missing_cures(exam.book, name, found.package) if found.package else ():
-            lacking.setdefault(cure, []).append(name)
-    for cure, names in lacking.items():
-        evidence = f"the build of {listed(names)} lacked the cure '{cure.name}'"
-        finding = Finding(cure.cause, "yes", cure.without, evidence, exam.repair)
-        yield Fault(finding, tuple(names))
+        package, recipe = found.package, exam.book.recipes[name]
+        untried = missing_cures(exam.book, name, package) if package else []
+        for cure in due_cures(exam.book, name, package):
+            # The name of a check on a GPU ends with the card's.
+            own = (c for c in checks if c.package == name and c.name.startswith(cure.check))
+            result = next(own, None) if cure.check else None
+            status = result.status if result else "not-run"
+            on_cpu = any(check.name == cure.check and not check.gpu for check in recipe.checks)
+            if result and on_cpu and status == "failed":
+                lacking.setdefault(cure, {})[name] = f"{name}, {cure.check}: {result.detail}"
+            elif cure in untried and not (on_cpu and status == "passed"):
+                evidence = f"the build of {name} lacked the cure '{cure.name}'"
+                lacking.setdefault(cure, {})[name] = evidence
+            elif package and cure.name in package.skipped_cures and status == "not-run":
+                text = "its source lacks the place for this cure, and no check of it could run here"
+                unchecked.append(Check(name, f"the cure '{cure.name}'", "not-run", text))
+    faults = [
+        Fault(
+            Finding(cure.cause, "yes", cure.without, "; ".join(shown.values()), exam.repair),
+            (*shown,),
+        )
+        for cure, shown in lacking.items()
+    ]
+    return faults, unchecked
 
 
 def second_best_libraries(exam: Examination) -> tuple[list[Fault], list[Check]]:

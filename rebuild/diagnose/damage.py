@@ -12,6 +12,7 @@ from rebuild.diagnose.finding import Finding
 from rebuild.install import linking, relocate, rocks, sharing
 from rebuild.install.tree import Install
 from rebuild.recipe.conventions import Bindings, conventions
+from rebuild.recipe.model import INTERPRETER
 from rebuild.store import launcher
 from rebuild.system import elf, places, readers
 from rebuild.system.text import listed, some
@@ -39,9 +40,10 @@ def missing_rocks(exam: Examination) -> Iterator[Fault]:
         if exam.book.recipes[name].must_hold_kernels and not has_kernels:
             gone = gone or ["its GPU library"]
         if gone:
-            finding = Finding(
-                "module-not-found", "yes", summary.format(name), some(gone), exam.repair
-            )
+            remedy = exam.repair
+            if found.package and name != INTERPRETER and name not in install.listed_rocks:
+                remedy += f"\nIf you meant to remove it, run: {exam.command(f'remove {name}')}"
+            finding = Finding("module-not-found", "yes", summary.format(name), some(gone), remedy)
             yield Fault(finding, (name,))
     with_recipe = {exam.book.recipes[name].rock for name in exam.packages}
     for rock in sorted((install.listed_rocks | install.rocks.keys()) - with_recipe):

@@ -24,7 +24,7 @@ from rebuild.verify import load
 from rebuild.verify.all_checks import run_on_gpus
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import check_interpreter, culprits
-from rebuild.verify.lua_checks import cannot_start, lua_checks, run_on_cpu
+from rebuild.verify.lua_checks import cannot_start, cure_checks, lua_checks, run_on_cpu
 
 
 @dataclass(frozen=True)
@@ -57,28 +57,35 @@ def examine(exam: Examination) -> tuple[list[Fault], list[Check]]:
     faults += gpu_code_faults(exam, archs)
     # A wrong card would only fail as foretold, and PTX would take minutes.
     may_run_kernels = not faults
-    faults += [*behaviour.uncured(exam), *damage.shadowed(exam), *damage.private(exam)]
+    faults += [*damage.shadowed(exam), *damage.private(exam)]
     faults += [*damage.different_dates(exam), *damage.mismatched_bindings(exam)]
     curable, warnings = behaviour.second_best_libraries(exam)
+    tried: list[Check] = []
+    of_cures: list[Check] = []
     if not (cannot_load or cannot_start(checks)):
-        tried = _try_packages(exam, archs, with_kernels=may_run_kernels)
-        faults += failed_checks(exam, tried)
-        checks += tried
-    return sorted([*faults, *curable], key=lambda fault: fault.tolerable), [
-        *checks,
-        *warnings,
-        *_idle_gpus(exam),
-    ]
+        tried, of_cures = _try_packages(exam, archs, with_kernels=may_run_kernels)
+    uncured, unchecked = behaviour.uncured(exam, [*tried, *of_cures])
+    faults += [*uncured, *failed_checks(exam, tried), *curable]
+    checks += [*tried, *of_cures, *unchecked, *warnings, *_idle_gpus(exam)]
+    return sorted(faults, key=lambda fault: fault.tolerable), checks
 
 
-def _try_packages(exam: Examination, archs: Sequence[Arch], *, with_kernels: bool) -> list[Check]:
-    scripts = list(lua_checks(exam.install, exam.book, list(exam.packages)))
-    checks = run_on_cpu(exam.install, [s for s in scripts if s.name == load.NAME])
-    if with_kernels and all(check.status != "failed" for check in checks):
+def _try_packages(
+    exam: Examination, archs: Sequence[Arch], *, with_kernels: bool
+) -> tuple[list[Check], list[Check]]:
+    """Whether they load and run their kernels; and the checks of their cures."""
+    install, book, names = exam.install, exam.book, list(exam.packages)
+    scripts = list(lua_checks(install, book, names))
+    checks = run_on_cpu(install, [script for script in scripts if script.name == load.NAME])
+    unusable = book.dependants(check.package for check in checks if check.status == "failed")
+    of_cures = run_on_cpu(
+        install, cure_checks(install, book, [n for n in names if n not in unusable])
+    )
+    if with_kernels and all(check.status != "failed" for check in (*checks, *of_cures)):
         on_gpu = [script for script in scripts if script.on_gpu]
         targets = [Target(arch) for arch in archs]
-        checks += run_on_gpus(exam.install, on_gpu, targets, exam.gpus, built=False)
-    return checks
+        checks += run_on_gpus(install, on_gpu, targets, exam.gpus, built=False)
+    return checks, of_cures
 
 
 def lost_link(store: Store) -> Finding | None:

@@ -5,9 +5,9 @@ import json
 import os
 import stat
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
 
 from rebuild.errors import RebuildError
 from rebuild.install import relocate
@@ -16,7 +16,7 @@ from rebuild.system import files
 
 OWN_FOLDER = ".rebuild"
 RECORD_FILE = f"{OWN_FOLDER}/record.json"
-FORMAT = 2
+FORMAT = 3
 
 
 def _inside(name: str) -> str:
@@ -52,6 +52,7 @@ class Origin(StoredModel):
     kind: Literal["git", "folder", "archive"]
     location: str
     identity: str
+    subfolder: str = ""
 
     def __str__(self) -> str:
         return f"{self.location} at {self.identity[:10]}" if self.kind == "git" else self.location
@@ -61,6 +62,7 @@ class Package(StoredModel):
     """`files` keeps each digest as built, so a hand edit stays visible in later generations.
 
     Release 0.1 wrote no `specification`, `own_recipe` or `compiler_digest`.
+    `cures` were applied; for `skipped_cures` the source lacked an anchor.
     """
 
     key: str
@@ -77,8 +79,18 @@ class Package(StoredModel):
     lua_heap: str = ""
     edits: tuple[str, ...] = ()
     cures: tuple[str, ...] = ()
+    skipped_cures: tuple[str, ...] = ()
     libraries: dict[str, str] = {}
     files: dict[_Inside, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tell_skipped_cures(cls, data: Any) -> Any:
+        """Up to version 2, the one cure that was an edit was listed even if it was skipped."""
+        cures, cure = data.get("cures", ()), "sorted-embedding"
+        if "skipped_cures" in data or cure not in cures or "LookupTable.cu" in str(data["edits"]):
+            return data
+        return data | {"cures": [c for c in cures if c != cure], "skipped_cures": [cure]}
 
 
 class Original(StoredModel):

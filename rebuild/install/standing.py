@@ -46,8 +46,6 @@ def installed_packages(install: Install, book: RecipeBook) -> dict[str, Installe
 def find_package(install: Install, name: str, recipe: Recipe) -> InstalledPackage | None:
     package = install.record.packages.get(name) if install.record else None
     rock = install.rocks.get(recipe.rock)
-    if package and install.was_removed(package):
-        return None
     if package:
         changed = {
             file: now

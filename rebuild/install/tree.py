@@ -145,13 +145,10 @@ class Install:
     @cached_property
     def gpu_libraries(self) -> list[GpuCode]:
         """Every binary with kernels that is in use, but for the toolkit's that a bundle brought."""
-        packages = self.record.packages.values() if self.record else ()
-        left_over = {self.root / f for p in packages if self.was_removed(p) for f in p.files}
         return [
             code
             for code in find_gpu_code(self.root)
             if code.containers
-            and code.path not in left_over
             and not code.path.is_relative_to(self.root / RUNTIME_FOLDER)
             and not _NEVER_LOADED.search(code.path.name)
         ]
@@ -203,14 +200,6 @@ class Install:
         return sorted(
             name for name in names if name not in known or self.digest(name) != known[name][2]
         )
-
-    def was_removed(self, package: Package) -> bool:
-        """`luarocks remove` takes a rock off the list; one that is merely lost stays on it."""
-        notes = f"{rocks_folder(self.root, self.lua_version)}/"
-        noted = (file.removeprefix(notes) for file in package.files if file.startswith(notes))
-        rock = next(noted, "").partition("/")[0]
-        is_gone = bool(rock) and rock not in self.rocks and rock not in self.listed_rocks
-        return is_gone and (self.root / notes / "manifest").is_file()
 
     def edited_lua(self, rock: Rock) -> list[str]:
         return [

@@ -74,6 +74,7 @@ def _of_sources(plan: Plan, case: Case) -> Iterator[str]:
         found = case.facts.installed.get(step.name)
         if case.request.book.recipes[step.name].source.kept:
             continue
+        yield from filter(None, [case.sources[step.name].warning])
         if step.source.kind == "folder":
             if case.sources[step.name].differs:
                 yield f"{step.source} differs from the installed {step.name}, and may be older."

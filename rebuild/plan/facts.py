@@ -80,6 +80,7 @@ class LiveInstall:
     packages: Mapping[str, InstalledPackage]
     broken: Mapping[str, str] = field(default_factory=dict)
     relinks: tuple[Relink, ...] = ()
+    built_from: str = ""
     lua_heap: str = "small"
     lua_version: str = "5.1"
     has_luarocks_2: bool = False

@@ -1,6 +1,6 @@
 """A plan: what will be done, with what, and why."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -88,8 +88,10 @@ class Step:
     waits_for: tuple[str, ...] = ()
     links_after: tuple[str, ...] = ()
 
-    def package(self, book: RecipeBook, edits: Iterable[str] = ()) -> Package:
-        """What the record says of it once it is done, but for its files."""
+    def package(
+        self, book: RecipeBook, edits: Iterable[str] = (), skipped: Collection[str] = ()
+    ) -> Package:
+        """What the record says of it once it is done, but for its files. `skipped` are cures."""
         spec = self.specification
         assert spec and self.source
         derived = book.derived.get(self.name)
@@ -109,7 +111,8 @@ class Step:
             compiler_digest=spec.compiler_digest,
             lua_heap=spec.lua_heap,
             edits=tuple(edits),
-            cures=spec.cures,
+            cures=tuple(cure for cure in spec.cures if cure not in skipped),
+            skipped_cures=tuple(cure for cure in spec.cures if cure in skipped),
             libraries={library.name: str(library.file) for library in spec.libraries},
         )
 

@@ -184,6 +184,7 @@ def _may_not_match(name: str, dependant: str, case: Case) -> str:
     package, origin = case.facts.installed[name].package, case.sources[name].origin
     if not package:
         return f"nothing records that the installed {name} matches the {dependant} to be built"
-    if origin and origin.identity != package.origin.identity:
+    is_lost = not origin and package.origin.kind == "folder"
+    if is_lost or (origin and origin.identity != package.origin.identity):
         return f"built from other sources than the {dependant} to be built"
     return ""

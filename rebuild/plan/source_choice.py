@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rebuild.install.record import Origin
+from rebuild.install.record import Origin, Package
 from rebuild.plan.facts import Facts
+from rebuild.plan.specify import Conditions
 from rebuild.recipe.model import INTERPRETER, Limit, Recipe, Source
 from rebuild.sources.checkout import Checkout, Folder
 
@@ -18,7 +19,7 @@ class SourceChoice:
     `differs`: its Lua files are not those of the package that someone installed by hand.
     `problem`: why it cannot be built from, with `hint`.
     `limits`: those of the recipe's that this version falls under.
-    `unfit`: why the checkout's folder was passed over.
+    `unfit`: why the checkout's folder was passed over. `warning`: what to say if it is built.
     """
 
     origin: Origin | None
@@ -28,6 +29,7 @@ class SourceChoice:
     hint: str = ""
     limits: tuple[Limit, ...] = ()
     unfit: str = ""
+    warning: str = ""
 
 
 def choose_sources(
@@ -40,7 +42,7 @@ def choose_sources(
     choices = {}
     for name, recipe in recipes.items():
         found = facts.installed.get(name)
-        by_hand, package = bool(found and not found.package), found and found.package
+        by_hand, package = bool(found and not found.package), found.package if found else None
         if recipe.source.kept:
             choices[name] = SourceChoice(_origin_of_the_copy(recipe.source))
             continue
@@ -60,9 +62,12 @@ def choose_sources(
         elif recipe.source.path:
             hint = f"Correct source.path in the recipe {name}."
             choices[name] = replace(_from_folder(facts.folders[name]), hint=hint)
+        elif not (upstream or named or unfit) and (former := _former_checkout(package, facts)):
+            choices[name] = _lost(name, former, is_there=bool(at_hand))
         else:
             must_match = upstream or not (package and package.origin.kind == "folder")
-            choices[name] = replace(_pinned(name, recipe), must_match=must_match, unfit=unfit)
+            pinned = _pinned(name, recipe.source, Conditions(lua_heap=heap))
+            choices[name] = replace(pinned, must_match=must_match, unfit=unfit)
     return checkout.path if checkout else None, choices
 
 
@@ -102,9 +107,31 @@ def _origin_of_the_copy(source: Source) -> Origin:
     )
 
 
-def _pinned(name: str, recipe: Recipe) -> SourceChoice:
-    source = recipe.source
+def _former_checkout(package: Package | None, facts: Facts) -> str:
+    """The checkout that it was built from, unless the user has since asked for the pins."""
+    checkout = facts.install.built_from if facts.install else ""
+    return checkout if package and package.origin.kind == "folder" else ""
+
+
+def _lost(name: str, checkout: str, *, is_there: bool) -> SourceChoice:
+    """The pinned commit would take the user's edits away."""
+    why = "no longer fits the install" if is_there else "is gone"
+    return SourceChoice(
+        None,
+        must_match=False,
+        problem=f"{name} was built from the checkout {checkout}, which {why}",
+        hint="Name the checkout with --source, or add --upstream to build the pinned commits.",
+    )
+
+
+def _pinned(name: str, source: Source, conditions: Conditions) -> SourceChoice:
     if not (source.git and source.commit):
         hint = f"Give --source a checkout with a folder {source.folder}."
         return SourceChoice(None, problem=f"{name} has no source", hint=hint)
-    return SourceChoice(Origin(kind="git", location=source.git, identity=source.commit))
+    if (other := source.fallback) and not conditions.meet(other.unless):
+        origin = Origin(kind="git", location=other.git, identity=other.commit)
+        return SourceChoice(origin, warning=other.warning)
+    inner = source.subfolder or ""
+    return SourceChoice(
+        Origin(kind="git", location=source.git, identity=source.commit, subfolder=inner)
+    )

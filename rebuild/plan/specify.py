@@ -1,6 +1,7 @@
 """Resolves a recipe into the specification of one build, and gives that its cache key."""
 
 import json
+import platform
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -21,6 +22,7 @@ _DECIDING: dict[str, set[str] | bool] = {
     "rock": True,
     "general_cures": True,
     "depends": True,
+    "source": {"subfolder"},
     "build": {
         "kind",
         "rockspec",
@@ -43,6 +45,7 @@ class Conditions:
     targets: tuple[Target, ...] = ()
     cuda: Version | None = None
     lua_heap: str = "small"
+    processor: str = platform.machine()
 
     def meet(self, when: When) -> bool:
         chips = ((target.arch.major, target.arch.minor) for target in self.targets)
@@ -50,14 +53,16 @@ class Conditions:
             (not when.cuda or bool(self.cuda and in_range(self.cuda, when.cuda)))
             and (not when.target or any(in_range(chip, when.target) for chip in chips))
             and when.lua_heap in (None, self.lua_heap)
+            and when.processor in ("", self.processor)
         )
 
 
 def recipe_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
     """Defaults are left out, so that a release that adds a key rebuilds nothing."""
     recipe = book.recipes[name]
+    keys = recipe.model_dump(include=_DECIDING, exclude_defaults=True)
     deciding = [
-        recipe.model_dump(include=_DECIDING, exclude_defaults=True),
+        {key: value for key, value in keys.items() if value or key != "source"},
         [
             setting.model_dump(exclude=_ONLY_FOR_PEOPLE, exclude_defaults=True)
             for setting in resolved_settings(book.settings_of(name), conditions)
@@ -102,12 +107,19 @@ def specify(
     )
 
 
-def missing_cures(book: RecipeBook, name: str, package: Package) -> list[Cure]:
+def due_cures(book: RecipeBook, name: str, package: Package | None) -> list[Cure]:
     """Those that it would get if it were built today, for the same targets and toolkit."""
-    cuda = Version.parse(package.toolkit) if package.toolkit else None
-    conditions = Conditions(tuple(map(Target.parse, package.targets)), cuda, package.lua_heap)
-    due = (s.cure for s in book.settings_of(name) if s.cure and conditions.meet(s.when))
-    return [cure for cure in due if cure.name not in package.cures]
+    conditions = Conditions()
+    if package:
+        cuda = Version.parse(package.toolkit) if package.toolkit else None
+        conditions = Conditions(tuple(map(Target.parse, package.targets)), cuda, package.lua_heap)
+    return [s.cure for s in book.settings_of(name) if s.cure and conditions.meet(s.when)]
+
+
+def missing_cures(book: RecipeBook, name: str, package: Package) -> list[Cure]:
+    """Those that its build never tried."""
+    tried = (*package.cures, *package.skipped_cures)
+    return [cure for cure in due_cures(book, name, package) if cure.name not in tried]
 
 
 def cache_keys(

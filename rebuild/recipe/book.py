@@ -31,6 +31,7 @@ class RecipeBook:
 
     `contents` stands for what each header, patch or rockspec beside a recipe holds; `rockspecs`
     are those rockspecs. `own` names the recipes that are the user's, and change no shipped one.
+    `pinned` names those whose code is as we ship it: no amendment has another source or an edit.
     """
 
     recipes: Mapping[str, Recipe]
@@ -41,6 +42,7 @@ class RecipeBook:
     rockspecs: Mapping[str, Path]
     own: frozenset[str]
     derived: Mapping[str, Derived] = field(default_factory=dict)
+    pinned: frozenset[str] = frozenset()
 
     def name_of(self, typed: str) -> str:
         if typed.lower() in self.files:

@@ -21,7 +21,7 @@ _TABLE_LISTS = ("libraries", "settings", "checks")
 # An amendment adds to these lists, and replaces every other value.
 _GROWING = ("depends", "lua_depends", "stack", *_TABLE_LISTS)
 # These describe one source, and do not outlast an amendment that names another.
-_COPY = ("kept", "taken_from", "sha256", "stale")
+_COPY = ("kept", "taken_from", "sha256", "stale", "fallback")
 
 
 def load_recipes(
@@ -89,6 +89,7 @@ def load_recipes(
         file: [os.path.basename(str(recipes[name].build.rockspec)), digest_of(file)]
         for name, file in rockspecs.items()
     }
+    changed = {*derived, *(name for name, _, data in users if _changes_the_code(data))}
     book = RecipeBook(
         recipes,
         stacks,
@@ -98,6 +99,11 @@ def load_recipes(
         rockspecs=rockspecs,
         own=frozenset({name for name, _, _ in users} - shipped.keys() | (also or {}).keys()),
         derived=derived,
+        pinned=frozenset(
+            name
+            for name, (_, files) in written.items()
+            if name in shipped and files[-1] == shipped[name] and name not in changed
+        ),
     )
     book.in_order(book.files)
     return book
@@ -146,6 +152,11 @@ def _with_cuda(recipe: Recipe, *, surveyed: bool) -> Recipe:
     return recipe.model_copy(update={"gpu": gpu, "depends": (*recipe.depends, base)})
 
 
+def _changes_the_code(data: dict[str, Any]) -> bool:
+    edits = (setting.keys() & {"edits", "patches"} for setting in data.get("settings", ()))
+    return "source" in data or any(edits)
+
+
 def _without(data: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
     return {key: value for key, value in data.items() if key not in keys}
 
@@ -157,6 +168,7 @@ def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
         if isinstance(old, dict) and isinstance(value, dict):
             if key == "source" and value.keys() & {"git", "commit", "path", "kept"}:
                 old = _without(old, _COPY if "kept" not in value else (*_COPY, "git", "commit"))
+                old = _without(old, ["subfolder"] * ("git" in value))
             value = _merged(old, value)
         elif key in _GROWING and isinstance(old, list) and isinstance(value, list):
             value = old + value

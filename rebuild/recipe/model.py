@@ -91,6 +91,8 @@ Place = Annotated[Path, AfterValidator(_beside_recipe)]
 File = Annotated[Place, AfterValidator(_existing_file)]
 Folder = Annotated[Place, AfterValidator(_existing_folder)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
+Url = Annotated[str, Field(pattern=r"^[^\x00-][^\x00]*$")]
+Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 Heap = Literal["small", "large"]
 Template = Annotated[str, Field(pattern=r"^[^\x00]*$"), AfterValidator(_template)]
 
@@ -106,6 +108,7 @@ class When(Table):
     target: Range = _key("", "Bounds that at least one target meets, such as `>=7.0`.")
     file: Inside | None = _key(None, "A pattern that matches in the package's source.")
     lua_heap: Heap | None = _key(None, "The interpreter's heap: `small` or `large`.")
+    processor: str = _key("", "The machine's, as `uname -m` prints it.")
 
 
 class Unfit(Table):
@@ -117,11 +120,22 @@ class Unfit(Table):
     why: str = _key(..., "The reason, for messages.")
 
 
+class Fallback(Table):
+    """The source for the cases that the pinned commit does not serve."""
+
+    unless: When = _key(..., "The heap and the processor that the pinned commit serves.")
+    git: Url = _key(..., "The repository's URL.")
+    commit: Commit = _key(..., "The commit, in full.")
+    warning: str = _key(..., "What the plan says when it is used.")
+
+
 class Source(Table):
     """Where the code is."""
 
-    git: str | None = _key(None, "The repository's URL.", pattern=r"^[^\x00-][^\x00]*$")
-    commit: str | None = _key(None, "The pinned commit, in full.", pattern=r"^[0-9a-f]{40}$")
+    git: Url | None = _key(None, "The repository's URL.")
+    commit: Commit | None = _key(None, "The pinned commit, in full.")
+    subfolder: Inside | None = _key(None, "Its folder in that repository, if not the top.")
+    fallback: Fallback | None = _key(None, "Another repository, for some cases.")
     path: Place | None = _key(None, "A local folder, from the recipe's; it wins over `git`.")
     folder: Inside | None = _key(None, "Its folder in a `--source` checkout; that wins over both.")
     kept: Place | None = _key(
@@ -277,6 +291,7 @@ class Cure(Table):
     name: Name = _key(..., "What the install's record calls it. Never change it.")
     cause: Name = _key(..., "The cause that `doctor` gives.")
     without: str = _key(..., "What goes wrong without it, in a sentence.")
+    check: str = _key("", "The name of the recipe's check that shows the fault.")
 
 
 class Setting(Table):
@@ -322,8 +337,13 @@ class Check(Table):
     """Lua that raises an error if the package computes wrongly."""
 
     name: str = _key(..., "What the report calls it.")
-    lua: str = _key(..., "The code. It may call `close(got, want)` and `skip(reason)`.")
+    lua: str = _key(
+        ...,
+        "The code. It may call `close(got, want)`, `skip(reason)` and `differs(text)`. The last "
+        "fails at the shipped pins, where `pinned` is true, and elsewhere is a warning.",
+    )
     prelude: File | None = _key(None, "A Lua file that is put before it.")
+    data: File | None = _key(None, "A text file, which the code finds in the variable `data`.")
     lua_heap: Heap | None = _key(None, "Run it only for this heap.")
     of_interpreter: bool = _key(False, "A failure is the interpreter's fault, not the package's.")
     gpu: bool = _key(False, "Run it on each model of GPU that is present.")
@@ -344,7 +364,7 @@ class Suite(Table):
 class Recipe(Table):
     """One package. Its name is its file's."""
 
-    format: Literal[1, 2] = _key(2, "The version of this file format.")
+    format: Literal[1, 2, 3] = _key(3, "The version of this file format.")
     amend: bool = _key(False, "Change the recipe of the same name instead of replacing it.")
     summary: str = _key("", "One line for `rebuild recipes`.")
     rock: Name = _key(..., "The name that luarocks knows it by. By default the recipe's.")
@@ -385,7 +405,7 @@ class Recipe(Table):
 class Stack(Table):
     """A name for several recipes."""
 
-    format: Literal[1, 2] = _key(2, "The version of this file format.")
+    format: Literal[1, 2, 3] = _key(3, "The version of this file format.")
     amend: bool = _key(False, "Add to the stack of the same name instead of replacing it.")
     summary: str = _key("", "One line for `rebuild recipes`.")
     stack: tuple[Name, ...] = _key(..., "Recipes and other stacks.", min_length=1)

@@ -12,10 +12,13 @@ from rebuild.sources.git import git
 
 @dataclass(frozen=True)
 class Change:
+    """`cure` names the cure that it is a part of, if any."""
+
     package: str
     file: str
     why: str
     applied: bool
+    cure: str = ""
 
     def __str__(self) -> str:
         return f"{self.file}: {self.why}"
@@ -39,7 +42,8 @@ def apply_changes(
                     "The recipe's commit and its edits no longer agree; correct one of them.",
                 )
             names = [str(file.relative_to(copy)) for file in applied] or [edit.file]
-            changes += [Change(name, file, edit.why, bool(applied)) for file in names]
+            cure = setting.cure.name if setting.cure else ""
+            changes += [Change(name, file, edit.why, bool(applied), cure) for file in names]
     return changes
 
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shlex
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,7 +22,7 @@ def make_work_copy(origin: Origin, target: Path, supply: Supply, kept: Path | No
         packing.unpack(kept, target)
         return
     if origin.kind == "git" and not (kept and kept.is_dir()):
-        supply.export_commit(origin.location, origin.identity, target)
+        _export(origin, target, supply)
         return
     if kept and not kept.is_dir():
         raise RebuildError(
@@ -34,6 +35,19 @@ def make_work_copy(origin: Origin, target: Path, supply: Supply, kept: Path | No
         (target / name).chmod(0o755 if os.access(path, os.X_OK) else 0o644)
     if origin.kind == "folder" and folder_digest(target) != origin.identity:
         raise RebuildError(f"{origin} changed while it was being read", "Run the command again.")
+
+
+def _export(origin: Origin, target: Path, supply: Supply) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        whole = Path(scratch, "whole")
+        supply.export_commit(origin.location, origin.identity, whole)
+        inner = whole / origin.subfolder
+        if not (inner.is_dir() and inner.resolve().is_relative_to(whole.resolve())):
+            raise RebuildError(
+                f"{origin} has no folder {origin.subfolder}", "Correct source.subfolder."
+            )
+        inner.resolve().replace(target)
 
 
 def folder_digest(folder: Path) -> str:

@@ -37,8 +37,9 @@ def validate(model: type[T], data: dict[str, Any], file: Path, context: Any = No
             raise UsageError(f"{file}: key '{key}' is missing", "Add it.") from None
         if key == "format":
             raise UsageError(
-                f"{file}: key 'format' is {error['input']!r}; this release reads formats 1 and 2",
-                "Upgrade rebuild, or write format = 2, without quotes.",
+                f"{file}: key 'format' is {error['input']!r}; this release reads format "
+                f"{error['ctx']['expected']}",
+                "Upgrade rebuild, or write one of those numbers, without quotes.",
             ) from None
         problem = error["msg"].removeprefix("Value error, ").replace("valid tuple", "list")
         where = f"key '{key}': " if key else ""

@@ -1,7 +1,7 @@
 """All checks of an install, package by package."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -41,9 +41,13 @@ def check_packages(
     targets: Sequence[Target],
     survey: GpuSurvey,
     *,
-    built: bool = True,
+    carried: Container[str] | None = None,
 ) -> list[Check]:
-    """`built`: this is a new generation, and a machine where CUDA cannot start is not its fault."""
+    """`carried` is given for a new generation, and names the packages that it did not build.
+
+    A machine where CUDA cannot start is no fault of such a generation.
+    """
+    built = carried is not None
     checks = [
         _check_code(name, install, book, targets, survey, built)
         for name in names
@@ -52,7 +56,7 @@ def check_packages(
     checks += (c for name in names for c in _check_linked_code(name, install, book, targets))
     if not built and any(target.serves(arch) for target in targets for arch in survey.archs):
         checks += [c for c in binaries.check_driver(install, survey) if c.package in names]
-    scripts = list(lua_checks(install, book, names))
+    scripts = list(lua_checks(install, book, names, carried=carried or ()))
     checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
     if not cannot_start(checks):
         checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)

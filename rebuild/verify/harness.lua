@@ -5,12 +5,18 @@ local function report(kind, text)
 end
 
 local root = os.getenv('REBUILD_ROOT') .. '/'
-local skipped = {}
+local ending = {}
 
 -- Ends the check as "not run".
 function skip(reason)
-   skipped.reason = reason
-   error(skipped)
+   ending.status, ending.reason = 'not-run', reason
+   error(ending)
+end
+
+-- Ends the check with a result that is not Torch7's. A user's own source may well give that.
+function differs(reason)
+   ending.status, ending.reason = pinned and 'failed' or 'warning', reason
+   error(ending)
 end
 
 local function length(value)
@@ -72,8 +78,8 @@ if ok then
    for _, item in ipairs(type(result) == 'table' and result or {}) do report('item', item) end
    report_loaded_files()
    report('end', 'passed')
-elseif result == skipped then
-   report('end', 'not-run ' .. tostring(skipped.reason))
+elseif result == ending then
+   report('end', ending.status .. ' ' .. tostring(ending.reason))
 else
    report('end', 'failed ' .. tostring(result))
 end

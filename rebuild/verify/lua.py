@@ -85,7 +85,7 @@ def read_outcome(output: str, status: int) -> Outcome:
     for kind, text in _TAGGED.findall(output):
         tagged.setdefault(kind, []).append(text.strip())
     word, _, detail = "".join(tagged["end"][-1:]).partition(" ")
-    if word not in ("passed", "failed", "not-run"):
+    if word not in ("passed", "failed", "warning", "not-run"):
         last = output.strip().rpartition("\n")[2].rpartition("\r")[2]
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         return Outcome("failed", f"it stopped early ({ending}) {last}".strip(), output=output)

@@ -1,11 +1,14 @@
 """The checks that are Lua: which an install gets, and how they are run on the CPU."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from rebuild.install.standing import find_package
 from rebuild.install.tree import Install
+from rebuild.plan.specify import due_cures, missing_cures
+from rebuild.recipe import model
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system import process
@@ -18,6 +21,7 @@ AT_ONCE = min(4, len(os.sched_getaffinity(0)))
 SECONDS_TO_START = 30
 
 _NOT_TORCHS = "The interpreter does not behave as Torch7's did; 'rebuild repair' replaces it."
+_UNCURED = "It was built without a cure, and gives wrong results; 'rebuild repair' mends it."
 _UNBOUND = "It calls a function that is nowhere to be found, and will stop when it gets there."
 
 
@@ -42,11 +46,15 @@ class LuaCheck:
 
 
 def lua_checks(
-    install: Install, book: RecipeBook, names: Sequence[str], heap: str = ""
+    install: Install,
+    book: RecipeBook,
+    names: Sequence[str],
+    heap: str = "",
+    carried: Container[str] = (),
 ) -> Iterator[LuaCheck]:
-    """Without `heap`, the install is taken as it is: an interpreter that we did not build may
-    differ from Torch7's, with a warning. With it, the interpreter is held to that choice."""
-    lenient = not heap and not install.interpreter_package
+    """`heap` is by default the install's. The packages that are `carried` came into a new
+    generation as they were: a fault of theirs that `repair` mends is only a warning there.
+    """
     for name in names:
         recipe = book.recipes[name]
         if name == INTERPRETER:
@@ -65,10 +73,50 @@ def lua_checks(
                 code = f"{opening}\n{load.requiring_code(install, recipe)}"
                 yield LuaCheck(name, "loads with CUDA", code, True, excuse)
         for check in (c for c in recipe.checks if c.lua_heap in (None, heap or install.lua_heap)):
-            excused = lenient and (check.of_interpreter or name == INTERPRETER)
-            code = f"{read_text(check.prelude)}\n{check.lua}" if check.prelude else check.lua
-            warning = check.warning or (_NOT_TORCHS if excused else "")
-            yield LuaCheck(name, check.name, code, check.gpu, warning)
+            warning = check.warning
+            if (check.of_interpreter or name == INTERPRETER) and INTERPRETER in carried:
+                warning = warning or _NOT_TORCHS
+            elif name in carried and _may_lack_a_cure(install, book, name, check.name):
+                warning = warning or _UNCURED
+            yield LuaCheck(name, check.name, _code(check, install, book, name), check.gpu, warning)
+
+
+def _code(check: model.Check, install: Install, book: RecipeBook, name: str) -> str:
+    prelude = read_text(check.prelude) if check.prelude else ""
+    code = f"{prelude}\n{check.lua}" if prelude else check.lua
+    data = f"data = {lua.literal(read_text(check.data))} " if check.data else ""
+    is_pinned = "differs" in code and is_at_the_pins(install, book, name)
+    return f"pinned = {str(is_pinned).lower()} {data}{code}"
+
+
+def is_at_the_pins(install: Install, book: RecipeBook, name: str) -> bool:
+    """Whether it and all that it needs are what we ship, with no edit of the user's."""
+
+    def is_ours(name: str) -> bool:
+        found, source = find_package(install, name, book.recipes[name]), book.recipes[name].source
+        pins = (source.commit, source.fallback and source.fallback.commit)
+        is_at_a_pin = found and found.package and found.package.origin.identity in pins
+        return bool(found and is_at_a_pin and not found.edited and name in book.pinned)
+
+    return all(is_ours(n) for n in book.in_order([name]) if n != INTERPRETER or n == name)
+
+
+def _may_lack_a_cure(install: Install, book: RecipeBook, name: str, check: str) -> bool:
+    """Its own, or that of a package below it."""
+    packages = install.record.packages if install.record else {}
+    below = book.in_order([name])
+    shown = {cure.check for n in below for cure in due_cures(book, n, packages.get(n))}
+    return check in shown or any(
+        missing_cures(book, n, packages[n]) for n in below if n in packages
+    )
+
+
+def cure_checks(install: Install, book: RecipeBook, names: Sequence[str]) -> list[LuaCheck]:
+    """The checks on the CPU that show whether a package needs one of its cures."""
+    packages = install.record.packages if install.record else {}
+    wanted = {(n, cure.check) for n in names for cure in due_cures(book, n, packages.get(n))}
+    scripts = lua_checks(install, book, [name for name in names if name in dict(wanted)])
+    return [s for s in scripts if (s.package, s.name) in wanted and not s.on_gpu]
 
 
 def is_adopted(install: Install, book: RecipeBook, name: str) -> bool:

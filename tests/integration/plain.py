@@ -71,7 +71,7 @@ def toolchain(label):
 
 def luajit():
     """LuaJIT's `src` folder, compiled with torch/distro's flags. All test processes share it."""
-    folder = PROJECT / ".tools/luajit-by-hand"
+    folder = PROJECT / ".tools/torch7-luajit-by-hand"
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock", "LuaJIT", wait=True):
         if not (folder / "src/luajit").exists():
@@ -248,6 +248,9 @@ def _library_rock(folder, name, compile_, libraries=""):
 def _install_distro(checkout, puc):
     prefix = checkout / "install"
     shutil.copytree(MINI_TORCH, checkout)
+    # No torch/distro had nn's fault with one image.
+    layer = checkout / "extra/nn/BatchNormalization.lua"
+    layer.write_text(layer.read_text().replace(" and (input:size(1) > 1),", ","))
     _install_interpreter(prefix, puc)
     modules = prefix / "share/lua" / (puc or "5.1")
     for folder in _CPU_ROCKS:

@@ -2,10 +2,14 @@
 
 import os
 import shutil
+import tarfile
+import tempfile
 from pathlib import Path
 
 from rebuild.artifact.archive import read_manifest
-from tests.support import LUAJIT_FOLDER, MINI_TORCH, write
+from rebuild.recipe.loader import load_recipes
+from rebuild.system.mirror import filling
+from tests.support import LUAJIT_FOLDER, MINI_TORCH, OPENRESTY, write
 
 BUILD = ("torch-stack", "--source", MINI_TORCH)
 TARGETS = ("--arch", "6.1,5.2")
@@ -26,10 +30,28 @@ def luajit_from_here(recipes, checkout=MINI_TORCH):
     write(recipes / "luajit.toml", f'amend = true\nsource.path = "{checkout / LUAJIT_FOLDER}"\n')
 
 
-def hasty_luajit(recipes, when=""):
+def mirror_of_the_pins(folder, checkout=MINI_TORCH):
+    """A mirror folder in which the pinned commits hold the rig's code. Returns its variable."""
+    recipes = load_recipes().recipes
+    trees = {
+        r.source.commit: (checkout / r.source.folder, r.source.subfolder)
+        for r in recipes.values()
+        if r.source.folder
+    }
+    trees[recipes["luajit"].source.fallback.commit] = OPENRESTY, None
+    with filling(folder) as mirror, tempfile.NamedTemporaryFile() as archive:
+        for commit, (tree, subfolder) in trees.items():
+            with tarfile.open(archive.name, "w") as tar:
+                for entry in tree.iterdir():
+                    tar.add(entry, os.path.join(subfolder or "", entry.name))
+            mirror.keep(commit, Path(archive.name))
+    return {"REBUILD_MIRROR": str(folder)}
+
+
+def hasty_luajit(recipes, when="", source=MINI_TORCH / LUAJIT_FOLDER):
     """The options for a test that must compile an interpreter, in a third of the time."""
-    luajit_from_here(recipes)
-    append(recipes / "luajit.toml", f'[[settings]]\n{when}\nenv.CFLAGS = "-O0"\n')
+    setting = f'[[settings]]\n{when}\nenv.CFLAGS = "-O0"\n'
+    write(recipes / "luajit.toml", f'amend = true\nsource.path = "{source}"\n{setting}')
     return "--recipes", recipes
 
 

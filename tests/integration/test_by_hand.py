@@ -144,16 +144,13 @@ def test_an_edited_launcher_comes_along(place):
     assert lua(place, "print(#os.getenv('MINE'), (require 'tool'))") == "99\tbuilt"
 
 
-def test_a_rock_that_was_removed_on_purpose_stays_removed(place):
+def test_a_package_that_luarocks_has_deleted_is_a_fault_until_it_is_removed(place):
     rebuild("tool")
     subprocess.run([place / "bin/luarocks", "remove", "tool"], check=True, env=os.environ)
+    (finding,) = rebuild("doctor", "--json", status=1).json["findings"]
+    assert "rebuild remove tool" in finding["remedy"]
+    rebuild("remove", "tool")
     assert rebuild("doctor", "--json").causes == []
-    rebuild("verify")
-    rebuild("repair")
-    rebuild("other", "--force")
-    assert not (place / "share/lua/5.1/tool/init.lua").exists()
-    assert rebuild("tool", "--json").json["steps"][-1]["reason"] == "not installed"
-    assert lua(place, "print((require 'tool'))") == "built"
 
 
 @pytest.mark.parametrize("kind", ["wrapper", "link"])
@@ -257,11 +254,12 @@ def test_an_old_readmes_luarocks_install_leaves_cutorch_alone(prefix, tmp_path):
     assert (forced.returncode, "No results" in forced.stderr) == (1, True)
 
 
-def test_what_removing_cutorch_leaves_behind_is_no_fault(prefix):
-    for rock in ("cunn", "cutorch"):
-        subprocess.run([prefix / "bin/luarocks", "remove", rock], check=True, env=os.environ)
-    assert (prefix / "lib/libTHC.so.0").exists()
-    assert rebuild("doctor", "--arch", "8.6", "--prefix", prefix, "--json").causes == []
-    (prefix / ".rebuild/record.json").unlink()
-    found = rebuild("doctor", "--arch", "8.6", "--prefix", prefix, status=1)
-    assert "If you removed cutorch, delete" in found.stdout
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")
+def test_a_failed_reinstall_of_cutorch_by_hand_is_found_and_mended_with_no_gpu(prefix):
+    """luarocks deletes the old rock first."""
+    subprocess.run([prefix / "bin/luarocks", "remove", "--force", "cutorch"], check=True)
+    here = ("--prefix", prefix, "--json")
+    assert "module-not-found" in rebuild("doctor", *here, status=1).causes
+    rebuild("verify", *here, status=1)
+    assert rebuild("repair", "--gpu-optional", *here).actions["cutorch"] == "restore"
+    assert rebuild("verify", *here).json["passed"]

@@ -16,10 +16,11 @@ from tests.integration.rig import (
     hasty_luajit,
     worked_on,
 )
-from tests.support import LUAJIT_FOLDER, MINI_TORCH, lua, rebuild, write
+from tests.support import LUAJIT_FOLDER, MINI_TORCH, OPENRESTY, lua, rebuild, write
 
 NNGRAPH = ("nngraph", "--source", MINI_TORCH)
 WORKS = "require 'nngraph'; print(#nn.Sequential():add(nn.Tanh()))"
+ORDER = "t = {} for i = 1, 8 do t['key' .. i] = i end for _, i in pairs(t) do io.write(i, ' ') end"
 NN = "share/lua/5.1/nn"
 
 
@@ -40,15 +41,11 @@ def test_a_new_install_behaves_as_torch7s_did(built):
     assert (
         lua(prefix, "print(require('ffi').abi('gc64'), (pcall(require, 'jit.p')))") == "false\ttrue"
     )
-    assert list(statuses(built).values()) == ["passed"] * 5
+    assert list(statuses(built).values()) == ["passed"] * 6
 
 
-def test_pairs_takes_the_order_that_the_luajit_of_2017_took(built):
-    code = """local words = {}
-    for word in ('a b cc the of quick brown fox jumps'):gmatch('%S+') do words[word] = true end
-    for word in pairs(words) do io.write(word, ' ') end"""
-    # As LuaJIT 2.1.0-beta3 prints it.
-    assert lua(built.json["prefix"], code) == "fox quick brown b jumps of cc a the"
+def test_pairs_takes_torch7s_order(built):
+    assert lua(built.json["prefix"], ORDER) == "8 1 4 2 6 7 5 3"
 
 
 def test_without_a_checkout_the_source_is_the_pinned_commit_and_never_a_ready_made_one(built, home):
@@ -60,7 +57,12 @@ def test_without_a_checkout_the_source_is_the_pinned_commit_and_never_a_ready_ma
 
 @pytest.mark.thorough
 def test_the_large_heap_is_a_choice_that_the_install_remembers(cpu, tmp_path):
-    here = ("--prefix", cpu, "--json", *hasty_luajit(tmp_path / "r", 'when.lua_heap = "large"'))
+    here = (
+        "--prefix",
+        cpu,
+        "--json",
+        *hasty_luajit(tmp_path / "r", 'when.lua_heap = "large"', OPENRESTY),
+    )
     run = rebuild(*NNGRAPH, "--lua-heap", "large", *here)
     assert worked_on(run) == ["luajit"]
     assert statuses(run)["the large heap"] == "passed" and "the small heap" not in statuses(run)
@@ -72,13 +74,11 @@ def test_the_large_heap_is_a_choice_that_the_install_remembers(cpu, tmp_path):
 
 
 def test_a_checkouts_luajit_that_is_too_old_for_the_large_heap_is_passed_over(built, tmp_path):
-    checkout = copy_of_mini_torch(tmp_path)
-    write(checkout / LUAJIT_FOLDER / "src/lj_arch.h", "/* from 2015 */\n")
-    options = ("plan", "moses", "--source", checkout, "--prefix", tmp_path / "p", "--json")
+    options = ("plan", "moses", "--source", MINI_TORCH, "--prefix", tmp_path / "p", "--json")
     assert rebuild(*options).json["steps"][0]["source"]["kind"] == "folder"
     large = rebuild(*options, "--lua-heap", "large").json
     assert large["steps"][0]["source"]["kind"] == "git"
-    assert "too old for the large heap" in large["warnings"][0]
+    assert "too old for the large heap" in " ".join(large["warnings"])
 
 
 def test_force_leaves_the_interpreter_alone_unless_it_is_named(cpu):

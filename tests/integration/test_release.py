@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from rebuild.artifact.cache import PackageCache
+from rebuild.install.tree import Install
 from tests.integration import plain
 from tests.integration.rig import BUILD, cache_with_luajit, worked_on
 from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild
@@ -121,17 +122,18 @@ def test_a_rock_is_added_to_it(old):
     assert lua(old.prefix, f"{LENGTH}; print(require('warp')(1))") == "1\n2"
 
 
-def test_verify_accepts_it_and_names_repair(old):
-    warnings = warnings_of(rebuild("verify", "--prefix", old.prefix, "--json"))
-    for check in ("Lua 5.2's behaviour", "functions in saved models", "the small heap"):
-        assert "rebuild repair" in warnings["luajit", check]
-    assert "#net is 0, not 2" in warnings["nn", "the length of a network"]
+def test_verify_fails_it(old):
+    checks = rebuild("verify", "--prefix", old.prefix, "--json", status=1).json["checks"]
+    failed = {c["name"]: c["detail"] for c in checks if c["status"] == "failed"}
+    assert {"Lua 5.2's behaviour", "functions in saved models", "the small heap"} < failed.keys()
+    assert "#net is 0, not 2" in failed["the length of a network"]
 
 
 def test_its_bundle_imports_with_that_warning_and_is_repaired(old, tmp_path):
     here = ("--prefix", tmp_path / "imported", "--json")
     run = rebuild("import", old.folder / "bundle.tar", *here)
     assert "rebuild repair" in warnings_of(run)["luajit", "Lua 5.2's behaviour"]
+    assert "rebuild repair" in warnings_of(run)["nn", "batch normalisation of one image"]
 
     assert rebuild("repair", "--fetch-toolchain", *here).json["remaining"] == []
     assert lua(tmp_path / "imported", LENGTH) == "1"
@@ -140,15 +142,15 @@ def test_its_bundle_imports_with_that_warning_and_is_repaired(old, tmp_path):
     assert rebuild("doctor", *here).causes == []
 
 
-def test_repair_gives_it_torchs_behaviour_and_compiles_no_rock(old):
+def test_repair_gives_it_torchs_behaviour_and_keeps_every_rock(old):
     here = ("--prefix", old.prefix, *TARGETS, "--json")
     plain.make(old.prefix, plain.c_rock(old.folder / "own", "fast"))
-    rocks, pthreads = plain.snapshot(old.prefix / "lib/luarocks"), lua(old.prefix, BLAS)
-    causes = ["interpreter-incompatible", "build-dependency-missing"]
+    rocks, pthreads = Install(old.prefix).rocks.keys(), lua(old.prefix, BLAS)
+    causes = ["interpreter-incompatible", "package-version-skew", "build-dependency-missing"]
     assert rebuild("doctor", *here, status=1).causes == causes
 
     first = rebuild("repair", *here)
-    assert (worked_on(first), lua(old.prefix, LENGTH)) == (["luajit"], "1")
+    assert (worked_on(first), lua(old.prefix, LENGTH)) == (["luajit", "nn", "cunn"], "1")
     assert "not the OpenMP build" in first.json["warnings"][0]
     assert first.json["remaining"][0]["remedy"].endswith("--fetch-toolchain")
 
@@ -159,7 +161,7 @@ def test_repair_gives_it_torchs_behaviour_and_compiles_no_rock(old):
     naming = ["grep", "-rlF", Path(pthreads).parents[1].name, f"{old.prefix}/lib"]
     assert subprocess.run(naming, capture_output=True).stdout == b""
 
-    assert plain.snapshot(old.prefix / "lib/luarocks") == rocks
+    assert Install(old.prefix).rocks.keys() == rocks
     assert lua(old.prefix, "print((require 'fast'))") == "fast"
     assert warnings_of(rebuild("verify", *here)) == {}
     assert rebuild("doctor", *here).causes == []
@@ -169,14 +171,14 @@ def test_repair_gives_it_torchs_behaviour_and_compiles_no_rock(old):
 def test_repair_mends_it_on_a_machine_with_no_gpu_too(old):
     run = rebuild("repair", "--prefix", old.prefix, "--fetch-toolchain", "--json", status=1)
     assert [finding["cause"] for finding in run.json["remaining"]] == ["no-device"]
-    assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit"], "1")
+    assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit", "nn", "cunn"], "1")
 
 
 def test_for_a_target_from_7_on_repair_also_rebuilds_cunn_but_not_cutorch(old):
     rebuild("rollback", "--prefix", old.prefix)
     run = rebuild("repair", "--prefix", old.prefix, "--arch", "7.0", "--fetch-toolchain", "--json")
     assert "source-too-old-for-cuda" in run.causes
-    assert (worked_on(run), run.json["remaining"]) == (["luajit", "cunn"], [])
+    assert (worked_on(run), run.json["remaining"]) == (["luajit", "nn", "cunn"], [])
     assert "lib/THCUNN/generic/LookupTable.cu" in [
         e["file"] for e in run.json["edits"] if e["applied"]
     ]
@@ -184,5 +186,5 @@ def test_for_a_target_from_7_on_repair_also_rebuilds_cunn_but_not_cutorch(old):
 
 def test_a_build_replaces_its_interpreter_too(old):
     run = rebuild("nn", "--prefix", old.prefix, "--json")
-    assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit"], "1")
+    assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit", "nn", "cunn"], "1")
     assert ("cunn", "loads") in {(check["package"], check["name"]) for check in run.json["checks"]}

@@ -68,7 +68,7 @@ def test_keys_from_a_later_release_are_passed_over(tmp_path):
 
 
 def test_a_later_format_is_refused(store):
-    write(store.prefix / RECORD_FILE, json.dumps(RECORD | {"format": 3}))
+    write(store.prefix / RECORD_FILE, json.dumps(RECORD | {"format": 4}))
     with pytest.raises(RebuildError, match="later release"):
         read_record(store.prefix)
     write(store.path / "format", "2\n")

@@ -10,4 +10,5 @@ file(WRITE "${CMAKE_SOURCE_DIR}/THNN_h.lua" "return [[\n${declarations}]]\n")
 
 add_torch_package(THNN "lib/THNN/init.c;lib/THNN/spatial.c" "")
 target_link_libraries(THNN luaT TH m)
-add_torch_package(nn "" "init.lua;THNN.lua;THNN_h.lua;Module.lua;layers.lua;spatial.lua;test.lua")
+add_torch_package(nn ""
+  "init.lua;THNN.lua;THNN_h.lua;Module.lua;layers.lua;spatial.lua;BatchNormalization.lua;test.lua")

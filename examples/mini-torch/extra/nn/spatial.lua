@@ -39,17 +39,6 @@ function Convolution:updateOutput(input)
    return self.output
 end
 
-local Normalization = class('SpatialBatchNormalization')
-
-function Normalization:__init(planes) addParameters(self, planes) end
-
-function Normalization:updateOutput(input)
-   checkImages(input, self.weight:size(1))
-   self.output = input:clone()
-   THNN.of(input).SpatialBatchNormalization_updateOutput(input, self.output, self.weight, self.bias)
-   return self.output
-end
-
 local Pooling = class('SpatialAveragePooling')
 
 function Pooling:__init(kW, kH, dW, dH)

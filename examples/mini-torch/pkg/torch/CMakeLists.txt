@@ -13,7 +13,7 @@ include(cmake/TorchPackage.cmake)
 set(CMAKE_C_FLAGS "${CMAKE_C_FLAGS} -std=gnu99")
 include_directories(lib/TH lib/luaT "${LUA_INCDIR}" "${CMAKE_BINARY_DIR}")
 
-add_library(TH SHARED lib/TH/THTensor.c lib/TH/THTensorMath.c lib/TH/THLapack.c)
+add_library(TH SHARED lib/TH/THTensor.c lib/TH/THTensorMath.c lib/TH/THRandom.c lib/TH/THLapack.c)
 target_link_libraries(TH m)
 # The system's folder comes first, and the first OpenBLAS found is the only one tried.
 list(INSERT CMAKE_LIBRARY_PATH 0 /usr/lib/x86_64-linux-gnu)

@@ -6,6 +6,13 @@ local function sizes(t)
    return unpack(result)
 end
 
+-- Stands for the LongStorage that t:size() returns.
+local Shape, sizeAlong = {}, Tensor.size
+
+function Tensor:size(dim)
+   return dim and sizeAlong(self, dim) or setmetatable({sizes(self)}, Shape)
+end
+
 local function flat(t)
    return t:view(t:nElement())
 end
@@ -38,7 +45,9 @@ end
 function torch._define(name, conversion)
    local meta = torch._types[name]
    local function new(...)
-      if type((...)) == 'table' then return fromTable(meta._allocate, ...) end
+      local first = ...
+      if getmetatable(first) == Shape then return meta._allocate(unpack(first)) end
+      if type(first) == 'table' then return fromTable(meta._allocate, first) end
       return meta._allocate(...)
    end
    meta.__typename, meta.new, meta.__newindex = name, new, assign
@@ -66,6 +75,13 @@ function Tensor:clone() return self.new(sizes(self)):copy(self) end
 function Tensor:zero() return self:fill(0) end
 function Tensor:addmm(a, b) return self:_addmm(a, b) end
 function Tensor:min() return -self:clone():mul(-1):max() end
+function Tensor:contiguous() return self end
+
+function Tensor:apply(change)
+   local elements = flat(self)
+   for i = 1, self:nElement() do elements[i] = change(elements[i]) or elements[i] end
+   return self
+end
 
 function Tensor:sum(dim)
    assert(not dim, 'mini-torch sums only whole tensors')
@@ -110,6 +126,7 @@ function torch.setdefaulttensortype(name)
    torch.Tensor = assert(torch[name:match('%.(.*)')], 'unknown tensor type')
 end
 
+function torch.setnumthreads() end
 function torch.mm(a, b) return a.new(a:size(1), b:size(2)):zero():addmm(a, b) end
 function torch.inverse(matrix) return matrix:_inverse():typeAs(matrix) end
 function torch.zeros(...) return torch.Tensor(...):zero() end

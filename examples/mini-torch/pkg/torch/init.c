@@ -143,7 +143,7 @@ static int inverse(lua_State *L) {
 }
 
 static int manualSeed(lua_State *L) {
-  srand48(luaL_checkinteger(L, 1));
+  THRandom_seed(luaL_checkinteger(L, 1));
   return 0;
 }
 
@@ -154,7 +154,7 @@ int luaopen_libtorch(lua_State *L) {
       {"mode", mode}, {"topk", topk}, {"_address", address}, {"_get", get}, {"_set", set},
       {"_uniform", uniform}, {"_sum", sum}, {"_max", max}, {"_indexAdd", indexAdd},
       {"_addmm", addmm}, {"_inverse", inverse}, {0, 0}};
-  srand48(time(NULL));
+  THRandom_seed(time(NULL));
   luaL_register(L, "torch", functions);
   lua_newtable(L);
   luaL_register(L, NULL, methods);

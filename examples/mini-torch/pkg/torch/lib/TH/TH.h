@@ -51,6 +51,8 @@ void THTensor_free(THTensor *t);
 void THTensor_copy(THTensor *to, const THTensor *from);
 double THTensor_get(const THTensor *t, long offset);
 void THTensor_set(THTensor *t, long offset, double value);
+void THRandom_seed(unsigned long seed);
+double THRandom_uniform(void);
 void THLapack_inverse(THTensor *result, THTensor *matrix);
 
 #ifdef __cplusplus

@@ -33,7 +33,7 @@ static void apply(THTensor *t, THOp op, double scalar, const THTensor *other) {
 }
 
 static void uniform(THTensor *t) {
-  for (long i = 0; i < t->count; i++) set(t, i, drand48());
+  for (long i = 0; i < t->count; i++) set(t, i, THRandom_uniform());
 }
 
 static double sum(const THTensor *t, int of_squares) {
