@@ -3,7 +3,7 @@
 # The two libraries that it makes belong in one folder. No header of CUDA or cuDNN is needed.
 
 CFLAGS ?= -O2
-SOURCES := activation.c algorithms.c backend.c convolution.c rnn.c status.c unchanged.c
+SOURCES := activation.c algorithms.c backend.c convolution.c handles.c rnn.c status.c unchanged.c
 CUBLASLT_LIBRARY ?= $(if $(CUDA_HOME),$(firstword \
     $(wildcard $(foreach folder,lib64 lib lib/*,$(CUDA_HOME)/$(folder)/libcublasLt.so))))
 export CUDNN_LIBRARY CUBLASLT_LIBRARY
@@ -15,9 +15,10 @@ CUBLASLT := $(if $(CUBLASLT_LIBRARY),"$$CUBLASLT_LIBRARY" \
 .PHONY: all clean
 all: libcudnn.so.5 libcudnn-bridge-anchor.so
 
+# It is never unloaded, so that it knows its handles for as long as cuDNN has them.
 libcudnn.so.5: $(SOURCES) $(wildcard *.h *.def) exports.map
-	$(CC) -std=gnu99 -Wall -Wextra $(CFLAGS) -shared -fPIC -pthread $(LDFLAGS) -o $@ $(SOURCES) \
-	    -Wl,-soname,$@ -Wl,--version-script=exports.map -ldl
+	$(CC) -std=gnu11 -Wall -Wextra $(CFLAGS) -shared -fPIC -pthread $(LDFLAGS) -o $@ $(SOURCES) \
+	    -Wl,-soname,$@ -Wl,-z,nodelete -Wl,--version-script=exports.map -ldl
 
 # Links cuDNN and its parts, less those for RNNs ("adv"). The shell lists them, because make
 # cannot handle a path with a space.

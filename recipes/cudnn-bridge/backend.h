@@ -19,5 +19,8 @@ Status unavailable(const char *function);
 /* Gives a backend's status in version 5's terms, and keeps its own words for the message. */
 Status outcome(BackendStatus status);
 
+/* The backend's handle for one of ours. Once that is destroyed it is null, which cuDNN refuses. */
+Handle real_handle(Handle handle);
+
 #define CALL(name, ...) \
     (backend()->name ? outcome(backend()->name(__VA_ARGS__)) : unavailable(#name))

@@ -6,10 +6,15 @@ ffi.cdef [[
 size_t cudnnGetVersion(void);
 const char *cudnnGetErrorString(int);
 int cudnnCreate(void **);
+int cudnnDestroy(void *);
+int cudnnSetStream(void *, void *);
 int cudnnCreateTensorDescriptor(void **);
 int cudnnCreateFilterDescriptor(void **);
 int cudnnCreateConvolutionDescriptor(void **);
+int cudnnCreateActivationDescriptor(void **);
 int cudnnDestroyTensorDescriptor(void *);
+int cudnnDestroyConvolutionDescriptor(void *);
+int cudnnDestroyActivationDescriptor(void *);
 int cudnnSetTensor4dDescriptor(void *, int format, int type, int n, int c, int h, int w);
 int cudnnSetFilter4dDescriptor(void *, int type, int format, int k, int c, int h, int w);
 int cudnnSetConvolutionNdDescriptor(void *, int dimensions, const int *pad, const int *stride,
@@ -157,4 +162,23 @@ end
 function one_convolution()
    local image, weights = wave(PLANES * SIDE ^ 2, 0.7), wave(FILTERS * PLANES * KERNEL ^ 2, 1.3)
    return convolve_on_gpu(image, weights), convolve_on_cpu(image, weights)
+end
+
+--- Leaves a handle and the descriptors of 40 layers to their finalisers, as a script that uses the
+--- rock does. Those run in no fixed order when the state closes, and each sets the stream first.
+function keep_a_network()
+   local handle = ffi.new('void *[1]')
+   local function kept(kind, place)
+      cudnn('cudnnCreate' .. kind, place)
+      return ffi.gc(place, function()
+         bridge.cudnnSetStream(handle[0], nil)
+         cudnn('cudnnDestroy' .. kind, place[0])
+      end)
+   end
+   network = {kept('', handle)}
+   for _ = 1, 20 do
+      for _, kind in ipairs{'Convolution', 'Tensor', 'Activation', 'Tensor'} do
+         table.insert(network, kept(kind .. 'Descriptor', ffi.new('void *[1]')))
+      end
+   end
 end

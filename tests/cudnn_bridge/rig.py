@@ -47,8 +47,14 @@ class Rig:
     def __init__(self, folder):
         self.bridge, self.stand_in = open_bridge(folder), CDLL(folder / ANCHOR)
         self.answer(0)
+        self.handle = self.new_handle()
         self.convolution = self.create("Convolution")
         assert self.bridge.cudnnSetConvolution2dDescriptor(self.convolution, *[1] * 7) == SUCCESS
+
+    def new_handle(self):
+        made = c_void_p()
+        assert self.bridge.cudnnCreate(byref(made)) == SUCCESS
+        return made
 
     def create(self, kind):
         made = c_void_p()
@@ -79,7 +85,7 @@ class Rig:
     def get(self, direction, preference, limit=0):
         choice = c_int(-1)
         status = self.bridge[f"cudnnGetConvolution{direction}Algorithm"](
-            *words(1, 2, 3), self.convolution, *words(4, preference, limit), byref(choice)
+            self.handle, *words(2, 3), self.convolution, *words(4, preference, limit), byref(choice)
         )
         return status, choice.value
 
@@ -89,10 +95,10 @@ class Rig:
         count, results = c_int(0), (OldResult * ROOM)(*[untouched] * ROOM)
         output = (room, byref(count), results)
         if name.endswith("Ex"):
-            operands = (*words(1, 2, 3, 4, 5), self.convolution, *words(6, 7))
+            operands = (self.handle, *words(2, 3, 4, 5), self.convolution, *words(6, 7))
             status = self.bridge[name](*operands, *output, *words(8, 2**40))
         else:
-            status = self.bridge[name](*words(1, 2, 3), self.convolution, *words(4), *output)
+            status = self.bridge[name](self.handle, *words(2, 3), self.convolution, *words(4), *output)
         rows = [(r.algorithm, r.status, r.time, r.memory) for r in results]
         assert count.value <= room and set(rows[count.value :]) == {untouched}
         return status, rows[: count.value]

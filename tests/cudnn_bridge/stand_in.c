@@ -14,7 +14,7 @@
 #define CUDART 12010
 #endif
 
-enum { NOT_SUPPORTED = VERSION < 9000 ? 9 : 3000, ROOM = 32 };
+enum { BAD_PARAM = VERSION < 9000 ? 3 : 2000, NOT_SUPPORTED = VERSION < 9000 ? 9 : 3000, ROOM = 32 };
 
 typedef struct {
     int algorithm, status;
@@ -30,6 +30,7 @@ int ranked;              /* how many of those there are */
 long workspaces[ROOM];   /* by algorithm; negative if it is not supported */
 
 /* Read by tests. */
+int handles_alive;
 char last_ranking_call[200], last_workspace_call[200], last_computing_call[200];
 
 #define NOTE(place, format, ...) snprintf(place, sizeof place, "%s " format, __func__, __VA_ARGS__)
@@ -52,12 +53,43 @@ typedef struct {
 #define DESCRIPTOR(kind)                                                               \
     int cudnnCreate##kind(Descriptor **d) { return !(*d = calloc(1, sizeof **d)); }    \
     int cudnnDestroy##kind(Descriptor *d) { return free(d), 0; }
-DESCRIPTOR()
 DESCRIPTOR(ActivationDescriptor)
 DESCRIPTOR(ConvolutionDescriptor)
 DESCRIPTOR(TensorDescriptor)
 
-int cudnnSetStream(Any handle, Any stream) { return 0; }
+/* Handles. Like malloc, it gives out an address again as soon as that is free. */
+
+static struct Handle { int alive; Any stream; } handles[1000];
+
+/* 1 for a handle, and 0 for null. Anything else ends the process, as it may in the real one. */
+static Any known(Any handle)
+{
+    Any index = (handle - (Any)handles) / sizeof *handles;
+    if (handle && (index >= sizeof handles / sizeof *handles || !handles[index].alive)) {
+        fputs("the stand-in got a handle that is destroyed, or not its own\n", stderr);
+        abort();
+    }
+    return handle != 0;
+}
+
+int cudnnCreate(struct Handle **handle)
+{
+    for (*handle = handles; __sync_lock_test_and_set(&(*handle)->alive, 1);)
+        ++*handle;
+    (*handle)->stream = 0;
+    __sync_add_and_fetch(&handles_alive, 1);
+    return 0;
+}
+
+#define WITH_HANDLE(action) (known((Any)handle) ? (action, 0) : BAD_PARAM)
+int cudnnSetStream(struct Handle *handle, Any s) { return WITH_HANDLE(handle->stream = s); }
+int cudnnGetStream(struct Handle *handle, Any *s) { return WITH_HANDLE(*s = handle->stream); }
+
+int cudnnDestroy(struct Handle *handle)
+{
+    return WITH_HANDLE((__sync_sub_and_fetch(&handles_alive, 1), handle->alive = 0));
+}
+
 int cudnnScaleTensor(Any handle, Any y, Any y_data, Any alpha) { return status; }
 
 int cudnnBatchNormalizationForwardTraining(Any a, int b, Any c, Any d, Any e, Any f, Any g, Any h,
@@ -65,7 +97,7 @@ int cudnnBatchNormalizationForwardTraining(Any a, int b, Any c, Any d, Any e, An
                                            Any p, Any q)
 {
     NOTE(last_computing_call, "%zu %d %zu %zu %zu %zu %zu %zu %zu %zu %zu %g %zu %zu %g %zu %zu",
-         a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q);
+         known(a), b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q);
     return status;
 }
 
@@ -87,7 +119,7 @@ int cudnnGetActivationDescriptor(Descriptor *d, int *mode, int *nan, double *cei
 
 int cudnnActivationBackward(Any handle, Descriptor *d)
 {
-    NOTE(last_computing_call, "%.17g", d->ceiling);
+    NOTE(last_computing_call, "%zu %.17g", known(handle), d->ceiling);
     return status;
 }
 
@@ -125,7 +157,7 @@ static int rank(int room, int *count, Result *results)
 #define RANKING(name)                                                                             \
     int name(Any handle, Any a, Any b, Any convolution, Any c, int room, int *count, Result *out) \
     {                                                                                             \
-        NOTE(last_ranking_call, "%zu %zu %zu %zu", handle, a, b, c);                              \
+        NOTE(last_ranking_call, "%zu %zu %zu %zu", known(handle), a, b, c);                       \
         return rank(room, count, out);                                                            \
     }
 
@@ -136,14 +168,14 @@ static int rank(int room, int *count, Result *results)
                                                 Any convolution, Any c, Any c_data, int room,     \
                                                 int *count, Result *out, Any space, size_t size)  \
     {                                                                                             \
-        NOTE(last_ranking_call, "%zu %zu %zu %zu %zu %zu %zu %zu %zu", handle, a, a_data, b,      \
-             b_data, c, c_data, space, size);                                                     \
+        NOTE(last_ranking_call, "%zu %zu %zu %zu %zu %zu %zu %zu %zu", known(handle), a, a_data,  \
+             b, b_data, c, c_data, space, size);                                                  \
         return rank(room, count, out);                                                            \
     }                                                                                             \
     int cudnnGetConvolution##pass##WorkspaceSize(Any handle, Any a, Any b, Any convolution,       \
                                                  Any c, int algorithm, size_t *size)              \
     {                                                                                             \
-        NOTE(last_workspace_call, "%zu %zu %zu %zu", handle, a, b, c);                            \
+        NOTE(last_workspace_call, "%zu %zu %zu %zu", known(handle), a, b, c);                     \
         *size = workspaces[algorithm];                                                            \
         return workspaces[algorithm] < 0 ? NOT_SUPPORTED : 0;                                     \
     }

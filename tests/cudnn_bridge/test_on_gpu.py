@@ -162,3 +162,16 @@ def test_the_check_of_a_build_passes(lua):
     got, want = ([float(word) for word in line.split()] for line in lua(code).splitlines())
     assert len(set(want)) == 48
     assert got == pytest.approx(want, abs=1e-5)
+
+
+def test_a_script_that_keeps_its_network_ends_well(lua):
+    assert lua("require 'network'") == "not flushed"
+
+
+def test_a_destroyed_handle_is_refused(lua):
+    code = """
+        local cudnn = require 'cudnn5'
+        cudnn.call('cudnnDestroy', cudnn.handle)
+        print(pcall(require, 'network'))
+    """
+    assert "CUDNN_STATUS_BAD_PARAM" in lua(code)

@@ -140,6 +140,50 @@ def test_the_checks_tell_a_bridge_with_cudnn_from_one_without(built, tmp_path):
     assert "NOT_INITIALIZED: the cuDNN bridge cannot open cuDNN: libcudnn.so.9" in complaint
 
 
+def test_a_state_that_closes_on_a_network_ends_well_and_leaves_no_handle(built):
+    pytest.importorskip("lupa.luajit21")
+    code = f"""
+        from ctypes import CDLL, c_int
+        from lupa.luajit21 import LuaRuntime
+        alive = c_int.in_dll(CDLL({ANCHOR!r}), 'handles_alive')
+        for _ in range(10):
+            lua = LuaRuntime()
+            lua.execute(open({str(SOURCES / "check.lua")!r}).read() + 'keep_a_network()')
+            before = alive.value
+            del lua
+            print(before, alive.value)
+    """
+    assert python(code, built[0]) == ["1 0"] * 10
+
+
+def test_a_destroyed_handle_does_not_reach_the_one_that_took_its_address(rig):
+    stream, old = c_void_p(), rig.new_handle()
+    assert rig.bridge.cudnnDestroy(old) == SUCCESS
+    with ThreadPoolExecutor() as pool:
+        new = pool.submit(rig.new_handle).result()
+    assert rig.bridge.cudnnSetStream(new, *words(7)) == SUCCESS
+    assert rig.bridge.cudnnSetStream(old, *words(8)) == SUCCESS
+    assert rig.bridge.cudnnGetStream(old, byref(stream)) == BAD_PARAM
+    assert rig.bridge.cudnnDestroy(old) == SUCCESS
+    assert (rig.bridge.cudnnGetStream(new, byref(stream)), stream.value) == (SUCCESS, 7)
+
+
+def test_threads_that_come_and_go_keep_their_own_streams_and_leak_nothing(rig):
+    def stream_seen(number):
+        handle, stream = rig.new_handle(), c_void_p()
+        rig.bridge.cudnnSetStream(handle, *words(number))
+        rig.bridge.cudnnGetStream(handle, byref(stream))
+        rig.bridge.cudnnDestroy(handle)
+        rig.bridge.cudnnSetStream(handle, None)
+        return stream.value
+
+    alive = c_int.in_dll(rig.stand_in, "handles_alive")
+    before, numbers = alive.value, list(range(1, 3000))
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(stream_seen, numbers)) == numbers
+    assert alive.value == before
+
+
 def test_a_cudnn_of_another_version_is_refused(built, tmp_path):
     bridge = open_bridge(another_install(built, tmp_path, 7605)[0])
     assert bridge.cudnnCreate(byref(c_void_p())) == NOT_INITIALIZED
@@ -152,7 +196,7 @@ def test_a_function_that_cudnn_lacks_is_named(rig):
 
 
 def test_a_long_list_of_mixed_arguments_arrives_in_order(rig):
-    arguments = (*words(*range(1, 12)), c_double(0.5), *words(13, 14), c_double(1e-5))
+    arguments = (rig.handle, *words(*range(2, 12)), c_double(0.5), *words(13, 14), c_double(1e-5))
     name = "cudnnBatchNormalizationForwardTraining"
     assert rig.bridge[name](*arguments, *words(16, 2**40)) == SUCCESS
     assert (
@@ -176,7 +220,7 @@ def test_error_codes_become_those_of_version_5(built, tmp_path, major):
 def test_an_rnn_call_says_that_there_are_none(rig, name):
     assert rig.bridge[name]() == NOT_SUPPORTED
     # As if Lua's collector ran just now.
-    assert rig.bridge.cudnnSetStream(*words(1, 0)) == SUCCESS
+    assert rig.bridge.cudnnSetStream(rig.handle, None) == SUCCESS
     assert rig.bridge.cudnnDestroyRNNDescriptor(None) == SUCCESS
     assert "the cuDNN bridge has no RNNs" in rig.message(NOT_SUPPORTED)
 
@@ -225,9 +269,9 @@ def test_only_a_clipped_relu_in_place_gets_a_lower_ceiling(rig, mode, x, lowered
     activation, floats = rig.create("Activation"), rig.create("Tensor")
     rig.bridge.cudnnSetActivationDescriptor(activation, mode, 1, c_double(6))
     operands = (floats, *words(5, 0, 0, 0, x, 0, 0, 0))
-    assert rig.bridge.cudnnActivationBackward(None, activation, None, *operands) == SUCCESS
-    ceiling = float(rig.last_call("computing").split()[1])
-    assert ceiling == (6 * (1 - 2**-23) if lowered else 6)
+    assert rig.bridge.cudnnActivationBackward(rig.handle, activation, None, *operands) == SUCCESS
+    _, handle, ceiling = rig.last_call("computing").split()
+    assert (handle, float(ceiling)) == ("1", 6 * (1 - 2**-23) if lowered else 6)
 
 
 @pytest.mark.parametrize("direction", OLD_ALGORITHMS)

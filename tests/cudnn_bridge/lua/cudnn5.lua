@@ -22,6 +22,7 @@ typedef struct { int algorithm, status; float time; size_t memory; } Result;
 
 const char *cudnnGetErrorString(int);
 int cudnnCreate(Handle *);
+int cudnnDestroy(Handle);
 int cudnnSetStream(Handle, void *);
 int cudnnSetTensorNdDescriptor(Descriptor, Type, int, const int *shape, const int *strides);
 int cudnnSetFilterNdDescriptor(Descriptor, Type, Format, int, const int *shape);
@@ -64,6 +65,7 @@ int cudnnBatchNormalizationBackward(Handle, BatchMode, In, In, In, In, Descripto
 
 for kind in ('Tensor Filter Convolution Pooling Activation LRN'):gmatch('%S+') do
    ffi.cdef(('int cudnnCreate%sDescriptor(Descriptor *);'):format(kind))
+   ffi.cdef(('int cudnnDestroy%sDescriptor(Descriptor);'):format(kind))
 end
 
 -- Each pass of a convolution takes two operands, the convolution and a result, in that order.
@@ -99,6 +101,9 @@ function cudnn.call(name, ...)
    check(name, cudnn.library[name](...))
 end
 
+-- It leaves the handle and every descriptor to finalisers. Here all live until the state closes.
+cudnn.kept = {ffi.gc(handle, function() cudnn.call('cudnnDestroy', handle[0]) end)}
+
 --- The same for a function that takes the handle first.
 function cudnn.run(name, ...) cudnn.call(name, cudnn.handle, ...) end
 
@@ -113,6 +118,8 @@ function cudnn.describe(kind, ...)
    local place = ffi.new('Descriptor[1]')
    local any_rank = (kind == 'Activation' or kind == 'LRN') and '' or 'Nd'
    cudnn.call('cudnnCreate' .. kind .. 'Descriptor', place)
+   local function destroy() cudnn.call('cudnnDestroy' .. kind .. 'Descriptor', place[0]) end
+   table.insert(cudnn.kept, ffi.gc(place, destroy))
    cudnn.call('cudnnSet' .. kind .. any_rank .. 'Descriptor', place[0], ...)
    return place[0]
 end
