@@ -38,8 +38,8 @@ Status cudnnActivationBackward(Handle handle, Activation activation, In alpha, T
     Activation lowered = NULL;
     Status status = x_data == y_data ? lower_ceiling(activation, y, &lowered) : SUCCESS;
     if (status == SUCCESS)
-        status = CALL(cudnnActivationBackward, real_handle(handle), lowered ? lowered : activation,
-                      alpha, y, y_data, dy, dy_data, x, x_data, beta, dx, dx_data);
+        status = CALL(cudnnActivationBackward, handle, lowered ? lowered : activation, alpha, y,
+                      y_data, dy, dy_data, x, x_data, beta, dx, dx_data);
     if (lowered)
         CALL(cudnnDestroyActivationDescriptor, lowered);
     return status;

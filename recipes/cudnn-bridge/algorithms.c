@@ -133,15 +133,14 @@ Status cudnnGetConvolutionForwardAlgorithm(Handle handle, Tensor x, Filter w,
                                            Convolution convolution, Tensor y,
                                            Preference preference, size_t limit, Enum *choice)
 {
-    Problem problem = {FORWARD, real_handle(handle), x, w, convolution, y};
-    return choose(problem, preference, limit, choice);
+    return choose((Problem){FORWARD, handle, x, w, convolution, y}, preference, limit, choice);
 }
 
 Status cudnnGetConvolutionBackwardFilterAlgorithm(Handle handle, Tensor x, Tensor dy,
                                                   Convolution convolution, Filter dw,
                                                   Preference preference, size_t limit, Enum *choice)
 {
-    Problem problem = {BACKWARD_FILTER, real_handle(handle), x, dw, convolution, dy};
+    Problem problem = {BACKWARD_FILTER, handle, x, dw, convolution, dy};
     return choose(problem, preference, limit, choice);
 }
 
@@ -149,7 +148,7 @@ Status cudnnGetConvolutionBackwardDataAlgorithm(Handle handle, Filter w, Tensor 
                                                 Convolution convolution, Tensor dx,
                                                 Preference preference, size_t limit, Enum *choice)
 {
-    Problem problem = {BACKWARD_DATA, real_handle(handle), dx, w, convolution, dy};
+    Problem problem = {BACKWARD_DATA, handle, dx, w, convolution, dy};
     return choose(problem, preference, limit, choice);
 }
 
@@ -179,8 +178,8 @@ Status cudnnFindConvolutionForwardAlgorithm(Handle handle, Tensor x, Filter w,
                                             Result *results)
 {
     Ranking ranking;
-    Status trial = CALL(cudnnFindConvolutionForwardAlgorithm, real_handle(handle), x, w,
-                        convolution, y, INTO(ranking));
+    Status trial =
+        CALL(cudnnFindConvolutionForwardAlgorithm, handle, x, w, convolution, y, INTO(ranking));
     return report(trial, &ranking, FORWARD, convolution, room, count, results);
 }
 
@@ -189,8 +188,8 @@ Status cudnnFindConvolutionBackwardFilterAlgorithm(Handle handle, Tensor x, Tens
                                                    int *count, Result *results)
 {
     Ranking ranking;
-    Status trial = CALL(cudnnFindConvolutionBackwardFilterAlgorithm, real_handle(handle), x, dy,
-                        convolution, dw, INTO(ranking));
+    Status trial = CALL(cudnnFindConvolutionBackwardFilterAlgorithm, handle, x, dy, convolution, dw,
+                        INTO(ranking));
     return report(trial, &ranking, BACKWARD_FILTER, convolution, room, count, results);
 }
 
@@ -199,8 +198,8 @@ Status cudnnFindConvolutionBackwardDataAlgorithm(Handle handle, Filter w, Tensor
                                                  int *count, Result *results)
 {
     Ranking ranking;
-    Status trial = CALL(cudnnFindConvolutionBackwardDataAlgorithm, real_handle(handle), w, dy,
-                        convolution, dx, INTO(ranking));
+    Status trial = CALL(cudnnFindConvolutionBackwardDataAlgorithm, handle, w, dy, convolution, dx,
+                        INTO(ranking));
     return report(trial, &ranking, BACKWARD_DATA, convolution, room, count, results);
 }
 
@@ -212,8 +211,8 @@ Status cudnnFindConvolutionForwardAlgorithmEx(Handle handle, Tensor x, In x_data
                                               Out workspace, size_t size)
 {
     Ranking ranking;
-    Status trial = CALL(cudnnFindConvolutionForwardAlgorithmEx, real_handle(handle), x, x_data, w,
-                        w_data, convolution, y, y_data, INTO(ranking), workspace, size);
+    Status trial = CALL(cudnnFindConvolutionForwardAlgorithmEx, handle, x, x_data, w, w_data,
+                        convolution, y, y_data, INTO(ranking), workspace, size);
     return report(trial, &ranking, FORWARD, convolution, room, count, results);
 }
 
@@ -223,9 +222,8 @@ Status cudnnFindConvolutionBackwardFilterAlgorithmEx(Handle handle, Tensor x, In
                                                      Result *results, Out workspace, size_t size)
 {
     Ranking ranking;
-    Status trial = CALL(cudnnFindConvolutionBackwardFilterAlgorithmEx, real_handle(handle), x,
-                        x_data, dy, dy_data, convolution, dw, dw_data, INTO(ranking), workspace,
-                        size);
+    Status trial = CALL(cudnnFindConvolutionBackwardFilterAlgorithmEx, handle, x, x_data, dy,
+                        dy_data, convolution, dw, dw_data, INTO(ranking), workspace, size);
     return report(trial, &ranking, BACKWARD_FILTER, convolution, room, count, results);
 }
 
@@ -235,7 +233,7 @@ Status cudnnFindConvolutionBackwardDataAlgorithmEx(Handle handle, Filter w, In w
                                                    Result *results, Out workspace, size_t size)
 {
     Ranking ranking;
-    Status trial = CALL(cudnnFindConvolutionBackwardDataAlgorithmEx, real_handle(handle), w, w_data,
-                        dy, dy_data, convolution, dx, dx_data, INTO(ranking), workspace, size);
+    Status trial = CALL(cudnnFindConvolutionBackwardDataAlgorithmEx, handle, w, w_data, dy, dy_data,
+                        convolution, dx, dx_data, INTO(ranking), workspace, size);
     return report(trial, &ranking, BACKWARD_DATA, convolution, room, count, results);
 }

@@ -19,8 +19,17 @@ Status unavailable(const char *function);
 /* Gives a backend's status in version 5's terms, and keeps its own words for the message. */
 Status outcome(BackendStatus status);
 
-/* The backend's handle for one of ours. Once that is destroyed it is null, which cuDNN refuses. */
-Handle real_handle(Handle handle);
+/* Puts the backend's handle in the place of ours. It fails for one that is destroyed. */
+Status resolve(Handle *handle);
 
-#define CALL(name, ...) \
+#define CALL_AS_IS(name, ...) \
     (backend()->name ? outcome(backend()->name(__VA_ARGS__)) : unavailable(#name))
+
+/* The same, but a first argument that is a handle is resolved. */
+#define CALL(name, ...) CALL_RESOLVED(name, __VA_ARGS__)
+#define CALL_RESOLVED(name, argument, ...)                                                    \
+    ({                                                                                        \
+        __auto_type first = argument;                                                         \
+        Status resolved = _Generic(first, Handle: resolve((void *)&first), default: SUCCESS); \
+        resolved == SUCCESS ? CALL_AS_IS(name, first, ##__VA_ARGS__) : resolved;              \
+    })

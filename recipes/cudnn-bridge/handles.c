@@ -28,13 +28,20 @@ static Entry **link_to(Handle handle)
     return link;
 }
 
-Handle real_handle(Handle handle)
+/* Null once it is destroyed. */
+static Handle real_handle(Handle handle)
 {
     pthread_mutex_lock(&lock);
     Entry *entry = *link_to(handle);
     Handle real = entry ? entry->real : NULL;
     pthread_mutex_unlock(&lock);
     return real;
+}
+
+Status resolve(Handle *handle)
+{
+    *handle = real_handle(*handle);
+    return *handle ? SUCCESS : fail(BAD_PARAM, "the handle is destroyed, or was never made");
 }
 
 Status cudnnCreate(Handle *handle)
@@ -44,7 +51,7 @@ Status cudnnCreate(Handle *handle)
     Entry *entry = malloc(sizeof *entry);
     if (!entry)
         return fail(ALLOC_FAILED, "there is no memory for a handle");
-    Status status = CALL(cudnnCreate, &entry->real);
+    Status status = CALL_AS_IS(cudnnCreate, &entry->real);
     if (status != SUCCESS) {
         free(entry);
         return status;
@@ -64,7 +71,7 @@ Status cudnnDestroy(Handle handle)
     if (entry)
         *link = entry->next;
     pthread_mutex_unlock(&lock);
-    Status status = entry ? CALL(cudnnDestroy, entry->real) : SUCCESS;
+    Status status = entry ? CALL_AS_IS(cudnnDestroy, entry->real) : SUCCESS;
     free(entry);
     return status;
 }
@@ -72,5 +79,15 @@ Status cudnnDestroy(Handle handle)
 Status cudnnSetStream(Handle handle, Stream stream)
 {
     Handle real = real_handle(handle);
-    return real ? CALL(cudnnSetStream, real, stream) : SUCCESS;
+    return real ? CALL_AS_IS(cudnnSetStream, real, stream) : SUCCESS;
+}
+
+/* The one function whose handle does not come first. */
+Status cudnnSetDropoutDescriptor(Dropout dropout, Handle handle, float share, Out states,
+                                 size_t size, unsigned long long seed)
+{
+    Status status = resolve(&handle);
+    if (status != SUCCESS)
+        return status;
+    return CALL_AS_IS(cudnnSetDropoutDescriptor, dropout, handle, share, states, size, seed);
 }

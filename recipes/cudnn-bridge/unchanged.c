@@ -2,8 +2,6 @@
 
 #include "backend.h"
 
-#include <stdint.h>
-
 /* EACH(f, int, float) is f(int, a2), f(float, a1): it gives the table's types names. */
 #define EACH(f, ...) JOIN(EACH_, COUNT(__VA_ARGS__))(f, __VA_ARGS__)
 #define EACH_1(f, type) f(type, a1)
@@ -33,8 +31,7 @@
 #define JOIN_EXPANDED(a, b) a##b
 
 #define PARAMETER(type, name) type name
-#define ARGUMENT(type, name) \
-    _Generic(name, Handle: real_handle((Handle)(uintptr_t)name), default: name)
+#define ARGUMENT(type, name) name
 
 #define FUNCTION(name, ...)                             \
     Status name(EACH(PARAMETER, __VA_ARGS__))           \

@@ -98,7 +98,9 @@ class Rig:
             operands = (self.handle, *words(2, 3, 4, 5), self.convolution, *words(6, 7))
             status = self.bridge[name](*operands, *output, *words(8, 2**40))
         else:
-            status = self.bridge[name](self.handle, *words(2, 3), self.convolution, *words(4), *output)
+            status = self.bridge[name](
+                self.handle, *words(2, 3), self.convolution, *words(4), *output
+            )
         rows = [(r.algorithm, r.status, r.time, r.memory) for r in results]
         assert count.value <= room and set(rows[count.value :]) == {untouched}
         return status, rows[: count.value]

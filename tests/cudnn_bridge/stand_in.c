@@ -14,7 +14,7 @@
 #define CUDART 12010
 #endif
 
-enum { BAD_PARAM = VERSION < 9000 ? 3 : 2000, NOT_SUPPORTED = VERSION < 9000 ? 9 : 3000, ROOM = 32 };
+enum { NOT_SUPPORTED = VERSION < 9000 ? 9 : 3000, ROOM = 32 };
 
 typedef struct {
     int algorithm, status;
@@ -61,15 +61,15 @@ DESCRIPTOR(TensorDescriptor)
 
 static struct Handle { int alive; Any stream; } handles[1000];
 
-/* 1 for a handle, and 0 for null. Anything else ends the process, as it may in the real one. */
+/* Gives 1. What is no live handle ends the process, as it may in the real one. */
 static Any known(Any handle)
 {
     Any index = (handle - (Any)handles) / sizeof *handles;
-    if (handle && (index >= sizeof handles / sizeof *handles || !handles[index].alive)) {
+    if (index >= sizeof handles / sizeof *handles || !handles[index].alive) {
         fputs("the stand-in got a handle that is destroyed, or not its own\n", stderr);
         abort();
     }
-    return handle != 0;
+    return 1;
 }
 
 int cudnnCreate(struct Handle **handle)
@@ -81,7 +81,7 @@ int cudnnCreate(struct Handle **handle)
     return 0;
 }
 
-#define WITH_HANDLE(action) (known((Any)handle) ? (action, 0) : BAD_PARAM)
+#define WITH_HANDLE(action) (known((Any)handle), action, 0)
 int cudnnSetStream(struct Handle *handle, Any s) { return WITH_HANDLE(handle->stream = s); }
 int cudnnGetStream(struct Handle *handle, Any *s) { return WITH_HANDLE(*s = handle->stream); }
 
@@ -90,7 +90,8 @@ int cudnnDestroy(struct Handle *handle)
     return WITH_HANDLE((__sync_sub_and_fetch(&handles_alive, 1), handle->alive = 0));
 }
 
-int cudnnScaleTensor(Any handle, Any y, Any y_data, Any alpha) { return status; }
+int cudnnScaleTensor(Any handle, Any y, Any y_data, Any alpha) { return known(handle), status; }
+int cudnnSetDropoutDescriptor(Any dropout, Any handle) { return known(handle), status; }
 
 int cudnnBatchNormalizationForwardTraining(Any a, int b, Any c, Any d, Any e, Any f, Any g, Any h,
                                            Any i, Any j, Any k, double l, Any m, Any n, double o,

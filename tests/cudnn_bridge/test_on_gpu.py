@@ -165,13 +165,5 @@ def test_the_check_of_a_build_passes(lua):
 
 
 def test_a_script_that_keeps_its_network_ends_well(lua):
-    assert lua("require 'network'") == "not flushed"
-
-
-def test_a_destroyed_handle_is_refused(lua):
-    code = """
-        local cudnn = require 'cudnn5'
-        cudnn.call('cudnnDestroy', cudnn.handle)
-        print(pcall(require, 'network'))
-    """
-    assert "CUDNN_STATUS_BAD_PARAM" in lua(code)
+    # Freed memory is overwritten, so that a use of it does not go well by chance.
+    assert lua("require 'network'", MALLOC_PERTURB_=165) == "not flushed"

@@ -168,6 +168,13 @@ def test_a_destroyed_handle_does_not_reach_the_one_that_took_its_address(rig):
     assert (rig.bridge.cudnnGetStream(new, byref(stream)), stream.value) == (SUCCESS, 7)
 
 
+def test_a_handle_that_does_not_come_first_is_resolved_too(rig):
+    assert rig.bridge.cudnnSetDropoutDescriptor(None, rig.handle) == SUCCESS
+    rig.bridge.cudnnDestroy(rig.handle)
+    assert rig.bridge.cudnnSetDropoutDescriptor(None, rig.handle) == BAD_PARAM
+    assert "the handle is destroyed" in rig.message(BAD_PARAM)
+
+
 def test_threads_that_come_and_go_keep_their_own_streams_and_leak_nothing(rig):
     def stream_seen(number):
         handle, stream = rig.new_handle(), c_void_p()
@@ -191,7 +198,7 @@ def test_a_cudnn_of_another_version_is_refused(built, tmp_path):
 
 
 def test_a_function_that_cudnn_lacks_is_named(rig):
-    assert rig.bridge.cudnnIm2Col(*words(1, 2, 3, 4, 5, 6)) == NOT_SUPPORTED
+    assert rig.bridge.cudnnIm2Col(rig.handle, *words(2, 3, 4, 5, 6)) == NOT_SUPPORTED
     assert "has no cudnnIm2Col" in rig.message(NOT_SUPPORTED)
 
 
@@ -210,7 +217,7 @@ def test_error_codes_become_those_of_version_5(built, tmp_path, major):
     for old, (name, codes) in enumerate(CODES.items()):
         for code in codes[major - 8]:
             rig.answer(code)
-            assert rig.bridge.cudnnScaleTensor(*words(1, 2, 3, 4)) == old, code
+            assert rig.bridge.cudnnScaleTensor(rig.handle, *words(2, 3, 4)) == old, code
             reason = f": cuDNN reports {code} STAND_IN_FAILURE" if code else ""
             assert rig.message(old) == f"CUDNN_STATUS_{name}{reason}"
     assert rig.message(-1) == rig.message(11) == "CUDNN_UNKNOWN_STATUS"
@@ -231,7 +238,7 @@ def test_a_reason_is_not_given_for_another_failure_or_another_thread(rig):
         assert pool.submit(rig.message, NOT_SUPPORTED).result() == "CUDNN_STATUS_NOT_SUPPORTED"
     assert rig.message(BAD_PARAM) == "CUDNN_STATUS_BAD_PARAM"
     rig.answer(3000)
-    assert "RNN" not in rig.message(rig.bridge.cudnnScaleTensor(*words(1, 2, 3, 4)))
+    assert "RNN" not in rig.message(rig.bridge.cudnnScaleTensor(rig.handle, *words(2, 3, 4)))
 
 
 @pytest.mark.parametrize(
