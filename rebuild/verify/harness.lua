@@ -2,6 +2,7 @@
 
 local function report(kind, text)
    io.write('\n::rebuild:: ', kind, ' ', (tostring(text or ''):gsub('%s+', ' ')), '\n')
+   io.flush() -- A crash at exit would lose it.
 end
 
 local root = os.getenv('REBUILD_ROOT') .. '/'

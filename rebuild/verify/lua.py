@@ -1,4 +1,4 @@
-"""Runs Lua in an install. A check counts as passed only when its own end marker says so."""
+"""Runs Lua in an install. A check passes only if its end marker says so and it then exits 0."""
 
 import os
 import re
@@ -85,10 +85,12 @@ def read_outcome(output: str, status: int) -> Outcome:
     for kind, text in _TAGGED.findall(output):
         tagged.setdefault(kind, []).append(text.strip())
     word, _, detail = "".join(tagged["end"][-1:]).partition(" ")
-    if word not in ("passed", "failed", "not-run"):
-        last = output.strip().rpartition("\n")[2].rpartition("\r")[2]
+    has_ended = word in ("passed", "failed", "not-run")
+    if not has_ended or (status and word != "failed"):
+        last = _TAGGED.sub("", output).strip().rpartition("\n")[2].rpartition("\r")[2]
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return Outcome("failed", f"it stopped early ({ending}) {last}".strip(), output=output)
+        fate = "it ran, and then died as it exited" if has_ended else "it stopped early"
+        return Outcome("failed", f"{fate} ({ending}) {last}".strip(), output=output)
     # Lua follows "not found" with every path it tried.
     detail = re.sub(r" no (field package\.preload|file ').*", "", detail)[:600]
     return Outcome(cast(Status, word), detail, tagged["file"], tagged["item"], output)
