@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from rebuild.cuda.arch import Target
-from rebuild.cuda.releases import Version
+from rebuild.cuda.releases import KNOWN_CHIPS, Version
 from rebuild.install.record import Origin, Package
 from rebuild.plan import arch_flags
 from rebuild.plan.facts import Facts
@@ -45,7 +46,9 @@ class Conditions:
     lua_heap: str = "small"
 
     def meet(self, when: When) -> bool:
-        chips = ((target.arch.major, target.arch.minor) for target in self.targets)
+        # PTX runs on every later card too.
+        later = (c for c in KNOWN_CHIPS for t in self.targets if t.ptx and t.serves(c))
+        chips = ((a.major, a.minor) for a in chain((t.arch for t in self.targets), later))
         return (
             (not when.cuda or bool(self.cuda and in_range(self.cuda, when.cuda)))
             and (not when.target or any(in_range(chip, when.target) for chip in chips))

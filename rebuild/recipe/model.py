@@ -103,7 +103,7 @@ class When(Table):
     """Conditions, all of which must hold."""
 
     cuda: Range = _key("", "The toolkit's version, such as `>=9,<11`.")
-    target: Range = _key("", "Bounds that at least one target meets, such as `>=7.0`.")
+    target: Range = _key("", "Bounds such as `>=7.0`, for a target or a card that its PTX serves.")
     file: Inside | None = _key(None, "A pattern that matches in the package's source.")
     lua_heap: Heap | None = _key(None, "The interpreter's heap: `small` or `large`.")
 

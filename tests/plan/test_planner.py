@@ -304,6 +304,7 @@ def test_a_cpu_recipe_that_minds_the_toolkit_has_a_key_for_each_result(book_with
         ("5.2,6.1", (), (), 1250),
         ("6.1,7.0", (), ("sorted-embedding",), 1250),
         ("9.0a", (), ("sorted-embedding",), 1250),
+        ("6.1+PTX", ("register-cap",), ("register-cap", "sorted-embedding"), 2100),
         ("7.5,12.0+PTX", ("register-cap",), ("register-cap", "sorted-embedding"), 2100),
     ],
 )
