@@ -84,7 +84,7 @@ def gather_tools(request: Request, install: Install) -> Facts:
     """Only what the choice of tools depends on, for the packages that the request names."""
     facts = Facts(LiveInstall(installed_packages(install, request.book)))
     recipes = [request.book.recipes[name] for name in request.names]
-    return replace(facts, tools=_find_tools(request, facts, recipes, ()))
+    return replace(facts, tools=_find_tools(request, facts, recipes, None))
 
 
 def _staying(install: Install, request: Request) -> dict[str, InstalledPackage]:
@@ -93,15 +93,17 @@ def _staying(install: Install, request: Request) -> dict[str, InstalledPackage]:
 
 
 def _find_tools(
-    request: Request, facts: Facts, recipes: Collection[Recipe], in_use: Sequence[Path]
+    request: Request, facts: Facts, recipes: Collection[Recipe], install: Install | None
 ) -> Tools:
     config, last = request.config, last_gpu_build(facts)
+    linked = linked_folders(install.root) if install else []
     tools = find_tools(
         recipes,
         toolkit=config.toolkit,
         compiler=config.compiler,
         last_toolkit=last.toolkit_path if last else "",
-        in_use=in_use,
+        in_use=_prefixes_in_use(install, linked) if install else (),
+        linked=linked,
         node=request.oldest_node,
     )
     return replace(tools, on_offer=_on_offer(request))
@@ -153,8 +155,7 @@ def _with_tools(
         # Files are about to be replaced, and an edit may have kept its file's size and time.
         packages = _staying(Install(install.root, by_content=True), request)
         facts = replace(facts, install=replace(facts.install, packages=packages))
-    in_use = _prefixes_in_use(install) if install else ()
-    tools = _find_tools(request, facts, recipes.values(), in_use)
+    tools = _find_tools(request, facts, recipes.values(), install)
     return replace(
         facts,
         tools=tools,
@@ -164,9 +165,9 @@ def _with_tools(
     )
 
 
-def _prefixes_in_use(install: Install) -> list[Path]:
+def _prefixes_in_use(install: Install, linked: Sequence[Path]) -> list[Path]:
     """A rebuild must not lose a library merely because it lies where only the old build looked."""
-    folders = (folder for folder in linked_folders(install.root) if folder.name == "lib")
+    folders = (folder for folder in linked if folder.name == "lib")
     prefixes = [folder.parent for folder in folders if str(folder.parent) not in install.built_at]
     return [
         p for p in prefixes if os.path.exists(p / MARKER) or not os.path.exists(p / "conda-meta")

@@ -26,18 +26,20 @@ def find_tools(
     compiler: str | None,
     last_toolkit: str,
     in_use: Sequence[Path],
+    linked: Sequence[Path] = (),
     node: glibc.Host | None = None,
 ) -> Tools:
     """`toolkit` and `compiler` are as the user named them. `in_use` are prefixes of libraries.
 
-    Libraries that `node` cannot run are passed over.
+    `linked` are the folders that the install loads from. Libraries that `node` cannot run are
+    passed over.
     """
     ready = {folder.name: folder for folder in fetched()}
     compilers = _compilers(compiler) if any(r.build.compiles for r in recipes) else []
     wants_lto = any(recipe.build.lto for recipe in recipes)
     toolkits = _toolkits(toolkit, last_toolkit) if any(recipe.gpu for recipe in recipes) else []
     libraries = {library for recipe in recipes for library in recipe.libraries}
-    near = [*(p / "lib" for p in in_use), *(f for t in toolkits for f in t.library_folders)]
+    near = [*linked, *(f for t in toolkits for f in t.library_folders)]
     return Tools(
         compilers=tuple(compilers),
         toolkits=tuple(toolkits),
