@@ -133,6 +133,8 @@ class Draft:
             files.make_way_for(alias)
             alias.symlink_to(os.path.relpath(self.root, alias.parent))
         self._drop_unused_runtimes()
+        # The launcher depends on what was installed.
+        launcher.write_scripts(self.store, self.root, self.by_hand)
         states = record.scan(self.root, self.known)
         finished = Record(
             id=os.urandom(8).hex(),
