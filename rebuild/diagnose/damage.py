@@ -16,6 +16,8 @@ from rebuild.store import launcher
 from rebuild.system import elf, places, readers
 from rebuild.system.text import listed, some
 from rebuild.toolchain import registry
+from rebuild.verify import lua
+from rebuild.verify.lua_checks import SECONDS_TO_START
 
 _DAY = 86400
 _GONE = "A library that the install was built against is gone."
@@ -183,28 +185,55 @@ def mismatched_bindings(exam: Examination) -> Iterator[Fault]:
 def _mismatch(
     exam: Examination, bindings: Bindings, major: str, *, overridable: bool
 ) -> Iterator[Fault]:
-    stem, title = f"{bindings.library}.so", bindings.title
+    stem, wanted = f"{bindings.library}.so", f"{bindings.library}.so.{major}"
     folders = [*_library_path(exam), *linking.system_folders()]
     found = [library for folder in folders for library in folder.glob(f"{stem}.*")]
-    if (named := os.environ.get(bindings.variable)) and overridable:
-        found = [Path(named).resolve()] if os.path.isfile(named) else []
-    fitting = re.compile(rf"{re.escape(stem)}(\.{major}(\.|$)|$)")
-    if not any(fitting.match(library.name) for library in found):
+    named = os.environ.get(bindings.variable) if overridable else None
+    if named is not None and not _passes_the_launcher(exam.install, bindings.variable, named):
+        named = None
+    if named is None:
+        fits = any(re.match(rf"{re.escape(wanted)}(\.|$)", library.name) for library in found)
         has = some(sorted(set(map(str, found)))) if found else f"no {bindings.library}"
-        finding = Finding(
-            bindings.cause,
-            "no",
-            f"The {bindings.rock} bindings do not match the {title} library.",
-            f"the bindings want {stem}.{major}; the loader finds {has}",
-            f"Install {title} {major}, then: export {bindings.variable}=/path/to/{stem}.{major}",
-        )
-        bridge = bindings.bridges.get(major)
-        if bridge and not named and conventions().gpu_base in exam.packages:
-            remedy = f"{exam.repair} --fetch-toolchain adds {bridge}, which stands in for it."
-            finding = finding._replace(rebuild_helps="yes", remedy=remedy)
-            yield Fault(finding, (bridge,), tolerable=True)
-        else:
-            yield Fault(finding, tolerable=not found and not named)
+        evidence = f"the loader finds {has}"
+    else:
+        fits, evidence = _has_soname(Path(named), wanted), f"{bindings.variable} names '{named}'"
+    if fits:
+        return
+    finding = Finding(
+        bindings.cause,
+        "no",
+        f"The {bindings.rock} bindings do not match the {bindings.title} library.",
+        f"the bindings want {wanted}; {evidence}",
+        f"Install {bindings.title} {major}, then: export {bindings.variable}=/path/to/{wanted}",
+    )
+    bridge = bindings.bridges.get(major)
+    if named is not None and bridge in exam.packages and _has_own_launcher(exam.install):
+        yield Fault(finding._replace(remedy=f"unset {bindings.variable}"))
+    elif bridge and conventions().gpu_base in exam.packages:
+        remedy = f"{exam.repair} --fetch-toolchain gives them {bridge}, which stands in for it."
+        yield Fault(finding._replace(rebuild_helps="yes", remedy=remedy), (bridge,), tolerable=True)
+    else:
+        yield Fault(finding, tolerable=not found and named is None)
+
+
+def _passes_the_launcher(install: Install, variable: str, value: str) -> bool:
+    """Asked of the install itself, whose launcher may be older than ours, or the user's own."""
+    code = f"return {{os.getenv({lua.literal(variable)})}}"
+    outcome = lua.run_lua(install, code, {variable: os.path.abspath(value)}, SECONDS_TO_START)
+    return outcome.status != "passed" or bool(outcome.items)
+
+
+def _has_soname(file: Path, soname: str) -> bool:
+    """By its content, as the launcher tells it: copies and links go by many names."""
+    if not (os.path.isfile(file) and os.access(file, os.R_OK)):
+        return False
+    with elf.mapped(file) as content:
+        return content.data.find(soname.encode()) >= 0
+
+
+def _has_own_launcher(install: Install) -> bool:
+    by_hand = {*(install.record.by_hand if install.record else ()), *install.changed_by_hand()}
+    return f"bin/{install.interpreter.name}" in by_hand
 
 
 def _add_afresh(exam: Examination, rock: str) -> str:

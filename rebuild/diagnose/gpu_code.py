@@ -34,11 +34,18 @@ def gpu_code_faults(exam: Examination, archs: Sequence[Arch]) -> Iterator[Fault]
     if slow and not failing:
         packages = _packages(exam, slow)
         summary = "There is only PTX for this GPU, so a start can take minutes."
-        cached = "export CUDA_CACHE_MAXSIZE=4294967296 keeps what the driver compiles."
-        remedy = f"{exam.repair}. Until then, {cached}" if packages else cached
+        remedy = exam.repair if packages else _build_for_the_gpu(exam, slow)
         helps: Helps = "yes" if packages else "after-fix"
         finding = Finding("slow-ptx-jit", helps, summary, _evidence(exam, slow), remedy)
         yield Fault(finding, packages, tolerable=True)
+
+
+def _build_for_the_gpu(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> str:
+    paths = dict.fromkeys(code.path for found in codes.values() for code in found)
+    rocks = sorted(set(filter(None, map(exam.rock_of, paths))))
+    if rocks:
+        return exam.command(f"add {shlex.join(rocks)}")
+    return f"Build {listed(path.name for path in paths)} again, for {listed(codes)}."
 
 
 def _mismatch(exam: Examination, failing: dict[Arch, list[GpuCode]]) -> Iterator[Fault]:

@@ -1,10 +1,11 @@
 """The scripts that each generation gets: the launcher, torch-activate and the modulefile."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 
 from rebuild.install.tree import Install
+from rebuild.recipe.conventions import conventions
 from rebuild.store import modulefile
 from rebuild.store.layout import Store
 from rebuild.system import elf, files
@@ -15,6 +16,8 @@ OWN_ROCKS = ".luarocks"
 # Programs that rocks start, for a machine that lacks them.
 RUN_TIME_PROGRAMS = "libexec/run-time"
 MODULEFILE = modulefile.MODULE
+# The most that the driver allows. What it compiles from Torch's PTX outgrows its usual cache.
+_JIT_CACHE_BYTES = 4 << 30
 
 _LAUNCHER = """\
 #!/bin/sh
@@ -53,6 +56,7 @@ extend {cpath} "${{LUA_CPATH_{suffix}-$LUA_CPATH}};./?.so;$own_cpath;"{usual_cpa
 export LUA_CPATH="$result"
 unset LUA_PATH_{suffix} LUA_CPATH_{suffix}
 [ ! -d "$root"/{run_time} ] || export PATH="$PATH:$root"/{run_time}
+{gpu_settings}
 exec "$root"/libexec/{name} "$@"
 """
 
@@ -128,5 +132,17 @@ def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> N
         suffix=version.replace(".", "_"),
         name=launcher.name,
         run_time=RUN_TIME_PROGRAMS,
+        gpu_settings="\n".join(_gpu_settings(root, version)),
     )
     files.write_text(launcher, script, executable=True)
+
+
+def _gpu_settings(root: Path, version: str) -> Iterator[str]:
+    if any(code.ptx for code in Install(root).gpu_libraries):
+        yield f'export CUDA_CACHE_MAXSIZE="${{CUDA_CACHE_MAXSIZE:-{_JIT_CACHE_BYTES}}}"'
+    yield "\n" + Path(__file__).with_name("launcher_bridge.sh").read_text()
+    for bindings in conventions().bindings:
+        variable, file = bindings.variable, f"share/lua/{version}/{bindings.file}"
+        for major in bindings.bridges:
+            rest = join([bindings.library, major, file])
+            yield f'[ -z "${{{variable}+set}}" ] || prefer_bridge {variable} "${variable}" {rest}'

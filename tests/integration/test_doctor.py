@@ -124,7 +124,7 @@ def test_ptx_alone_is_slow_but_works(built, cards, tmp_path):
     flags = ["-arch=sm_52", "-shared", "-Xcompiler", "-fPIC"]
     subprocess.run([nvcc, *flags, kernel, "-o", prefix / "lib/libk.so"], check=True)
     cards(AMPERE)
-    assert "CUDA_CACHE_MAXSIZE" in only_finding(prefix, "slow-ptx-jit")["remedy"]
+    assert "libk.so again, for 8.6" in only_finding(prefix, "slow-ptx-jit")["remedy"]
     rebuild("repair", "--prefix", prefix)
     only_finding(prefix, "arch-mismatch", CUDA_DISABLE_PTX_JIT=1)
 
@@ -248,7 +248,7 @@ def test_cudnn_bindings_against_the_library(built, tmp_path):
     prefix = plain.bare(tmp_path / "install")
     bindings = "os.getenv('CUDNN_PATH') local libnames = {'libcudnn.so.5', 'libcudnn.5.dylib'}"
     write(prefix / "share/lua/5.1/cudnn/ffi.lua", bindings)
-    wrong, right = (write(tmp_path / n / f"libcudnn.so.{n}", "") for n in "75")
+    wrong, right = (write(tmp_path / n / f"libcudnn.so.{n}", f"libcudnn.so.{n}") for n in "75")
     finding = only_finding(prefix, "cudnn-mismatch", LD_LIBRARY_PATH=wrong.parent)
     assert "libcudnn.so.5" in finding["evidence"] and str(wrong) in finding["evidence"]
     rebuild("doctor", "--prefix", prefix, env={"LD_LIBRARY_PATH": right.parent})

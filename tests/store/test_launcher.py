@@ -1,0 +1,48 @@
+"""Which CUDNN_PATH the launcher lets through to the interpreter."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from rebuild.store import launcher
+from rebuild.store.layout import Store
+from tests.support import write
+
+CONTENTS = {
+    "it's 5/libcudnn.so": "\0libcudnn.so.5\0",
+    "9/libcudnn.so.9": "\0libcudnn.so.9\0",
+    "renamed/libcudnn.so.5": "\0libcudnn.so.9\0",
+}
+
+
+@pytest.mark.parametrize(
+    ("value", "bridge", "bindings", "stays"),
+    [
+        ("it's 5/libcudnn.so", True, 5, True),
+        ("it's 5", True, 5, False),
+        ("9/libcudnn.so.9", True, 5, False),
+        ("renamed/libcudnn.so.5", True, 5, False),
+        ("gone/libcudnn.so.5", True, 5, False),
+        ("", True, 5, False),
+        ("9", True, None, False),
+        ("9/libcudnn.so.9", True, 7, True),
+        ("9", False, None, True),
+    ],
+)
+def test_cudnn_path_gives_way_to_the_bridge(tmp_path, value, bridge, bindings, stays):
+    store = Store(tmp_path / "install")
+    root = store.generation(1)
+    (root / "bin").mkdir(parents=True)
+    shutil.copy(shutil.which("printenv"), root / "bin/luajit")
+    launcher.write_scripts(store, root)
+    for name, content in CONTENTS.items():
+        write(tmp_path / name, content)
+    if bridge:
+        write(root / "lib/libcudnn.so.5", "")
+    if bindings:
+        write(root / "share/lua/5.1/cudnn/ffi.lua", f"load('libcudnn.so.{bindings}')")
+    value = value and str(tmp_path / value)
+    command = [root / "bin/luajit", "CUDNN_PATH"]
+    done = subprocess.run(command, env={"CUDNN_PATH": value}, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (f"{value}\n" * stays, "")
