@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from rebuild.cuda.arch import Target
-from rebuild.cuda.releases import KNOWN_CHIPS, Version
+from rebuild.cuda.arch import KNOWN_CHIPS, Target
+from rebuild.cuda.releases import Version
 from rebuild.install.record import Origin, Package
 from rebuild.plan import arch_flags
 from rebuild.plan.facts import Facts
