@@ -36,8 +36,7 @@ def _of_ptx(plan: Plan, asked: Sequence[Target]) -> Iterator[str]:
         if not any(built.arch.machine_code_runs_on(target.arch) for built in plan.targets):
             yield (
                 f"CUDA {plan.toolkit} cannot build {target.arch}, so that card gets PTX. The first "
-                "start takes minutes while the driver compiles it; set "
-                "CUDA_CACHE_MAXSIZE=4294967296, or every start will."
+                "start takes minutes while the driver compiles it."
             )
 
 

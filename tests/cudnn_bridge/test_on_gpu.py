@@ -162,3 +162,8 @@ def test_the_check_of_a_build_passes(lua):
     got, want = ([float(word) for word in line.split()] for line in lua(code).splitlines())
     assert len(set(want)) == 48
     assert got == pytest.approx(want, abs=1e-5)
+
+
+def test_a_script_that_keeps_its_network_ends_well(lua):
+    # Freed memory is overwritten, so that a use of it does not go well by chance.
+    assert lua("require 'network'", MALLOC_PERTURB_=165) == "not flushed"
