@@ -7,6 +7,7 @@ from pathlib import Path
 
 _TOKEN = re.compile(r'(?:\[(["\'])(.*?)\1\]|(\w+))\s*=\s*(?:(\{)|"(\w*)")|(\})')
 _MODULE = re.compile(r"(?:share|lib)/lua/[^/]+/(.+?)(?:(?:/init)?\.lua|\.so)")
+_RUNS_LUA = re.compile(rb"#!.*\b(q?lua[\w.-]*|th|torch)\b")
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,21 @@ class Rock:
 
 def main_modules(rock: str, modules: Iterable[str]) -> list[str]:
     """Those that a user of the rock would require. Others may be scripts, or its inner parts."""
-    tops = sorted({module for module in modules if "." not in module})
+    names = sorted({*modules})
+    depth = min((module.count(".") for module in names), default=0)
+    tops = [module for module in names if module.count(".") == depth]
     # Torch7's rocks keep their C half in libNAME, which their Lua half loads.
     tops = [module for module in tops if not module.startswith("lib")] or tops
-    related = [module for module in tops if module.lower() in rock or rock in module.lower()]
-    return [module for module in tops if module.lower() == rock] or related or tops
+    last = {module: module.rpartition(".")[2].lower() for module in tops}
+    related = [module for module in tops if last[module] in rock or rock in last[module]]
+    return [module for module in tops if last[module] == rock] or related or tops
+
+
+def is_lua_script(command: Path) -> bool:
+    """As against a binary, or a script for another interpreter."""
+    with command.open("rb") as file:
+        head = file.read(256)
+    return bool(_RUNS_LUA.match(head)) if head.startswith(b"#!") else b"\0" not in head
 
 
 def rocks_folder(root: Path, lua_version: str) -> str:

@@ -39,6 +39,12 @@ function open_library(path)
    if stage ~= 'init' then error(message, 0) end
 end
 
+-- Compiles a script of the install, and does not run it.
+function compile_script(path)
+   local chunk, message = loadfile(root .. path)
+   if not chunk then error(message, 0) end
+end
+
 local function report_outside(path)
    if path:sub(1, #root) ~= root then report('file', path) end
 end

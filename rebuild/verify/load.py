@@ -1,17 +1,20 @@
 """Whether a package loads, and from its own install only."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
-from rebuild.install.rocks import main_modules
+from rebuild.install.rocks import is_lua_script, main_modules
 from rebuild.install.tree import Install
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.model import Recipe
+from rebuild.rocks.lua_source import Need, read_lua
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import some
 from rebuild.verify.check import Check
 from rebuild.verify.devices import cuda_cannot_start
 from rebuild.verify.lua import Outcome, literal
+from rebuild.verify.programs import commands_of, why_it_cannot_start
 
 NAME = "loads"
 
@@ -50,12 +53,39 @@ def requiring_code(install: Install, recipe: Recipe) -> str:
     if not (others or (rock and (rock.modules or rock.commands))):
         return "error('it installed no module, no library and no command', 0)"
     modules = main_modules(recipe.rock, rock.modules if rock else ()) if named is None else named
-    return "\n".join(f"require({literal(module)})" for module in modules)
+    commands = commands_of(install, recipe.rock) if named is None else {}
+    scripts = {name: file for name, file in commands.items() if is_lua_script(file)}
+    for name in (name for name in commands if name not in scripts):
+        if why := why_it_cannot_start(install, commands[name]):
+            return f"error({literal(f'{name} cannot start: {why}')}, 0)"
+    lines = [f"require({literal(module)})" for module in modules]
+    lines = lines or [line for file in scripts.values() for line in _script_lines(install, file)]
+    why = f"nothing speaks against {some(commands)}, but a rock's programs are not started"
+    return "\n".join(lines) or _unless_opened(
+        install, recipe, why if commands else f"{recipe.rock} has no module to load"
+    )
+
+
+def _script_lines(install: Install, script: Path) -> Iterator[str]:
+    """Compiles it, and loads what it always requires. The script itself is not run."""
+    yield f"compile_script({literal(os.path.relpath(script, install.root))})"
+    code = read_lua(script.read_bytes())
+    # With paths of its own, it may find what we would not.
+    for load in () if code.paths else code.loads:
+        if load.kind == "module" and load.need == Need.ALWAYS:
+            yield f"require({literal(load.name)})"
+
+
+def _unless_opened(install: Install, recipe: Recipe, why_not_run: str) -> str:
+    return "" if install.libraries_of(recipe) else f"skip({literal(why_not_run)})"
 
 
 def _as_installed(install: Install, recipe: Recipe) -> str:
-    requiring = "" if recipe.load.needs_gpu else requiring_code(install, recipe)
-    return f"{opening_code(install, recipe)}\n{requiring}"
+    if recipe.load.needs_gpu:
+        rest = _unless_opened(install, recipe, f"{recipe.rock} loads only on a GPU")
+    else:
+        rest = requiring_code(install, recipe)
+    return f"{opening_code(install, recipe)}\n{rest}"
 
 
 def load_environment(recipe: Recipe) -> dict[str, str]:
