@@ -31,7 +31,7 @@ from rebuild.store.layout import Store
 from rebuild.system.mirror import Mirror
 from rebuild.system.text import listed, size
 
-_BY_NAME = re.compile(r"([A-Za-z0-9][\w.+-]*)(?:@(\w[\w.-]*))?", re.ASCII)
+_BY_NAME = re.compile(r"(?:([A-Za-z0-9][\w.-]*)/)?([A-Za-z0-9][\w.+-]*)(?:@(\w[\w.-]*))?", re.ASCII)
 _LARGE_SOURCE = 50_000_000
 _A_FILE = re.compile(r"\.(rockspec|rock|zip|tar|t?gz|bz2|xz)$")
 
@@ -47,9 +47,9 @@ def resolving(
         scratch = Path(name)
         supply = Supply.of(scratch if dry_run else config.cache, config.mirror, keeper)
         acquirer = Acquirer(scratch, supply, lambda text: progress(Event("warning", text)))
-        places = supply.servers(config.server or conventions().rocks_servers)
-        servers = [Server(place, catalogue.lua_version, scratch) for place in places]
-        yield Resolver(catalogue, acquirer, servers)
+        named = config.server or conventions().rocks_servers
+        servers = [Server(place, catalogue.lua_version, scratch) for place in supply.servers(named)]
+        yield Resolver(catalogue, acquirer, servers, named[0])
 
 
 def add(
@@ -64,7 +64,7 @@ def add(
             for rock in (rock for rock in wanted if rock.name in catalogue.book.recipes):
                 resolver.resolve(rock, afresh=bool(config.force) and _is_on_offer(rock, resolver))
         # By its name alone, a fork goes back to the recipe's own source.
-        forks = {r.name for r in wanted if not catalogue.is_replaceable(r.name)}
+        forks = {r.name for r in wanted if not (r.owner or catalogue.is_replaceable(r.name))}
         dropped = forks & catalogue.book.derived.keys() - resolver.given.keys()
         names = [catalogue.recipes.get(rock.name, rock.name) for rock in wanted]
         request = request_for(names, resolver, config, gpus, dropped)
@@ -134,14 +134,18 @@ def plan_or_build(request: Request, progress: Progress, dry_run: bool) -> BuildR
 
 
 def understand(word: str, resolver: Resolver) -> Dependency:
-    """A bare word is a name, unless a rock's checkout here has it and no recipe does."""
+    """A bare word is a name, unless a rock's checkout here has it and no recipe does.
+
+    `alice/dep` is a user's rock, unless there is a folder `alice` here.
+    """
     by_name = None if _A_FILE.search(word) else _BY_NAME.fullmatch(word)
     is_checkout = os.path.isdir(word) and word.lower() not in resolver.catalogue.recipes
-    if by_name and not (is_checkout and rockspecs_in(Path(word))):
-        name = by_name[1].lower()
+    is_a_path = bool(by_name and by_name[1] and os.path.isdir(by_name[1]))
+    if by_name and not is_a_path and not (is_checkout and rockspecs_in(Path(word))):
+        owner, name = (by_name[1] or "").lower(), by_name[2].lower()
         if name in ("lua", *known().provided) and name not in resolver.catalogue.recipes:
             raise UsageError(f"{name} is not needed: the install has its own", "Leave it out.")
-        return Dependency(name, (("==", by_name[2]),) if by_name[2] else ())
+        return Dependency(name, (("==", by_name[3]),) if by_name[3] else (), owner)
     source = resolver.acquirer.from_place(os.path.expanduser(word))
     resolver.given[source.rockspec.name] = source
     return Dependency(source.rockspec.name)
@@ -149,4 +153,4 @@ def understand(word: str, resolver: Resolver) -> Dependency:
 
 def _is_on_offer(rock: Dependency, resolver: Resolver) -> bool:
     is_added = rock.name not in resolver.given and resolver.catalogue.is_replaceable(rock.name)
-    return is_added and any(server.offers(rock.name) for server in resolver.servers)
+    return is_added and any(resolver.offers(rock.name, rock.owner))

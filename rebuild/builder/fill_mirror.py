@@ -1,6 +1,5 @@
 """Fills a mirror folder with all that a build needs, for a machine that has nothing."""
 
-import json
 import os
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -23,6 +22,7 @@ from rebuild.recipe.shipped import SHIPPED
 from rebuild.rocks.project import Module
 from rebuild.rocks.resolve import Resolver
 from rebuild.rocks.rockspec import home_of, rockspecs_in
+from rebuild.rocks.servers import users_folder
 from rebuild.sources.supply import Supply
 from rebuild.system import files, process
 from rebuild.system.download import file_name
@@ -126,15 +126,16 @@ class _Stock:
         stacks = [word for word in words if word.lower() in catalogue.book.stacks]
         wanted = [understand(word, self.resolver) for word in words if word not in stacks]
         for rock in wanted:
-            if rock.name in self.resolver.given or rock.name not in catalogue.book.files:
+            if (
+                rock.owner
+                or rock.name in self.resolver.given
+                or rock.name not in catalogue.book.files
+            ):
                 self.resolver.resolve(rock)
         return [*stacks, *(catalogue.recipes.get(rock.name, rock.name) for rock in wanted)]
 
     def _of_project(self, path: Path) -> tuple[list[Module], list[str]]:
-        modules, names = modules_and_recipes(path, self.resolver, self.config, self.gpus)
-        served = (m for m in modules if m.rock in self.resolver.new.keys() - self.resolver.given)
-        self.keeper.contents.modules |= {module.name: str(module.rock) for module in served}
-        return modules, names
+        return modules_and_recipes(path, self.resolver, self.config, self.gpus)
 
     def _sources_for(self, names: Sequence[str]) -> Provisions:
         request = request_for(names, self.resolver, self.config, self.gpus)
@@ -151,17 +152,10 @@ class _Stock:
     def _keep_rockspecs(self) -> None:
         """They make the mirror a rocks server that has only the versions which were chosen."""
         resolver, rocks = self.resolver, self.keeper.rocks
-        for name in resolver.new.keys() - resolver.given.keys():
-            chosen = resolver.new[name].data["build"]["rockspec"]
-            offers = (offer for server in resolver.servers for offer in server.offers(name))
-            place = next(o.place for o in offers if f"{name}-{o.version}.rockspec" == chosen)
-            file = resolver.acquirer.supply.download(place, self.scratch / "rock")
-            copy_whole(file, rocks / file_name(place))
-        modules = "".join(
-            f"[{json.dumps(module, ensure_ascii=False)}] = {{{json.dumps(rock)}}},\n"
-            for module, rock in sorted(self.keeper.contents.modules.items())
-        )
-        files.write_text(rocks / "manifest", f"modules = {{\n{modules}}}\n")
+        for offer in resolver.offers_taken():
+            file = resolver.acquirer.supply.download(offer.place, self.scratch / "rock")
+            copy_whole(file, rocks / users_folder(offer.owner) / file_name(offer.place))
+        self.keeper.contents.modules |= resolver.guesses()
 
 
 def _is_project(path: Path) -> bool:
