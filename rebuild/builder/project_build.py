@@ -11,6 +11,7 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Progress, task
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
+from rebuild.rocks import hiding
 from rebuild.rocks.catalogue import Catalogue
 from rebuild.rocks.project import Module, Project
 from rebuild.rocks.resolve import Resolver
@@ -24,7 +25,7 @@ class ProjectResult:
 
     @property
     def lacking(self) -> list[Module]:
-        """Those that cannot be had, and that the project cannot do without."""
+        """Those that cannot be had or are hidden, and that the project cannot do without."""
         return [module for module in self.modules if module.problem and not module.optional]
 
 
@@ -43,7 +44,10 @@ def build_project(
         )
         built = plan_or_build(request, progress, dry_run)
     after = Catalogue(request.book, Store(config.prefix).live_install())
-    return ProjectResult(built, tuple(_fate(module, built, after, dry_run) for module in modules))
+    rocks = (request.book.recipes[name].rock for name in order if dry_run)
+    coming = {rock: resolver.chosen_rockspec(rock) for rock in rocks}
+    fates = (_fate(module, built, after, dry_run) for module in modules)
+    return ProjectResult(built, tuple(hiding.checked(module, after, coming) for module in fates))
 
 
 def modules_and_recipes(

@@ -55,18 +55,19 @@ def project(result: ProjectResult, *, verbose: bool = False) -> Report:
     built = build(result.build, verbose=verbose)
     keys = ("name", "rock", "status", "optional", "files", "problem", "hint")
     modules = [{key: getattr(module, key) for key in keys} for module in result.modules]
-    shown = [m for m in result.modules if m.status != "own" or verbose]
+    shown = [m for m in result.modules if m.status != "own" or m.hint or verbose]
     lines = [*built.lines, "", "Modules" if shown else "The project requires no rock."]
     lines += table((m.status, m.name, m.rock or "", "optional" * m.optional) for m in shown)
-    for module in (module for module in result.modules if module.problem):
+    for module in (module for module in result.modules if module.problem or module.hint):
         rows = [("needed by", some(module.files, 5))]
-        rows += [("why" * (not n), line) for n, line in enumerate(module.problem.split("\n"))]
+        rows += [("why" * (not n), line) for n, line in enumerate(module.problem.splitlines())]
         lines += ["", f"{module.name}{' (optional)' * module.optional}"]
         lines += table([*rows, ("next", module.hint)])
-    lacking = some((module.name for module in result.lacking), 10)
-    failure = RebuildError(
-        f"the project still lacks {lacking}", "The report has a next step for each."
-    )
+    hidden = some((m.name for m in result.lacking if m.status == "own"), 10)
+    absent = some((m.name for m in result.lacking if m.status != "own"), 10)
+    faults = [f"the project still lacks {absent}"] * bool(absent)
+    faults += [f"the install hides the project's own {hidden}"] * bool(hidden)
+    failure = RebuildError(", and ".join(faults), "The report has a next step for each.")
     return Report(lines, built.data | {"modules": modules}, failure if result.lacking else None)
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,7 +13,8 @@ from rebuild.recipe.conventions import conventions
 from rebuild.rocks.acquire import RockSource
 from rebuild.rocks.derive import bridges_for, derive, version_of
 from rebuild.rocks.knowledge import known, rock_names, top_of
-from rebuild.rocks.rockspec import BadRockspecError, read_rockspec
+from rebuild.rocks.lua_source import read_lua
+from rebuild.rocks.rockspec import BadRockspecError, Rockspec, read_rockspec
 from rebuild.rocks.traits import Traits, read_traits
 from rebuild.rocks.versions import Dependency
 
@@ -56,13 +58,19 @@ class Catalogue:
 
     def has_module(self, module: str) -> bool:
         """Whether the install has its file, as part of a rock or not."""
+        # One library may hold all modules of a rock.
+        whole = f"lib/lua/{self.lua_version}/{top_of(module)}.so"
+        return bool(self.file_of(module) or self._first_file([whole]))
+
+    def file_of(self, module: str) -> str | None:
+        """The install's file that Lua would take for it."""
         name, version = module.replace(".", "/"), self.lua_version
         places = [f"share/lua/{version}/{name}.lua", f"share/lua/{version}/{name}/init.lua"]
-        places += [f"lib/lua/{version}/{name}.so", f"lib/{name}.so"]
-        # One library may hold all modules of a rock.
-        places += [f"lib/lua/{version}/{top_of(module)}.so"]
+        return self._first_file([*places, f"lib/lua/{version}/{name}.so", f"lib/{name}.so"])
+
+    def _first_file(self, names: list[str]) -> str | None:
         root = self.install and self.install.root
-        return bool(root) and any(os.path.isfile(f"{root}/{place}") for place in places)
+        return next((name for name in names if root and os.path.isfile(f"{root}/{name}")), None)
 
     def is_known(self, module: str) -> bool:
         """Whether it is the interpreter's, or a rock's that needs no guessing."""
@@ -72,16 +80,27 @@ class Catalogue:
 
     def needs_of_rocks(self) -> Iterator[tuple[str, Dependency]]:
         """What each installed rock asks for, but for those whose recipes say it better."""
-        if not self.install:
-            return
-        for rock in (
-            rock for rock in self.install.rocks.values() if self.is_replaceable(rock.name)
-        ):
+        for rock in filter(self.is_replaceable, self.install.rocks if self.install else ()):
+            spec = self.installed_rockspec(rock)
+            needs = spec.dependencies if spec else ()
+            yield from ((rock, need) for need in needs if not self._was_left_out(rock, need.name))
+
+    def installed_rockspec(self, name: str) -> Rockspec | None:
+        if self.install and (rock := self.install.rocks.get(name)):
             for file in (self.install.root / rock.folder).glob("*.rockspec"):
-                try:
-                    yield from ((rock.name, need) for need in read_rockspec(file).dependencies)
-                except BadRockspecError:
-                    continue
+                with suppress(BadRockspecError):
+                    return read_rockspec(file)
+        return None
+
+    def _was_left_out(self, rock: str, need: str) -> bool:
+        """Whether its rockspec lists what neither its recipe nor its code knows of."""
+        if not (self.install and rock in self.recipes and need in self.recipes):
+            return False
+        if self.recipes[need] in self.book.recipes[self.recipes[rock]].needs:
+            return False
+        paths = (self.install.root / name for name in self.install.rocks[rock].files or ())
+        code = (read_lua(p.read_bytes()) for p in paths if p.suffix == ".lua" and p.is_file())
+        return all(self.rock_with(load.name) != need for file in code for load in file.loads)
 
     def traits(self, source: RockSource) -> Traits:
         def is_elsewhere(module: str) -> bool:

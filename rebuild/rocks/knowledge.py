@@ -13,6 +13,7 @@ class RockTables(Table):
     built_in: frozenset[str]
     lenient_requires: frozenset[str]
     provided: frozenset[str]
+    always_installed: frozenset[str]
     taken_for_granted: frozenset[str]
     other_back_ends: frozenset[str]
     modules: dict[str, str]
@@ -32,6 +33,14 @@ def known() -> RockTables:
 
 def top_of(module: str) -> str:
     return module.replace("/", ".").partition(".")[0]
+
+
+def is_only_guessed(module: str) -> bool:
+    """Whether nothing but its name leads to a rock."""
+    top, tables = top_of(module), known()
+    return tables.modules.keys().isdisjoint((top, top.removeprefix("lib"))) and (
+        top not in tables.taken_for_granted
+    )
 
 
 def rock_names(module: str) -> list[str]:

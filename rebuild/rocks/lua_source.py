@@ -26,6 +26,9 @@ _RUNS_A_COMMAND = ("popen", "execute")
 _COMPILER = re.compile(r"(^|[\s;&|(])(gcc|cc|cpp)\s")
 _LUA_FILE = r"\w\.lua$"
 _LOOK_AHEAD = 12
+_LONGEST_PATH = 200
+# Not a pattern, nor the option of debug.getinfo, by which scripts find their own folder.
+_PART_OF_A_PATH = re.compile(r"(?!S$)[\w ./;?%+-]*")
 
 
 class Need(IntEnum):
@@ -44,11 +47,19 @@ class Load(NamedTuple):
     need: Need
 
 
+class SearchPath(NamedTuple):
+    """A template such as `lib/?.lua`. One that is `ahead` is searched before the install."""
+
+    template: str
+    ahead: bool = False
+
+
 @dataclass
 class LuaFile:
     """`opened` are libraries that it gives to the FFI. `tables` are names that it indexes."""
 
     loads: list[Load] = field(default_factory=list)
+    paths: list[SearchPath] = field(default_factory=list)
     opened: set[str] = field(default_factory=set)
     tables: set[str] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)
@@ -98,6 +109,8 @@ def read_lua(data: bytes) -> LuaFile:
                 by_variable |= not named and after == "("
             elif word == "load" and member and owner == "ffi":
                 found.opened |= {load.name for load in _module(following, need)}
+            elif word in ("path", "cpath") and (owner, after) == ("package", "="):
+                found.paths += _search_paths(tokens[at + 2 : at + _LONGEST_PATH])
             found.runs_commands |= word in _RUNS_A_COMMAND
             if after == "." and not member:
                 found.tables.add(word)
@@ -116,6 +129,26 @@ def _tokens(text: str) -> Iterator[_Token]:
                 yield _Token("sign", match[0])
             case "long" | "double" | "single":
                 yield _Token("string", match[match.lastgroup])
+
+
+def _search_paths(following: list[_Token]) -> Iterator[SearchPath]:
+    """Of what is assigned to package.path. Each part that is computed is read as a slash."""
+    text, depth, last = "", 0, _Token("sign", "=")
+    for token in following:
+        is_whole = depth == 0 and (last.kind != "sign" or last.code in (")", "]"))
+        if token.code == ";" or (is_whole and token.kind == "word"):
+            break
+        depth += (token.code == "(") - (token.code == ")")
+        if token.kind == "string":
+            text += token.text if _PART_OF_A_PATH.fullmatch(token.text) else ""
+        elif token.code != "..":
+            text += ";%s;" if token.code == "package" else "/"
+        last = token
+    ahead = True
+    for entry in (entry.strip("/") for entry in text.split(";")):
+        ahead &= entry != "%s"
+        if "?" in entry:
+            yield SearchPath(entry.replace("%s", "."), ahead)
 
 
 def _module(following: list[_Token], need: Need) -> list[Load]:

@@ -11,9 +11,9 @@ from typing import Literal
 
 from rebuild.errors import RebuildError, UsageError
 from rebuild.rocks.acquire import from_folder
-from rebuild.rocks.knowledge import known, rock_names, top_of
+from rebuild.rocks.knowledge import is_only_guessed, known, rock_names, top_of
 from rebuild.rocks.lua_source import Need
-from rebuild.rocks.requires import LuaTree, Use
+from rebuild.rocks.requires import LuaTree, OwnFile, Use
 from rebuild.rocks.resolve import Resolver
 from rebuild.rocks.rockspec import Rockspec, home_of, read_rockspec, split_file_name
 from rebuild.rocks.servers import ServerError
@@ -27,7 +27,8 @@ _SIGNS_OF_A_TOP = (".git", "README.md", "README")
 class Module:
     """`files` are those that require it. `problem` is why it cannot be had, with `hint`.
 
-    A `conditional` one is required only inside an `if` or a function.
+    A `conditional` one is required only inside an `if` or a function. `exposed` are the project's
+    files for it that Lua reaches only after it has searched the install.
     """
 
     name: str
@@ -38,6 +39,7 @@ class Module:
     conditional: bool = False
     problem: str = ""
     hint: str = ""
+    exposed: tuple[OwnFile, ...] = ()
 
     def failing(self, error: RebuildError) -> "Module":
         return replace(self, problem=error.message, hint=error.hint)
@@ -53,7 +55,7 @@ class Project:
         self.root = _top_above(path) if self._script else path
         self._resolver, self._catalogue = resolver, resolver.catalogue
         self._tree = LuaTree(self.root, self._catalogue.is_known)
-        self._settled: set[str] = set()
+        self._settled: dict[str, bool] = {}
         if not (self._script or self._tree.files):
             raise UsageError(f"{path} has no Lua files", "Give a Torch7 project's folder.")
 
@@ -68,28 +70,30 @@ class Project:
         names = sorted(uses, key=lambda name: (-uses[name].need, name))
         names = [name for name in names if top_of(name) not in known().built_in or uses[name].own]
         found = [self._module(name, uses[name]) for name in names]
+        # What a later one brought along may be what an earlier one lacked.
+        found = [self._module(m.name, uses[m.name]) if m.status == "unknown" else m for m in found]
         rocks = {module.rock for module in found}
         found += [module for module in listed if module.problem or module.rock not in rocks]
         return sorted({module.name: module for module in found}.values(), key=lambda m: m.name)
 
     def _of_its_rockspec(self, uses: dict[str, Use]) -> Iterator[Module]:
         """What that lists, and the project itself if it requires what only its build gives."""
-        if not (spec := self._own_rockspec()):
+        if not (spec := self._own_rockspec):
             return
-        tops = {spec.name, f"lib{spec.name}", *map(top_of, spec.modules)}
+        tops = _tops_of(spec)
         inner = {"init.lua", *(file for files in spec.modules.values() for file in files)}
         for name, use in uses.items():
             if top_of(name) in tops and not self._tree.is_loadable(name):
                 # If only the rock's own files require it, the scripts do without the rock.
-                use.own = use.files <= inner
-                self._settled.add(name)
-                if not use.own and spec.name not in self._resolver.given:
+                self._settled[name] = use.files <= inner
+                if not self._settled[name] and spec.name not in self._resolver.given:
                     self._resolver.given[spec.name] = from_folder(self.root, spec)
         file = str(spec.file.relative_to(self.root))
         for need in spec.dependencies if not self._script else ():
             if need.name not in ("lua", *known().provided):
                 yield self._resolved(Module(need.name, need.name, "missing", False, (file,)), need)
 
+    @cached_property
     def _own_rockspec(self) -> Rockspec | None:
         files = [file for file in self._rockspecs if home_of(file) == self.root]
         return read_rockspec(files[-1]) if files else None
@@ -106,8 +110,8 @@ class Project:
     def _module(self, name: str, use: Use) -> Module:
         optional, files = use.need == Need.OPTIONAL, tuple(sorted(use.files))
         module = Module(name, None, "unknown", optional, files, use.need == Need.SOMETIMES)
-        if use.own and self._is_surely_own(name):
-            return replace(module, status="own")
+        if self._is_own(name, use):
+            return self._as_own(module, use.own)
         if top_of(name) in known().other_back_ends and use.need < Need.ALWAYS:
             hint = f"If you want that, run: rebuild add {top_of(name)}"
             unused = replace(module, rock=top_of(name), status="missing", optional=True)
@@ -119,23 +123,43 @@ class Project:
         except RebuildError as error:
             return self._tolerated(module, error)
         if rock:
-            return self._resolved(replace(module, rock=rock, status="missing"), Dependency(rock))
-        listed = known().modules.get(top_of(name).removeprefix("lib"))
-        problem = f"no rocks server has {f'its rock, {listed}' if listed else 'a rock for it'}"
+            need = Dependency(rock, guessed=is_only_guessed(name))
+            return self._resolved(replace(module, rock=rock, status="missing"), need)
+        return self._not_found(module)
+
+    def _not_found(self, module: Module) -> Module:
         again = f"rebuild project {shlex.quote(str(self._script or self.root))}"
+        is_there = self._catalogue.has_module(module.name)
+        if namesake := not is_there and self._resolver.find_anywhere(module.name):
+            problem = f"the project has no such file, and the rock {namesake} may be a stranger's"
+            add = f"rebuild add {shlex.quote(namesake)}"
+            hint = f"Supply the file. If that rock is meant, run '{add}', and then again: {again}"
+            return replace(module, problem=problem, hint=hint)
+        listed = known().modules.get(top_of(module.name).removeprefix("lib"))
+        problem = f"no rocks server has {f'its rock, {listed}' if listed else 'a rock for it'}"
         hint = f"Find its repository, run 'rebuild add URL', and then again: {again}"
         status: Status = "missing" if listed else "unknown"
         return replace(module, rock=listed, status=status, problem=problem, hint=hint)
 
-    def _is_surely_own(self, module: str) -> bool:
-        """A file in some subfolder may be a rock's, or only its namesake."""
-        if module in self._settled or self._tree.is_loadable(module):
-            return True
-        if self._rock_inside(module):
-            return False
-        with suppress(RebuildError):
-            return module != top_of(module) or not self._resolver.find(module, in_doubt=True)
-        return True
+    def _is_own(self, module: str, use: Use) -> bool:
+        """A file of a rock that the project carries is had by building that rock."""
+        if module in self._settled:
+            return self._settled[module]
+        return bool(use.own) and (self._tree.is_loadable(module) or not self._rock_inside(module))
+
+    def _as_own(self, module: Module, files: list[OwnFile]) -> Module:
+        name, spec = module.name, self._own_rockspec
+        # Installed, the project's own rock is no stranger in the file's place.
+        is_a_rocks = self._rock_inside(name) or (spec and top_of(name) in _tops_of(spec))
+        exposed = [file for file in files if file.path and not file.path.ahead and not is_a_rocks]
+        module = replace(module, status="own", exposed=tuple(exposed))
+        if files and not any(file.path for file in files) and name == top_of(name):
+            with suppress(RebuildError):
+                if rock := self._resolver.find(name):
+                    add = f"rebuild add {shlex.quote(rock)}"
+                    hint = f"It is taken for {files[0].name}. If the rock is meant, run: {add}"
+                    return replace(module, hint=hint)
+        return module
 
     def _rock_for(self, module: str) -> str | None:
         for name, source in self._resolver.given.items():
@@ -148,7 +172,11 @@ class Project:
             source = from_folder(spec.build_folder() or home_of(file), spec)
             self._resolver.given[source.rockspec.name] = source
             return source.rockspec.name
+        if rock := self._resolver.chosen_with(module):
+            return rock
         if self._catalogue.has_module(module):
+            return None
+        if is_only_guessed(module) and self._tree.has_name_of(module):
             return None
         return self._resolver.find(module)
 
@@ -172,6 +200,10 @@ class Project:
         if isinstance(error, ServerError) and not module.optional:
             raise error
         return module.failing(error)
+
+
+def _tops_of(spec: Rockspec) -> set[str]:
+    return {spec.name, f"lib{spec.name}", *map(top_of, spec.modules)}
 
 
 def _top_above(script: Path) -> Path:

@@ -5,29 +5,45 @@ import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from rebuild.rocks.lua_source import Load, LuaFile, Need, read_lua
+from rebuild.rocks.knowledge import known, top_of
+from rebuild.rocks.lua_source import Load, LuaFile, Need, SearchPath, read_lua
 from rebuild.system.places import STORE_SUFFIX
 
 # Larger ones are data.
 _LARGEST = 8 << 20
 _NATIVE = (".c", ".cc", ".cpp", ".cu", ".so")
+_USUAL_PATHS = tuple(map(SearchPath, ("./?.lua", "./?/init.lua", "./?.so")))
+
+# The templates that Lua tries, from the folder's top, each with the entry that it stands for.
+_Search = dict[str, SearchPath]
+
+
+class OwnFile(NamedTuple):
+    """`path` is the entry that leads to it. With none, it only has the module's name."""
+
+    name: str
+    path: SearchPath | None = None
 
 
 @dataclass
 class Use:
-    """`files` are those that require it. If `own`, it is the folder's and no rock's."""
+    """`files` are those that require it. `own` are the folder's files that it stands for."""
 
     need: Need = Need.OPTIONAL
     files: set[str] = field(default_factory=set)
-    own: bool = False
+    own: list[OwnFile] = field(default_factory=list)
 
 
 class LuaTree:
     """`is_elsewhere` tells of a module that is known to be a rock's.
 
-    Programs change package.path, and builds move files; so any other module is taken for a
-    file whose path ends like its name, wherever that lies. `names` maps modules to files outright.
+    A script is started in the top folder or in its own, and finds the files there and on the paths
+    that it adds. Not every path can be read, and builds move files; so a module that is not
+    elsewhere is also taken for a file whose path ends like its name, wherever that lies.
+
+    `names` is for a rock's source, and maps modules to files outright.
     """
 
     def __init__(
@@ -40,12 +56,14 @@ class LuaTree:
         self.everything = list(_files_in(root))
         self.files = [name for name in self.everything if name.endswith(".lua")]
         self._lua = set(self.files)
-        self._native = {Path(name).stem for name in self.everything if name.endswith(_NATIVE)}
-        self._by_ending: dict[str, str] = {}
+        self._native = {n for n in self.everything if n.endswith(_NATIVE)}
+        self._native_by_stem = {Path(name).stem: name for name in sorted(self._native)}
+        self._by_ending: dict[str, list[str]] = {}
         self._by_folder: dict[str, list[str]] = {}
-        for name in sorted(self.files, key=lambda name: -name.count("/")):
+        for name in sorted(self.files, key=lambda name: name.count("/")):
             parts = name.split("/")
-            self._by_ending |= {"/".join(parts[n:]): name for n in range(len(parts))}
+            for n in range(len(parts)):
+                self._by_ending.setdefault("/".join(parts[n:]), []).append(name)
             self._by_folder.setdefault(posixpath.dirname(name), []).append(name)
         self._read: dict[str, LuaFile] = {}
 
@@ -62,22 +80,30 @@ class LuaTree:
         """The modules that these scripts come to require, and the files that they come to run."""
         uses: dict[str, Use] = {}
         reached = dict.fromkeys(scripts, Need.ALWAYS)
-        pending = list(reached)
-        for name in pending:
+        pending = [(name, posixpath.dirname(name), _Search()) for name in reached]
+        for name, start, inherited in pending:
+            search = self._search(name, start, inherited)
             for load in self.read(name).loads:
-                need, targets = min(reached[name], load.need), self._targets(load, name)
+                need, found = min(reached[name], load.need), self._found(load, name, search)
                 if load.kind == "module":
                     use = uses.setdefault(load.name, Use())
-                    use.need, use.own = max(use.need, need), use.own or self._is_own(load, targets)
+                    use.need = max(use.need, need)
+                    use.own += [file for file in found if file not in use.own]
                     use.files.add(name)
-                for target in (t for t in targets if t not in reached or reached[t] < need):
-                    reached[target] = need
-                    pending.append(target)
+                for target in (file.name for file in found if file.name in self._lua):
+                    if target not in reached or reached[target] < need:
+                        reached[target] = need
+                        pending.append((target, start, search))
+                    # Some projects set their paths in a file of its own.
+                    search = self._search(target, start, search)
         return uses, reached
 
     def follow_all(self) -> dict[str, Use]:
         """A file that others load is needed only as surely as they load it."""
-        loaded = {t for f in self.files for x in self.read(f).loads for t in self._targets(x, f)}
+        loaded = set()
+        for name in self.files:
+            search = self._search(name, posixpath.dirname(name), {})
+            loaded |= {f.name for x in self.read(name).loads for f in self._found(x, name, search)}
         scripts = [name for name in self.files if name not in loaded]
         reached = self.follow(scripts)[1]
         return self.follow([*scripts, *(name for name in self.files if name not in reached)])[0]
@@ -87,13 +113,65 @@ class LuaTree:
         stem = posixpath.normpath(_as_path(module))
         return not self._lua.isdisjoint((f"{stem}.lua", f"{stem}/init.lua"))
 
-    def _is_own(self, load: Load, targets: list[str]) -> bool:
-        if targets or self._is_elsewhere(load.name):
-            return bool(targets)
-        last = load.name.replace("/", ".").rpartition(".")[2]
-        return not self._native.isdisjoint((last, last.removeprefix("lib")))
+    def has_name_of(self, module: str) -> bool:
+        """Whether the first part of a dotted name is a module of the folder, or holds some."""
+        top = top_of(module)
+        return top != module and (
+            any(posixpath.basename(folder) == top for folder in self._by_folder)
+            or bool(self._found(Load("module", top, Need.ALWAYS), "", {}))
+        )
 
-    def _targets(self, load: Load, user: str) -> list[str]:
+    def _search(self, name: str, start: str, inherited: _Search) -> _Search:
+        """Once this file has run, in a script that lies in the folder `start`."""
+        added = self.read(name).paths
+        if self._names or (inherited and not added):
+            return inherited
+        search = dict(inherited)
+        for path in (*(() if inherited else _USUAL_PATHS), *added):
+            for folder in ("", start, posixpath.dirname(name)):
+                template = posixpath.normpath(posixpath.join(folder, path.template))
+                if path.ahead or template not in search:
+                    search[template] = path
+        return dict(sorted(search.items(), key=lambda item: not item[1].ahead))
+
+    def _found(self, load: Load, user: str, search: _Search) -> list[OwnFile]:
+        if load.kind != "module" or load.name in self._names:
+            names = [name for name in self._by_name(load, user) if name != user]
+            return [*map(OwnFile, names if load.kind == "prefix" else names[:1])]
+        if load.name in known().built_in:
+            return []
+        stem, is_elsewhere = _as_path(load.name), self._is_elsewhere(load.name)
+
+        def may_be(name: str) -> bool:
+            """A file that requires its own name means a rock."""
+            loads = (x for x in self.read(name).loads if x[:2] == load[:2])
+            return not any(is_elsewhere or x.need != Need.SOMETIMES for x in loads)
+
+        for template, path in search.items():
+            if path.ahead or load.name not in known().always_installed:
+                name = posixpath.normpath(template.replace("?", stem))
+                if name in self._lua and may_be(name):
+                    return [OwnFile(name, path)]
+                if name.endswith(".so") and (native := self._library_or_source(name)):
+                    return [OwnFile(native, path)]
+        if is_elsewhere:
+            return []
+        last = posixpath.basename(stem)
+        native = self._native_by_stem.get(last) or self._native_by_stem.get(
+            last.removeprefix("lib")
+        )
+        named = next(filter(may_be, self._by_name(load, user)), native)
+        return [OwnFile(named)] if named else []
+
+    def _library_or_source(self, library: str) -> str | None:
+        """A project's make turns `cv.cpp` into `libcv.so`."""
+        folder, name = posixpath.split(library.removesuffix(".so"))
+        stems = (name, name.removeprefix("lib")) if name.startswith("lib") else ()
+        sources = (posixpath.join(folder, stem + ending) for stem in stems for ending in _NATIVE)
+        return next((file for file in (library, *sources) if file in self._native), None)
+
+    def _by_name(self, load: Load, user: str) -> list[str]:
+        """The files that it may mean wherever they lie, the likeliest first."""
         here = posixpath.dirname(user)
         if load.kind == "prefix":
             folder = posixpath.normpath(posixpath.dirname(_as_path(load.name + "x")) or "?")
@@ -103,17 +181,13 @@ class LuaTree:
         stem = _as_path(load.name.removesuffix(".lua"))
         written = [load.name] if load.kind == "file" else [f"{stem}.lua", f"{stem}/init.lua"]
         by_path = [posixpath.normpath(name.lstrip("/")) for name in written]
-        if load.kind == "module" and self._is_elsewhere(load.name):
-            # Only what th itself would find first, and not a file that requires its namesake.
-            return [name for name in by_path if name in self._lua and name != user][:1]
         beside = [posixpath.normpath(posixpath.join(here, name)) for name in by_path]
         exact = [*beside, *by_path] if load.kind == "file" else [*by_path, *beside]
         # Installed, the folder's own files lie below the name of its rock.
         is_inner = bool(self._names) and "/" in stem
         endings = [*by_path, *(name.partition("/")[2] for name in by_path if is_inner)]
         found = [name for name in exact if name in self._lua]
-        found += [self._by_ending[ending] for ending in endings if ending in self._by_ending]
-        return [name for name in found if name != user][:1]
+        return [*found, *(name for ending in endings for name in self._by_ending.get(ending, ()))]
 
 
 def _as_path(module: str) -> str:

@@ -31,19 +31,34 @@ class Offer:
     name: str
     version: str
     place: str
+    owner: str = ""
+
+
+def users_folder(owner: str) -> str:
+    """Where a server keeps the rocks of one user."""
+    return f"manifests/{owner}" if owner else ""
 
 
 class Server:
-    """It is asked only when a rock is looked for."""
+    """It is asked only when a rock is looked for. With an `owner`, it is one user's part of one."""
 
-    def __init__(self, place: str, lua_version: str, scratch: Path) -> None:
+    def __init__(self, place: str, lua_version: str, scratch: Path, owner: str = "") -> None:
         self.place, self._lua_version, self._scratch = place.rstrip("/"), lua_version, scratch
+        self._owner = owner
+        self._parts: dict[str, Server] = {}
+
+    def part_of(self, owner: str) -> "Server":
+        """That user's rocks, or all of the server for no user."""
+        if owner and owner not in self._parts:
+            place = f"{self.place}/{users_folder(owner)}"
+            self._parts[owner] = Server(place, self._lua_version, self._scratch, owner)
+        return self._parts.get(owner, self)
 
     def offers(self, name: str) -> list[Offer]:
         """The newest first. A source rock outlives the place that its rockspec names."""
         versions = self._rocks.get(name, {})
         return [
-            Offer(name, version, f"{self.place}/{name}-{version}.{kind}")
+            Offer(name, version, f"{self.place}/{name}-{version}.{kind}", self._owner)
             for version in sorted(versions, key=by_version, reverse=True)
             for kind in ["src.rock" if "src.rock" in versions[version] else "rockspec"]
         ]
@@ -61,6 +76,8 @@ class Server:
     def _rocks(self) -> dict[str, dict[str, set[str]]]:
         folder = local_path(self.place)
         if folder and not os.path.isdir(folder):
+            if self._owner:
+                return {}
             raise ServerError(f"the rocks server {folder} is not a folder", "Check --server.")
         rocks: dict[str, dict[str, set[str]]] = {}
         names = os.listdir(folder) if folder else self._listed_files()
@@ -98,7 +115,7 @@ class Server:
                 why = error.message.partition(f"{name}: ")[2]
                 text = f"cannot reach the rocks server {self.place}: {why}"
                 raise ServerError(text, _HINT) from None
-        if local_path(self.place):
+        if self._owner or local_path(self.place):
             return {}
         raise ServerError(f"{self.place} is not a rocks server: it has no manifest", _HINT)
 

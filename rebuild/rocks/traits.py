@@ -1,12 +1,13 @@
 """Reads a rock's source for what its rockspec does not say."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from rebuild.install.rocks import main_modules
+from rebuild.install.rocks import is_lua_script, main_modules
 from rebuild.rocks.acquire import RockSource
 from rebuild.rocks.knowledge import known, library_for
 from rebuild.rocks.lua_data import strings, table
@@ -18,6 +19,7 @@ _CODE = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hpp", ".cuh")
 _NOT_BUILT = re.compile(
     r"(^|/)(tests?|examples?|demos?|docs?|benchmarks?|samples?)/", re.IGNORECASE
 )
+_A_TRIAL = re.compile(r"(^|/)(test|example|demo|bench)[^/]*$", re.IGNORECASE)
 _BUILD_FILE = re.compile(r"(^|/)(CMakeLists\.txt|(GNU)?[mM]akefile[^/]*|[^/]*\.(mk|cmake|sh))$")
 _FINDER = re.compile(r"(^|/)Find[^/]*(\.cmake$|/)")
 _FIND_PACKAGE = re.compile(r"\bfind_package\s*\(\s*([\w+-]+)([^)]*)\)", re.IGNORECASE)
@@ -31,7 +33,10 @@ _LIBRARY_NAME = re.compile(r"(?:lib(?=.*\.so))?([A-Za-z0-9][\w+-]*)(\.so[.\d]*)?
 
 @dataclass(frozen=True)
 class Traits:
-    """`required` are the modules without which it does not load. `libraries` are recipe tables."""
+    """`required` are the modules without which it does not load. `libraries` are recipe tables.
+
+    `mentioned` are all modules that its code may load, and the packages and headers it asks for.
+    """
 
     compiles: bool
     has_code: bool
@@ -41,6 +46,7 @@ class Traits:
     nvcc_headers: tuple[str, ...]
     libraries: tuple[dict[str, Any], ...]
     required: tuple[str, ...]
+    mentioned: frozenset[str]
     tables: frozenset[str]
     strings: frozenset[str]
     runs_a_compiler: bool
@@ -54,10 +60,18 @@ def read_traits(source: RockSource, is_elsewhere: Callable[[str], bool]) -> Trai
     code, scripts = _code_and_scripts(source, built)
     included = "\n".join(_INCLUDE.findall(code))
     found = [(name, "REQUIRED" in more) for name, more in _FIND_PACKAGE.findall(scripts)]
-    uses, reached = tree.follow(_entries(spec, tree))
+    uses, reached = tree.follow(_entries(spec, tree, built))
     lua = [tree.read(name) for name in reached]
     opened = {name for file in lua for name in file.opened}
     signs, has_code = f"{included}\n{scripts}", bool(code)
+    files = {
+        *reached,
+        *_scripts(spec, tree),
+        *(f for f in (*named.values(), *built) if f.endswith(".lua")),
+    }
+    loads = (load for name in files for load in tree.read(name).loads)
+    mentioned = {x.name for x in loads if x.kind != "file" and x.name not in named}
+    mentioned |= {*(name for name, _ in found), *included.split()} - {*map(os.path.basename, built)}
     return Traits(
         compiles=has_code or spec.kind not in ("builtin", "none"),
         has_code=has_code,
@@ -69,6 +83,7 @@ def read_traits(source: RockSource, is_elsewhere: Callable[[str], bool]) -> Trai
         nvcc_headers=tuple(h for h, sign in known().nvcc_headers.items() if re.search(sign, code)),
         libraries=tuple(_merged(_libraries(spec, found, opened, scripts))),
         required=tuple(m for m, use in uses.items() if use.need == Need.ALWAYS and not use.own),
+        mentioned=frozenset(mentioned),
         tables=frozenset(name for file in lua for name in file.tables),
         strings=frozenset(text for file in lua for text in file.strings),
         runs_a_compiler=any(file.runs_a_compiler for file in lua),
@@ -101,12 +116,24 @@ def _entry(folder: Path) -> str:
     return next((name for name in names if not _NOT_BUILT.search(name)), "")
 
 
-def _entries(spec: Rockspec, tree: LuaTree) -> list[str]:
-    """The files that loading it starts with."""
-    tops = [name for name in spec.modules if "." not in name]
-    named = [file for module in main_modules(spec.name, tops) for file in spec.modules[module]]
-    guessed = [_entry(tree.root), *(f for f in tree.files if Path(f).stem == spec.name)]
-    return [f for f in named if f in tree.files] or [f for f in guessed if f][:1]
+def _entries(spec: Rockspec, tree: LuaTree, built: list[str]) -> list[str]:
+    """The files that loading it starts with, or its scripts if it has no module."""
+    main = main_modules(spec.name, spec.modules)
+    named = [os.path.normpath(file) for module in main for file in spec.modules[module]]
+    guessed = [
+        f for f in (_entry(tree.root), *(f for f in tree.files if Path(f).stem == spec.name)) if f
+    ]
+    if main:
+        return [file for file in named if file in tree.files] or guessed[:1]
+    if spec.kind in ("builtin", "none") and (scripts := _scripts(spec, tree)):
+        return scripts
+    rest = [file for file in built if file.endswith(".lua") and not _A_TRIAL.search(file)]
+    return guessed[:1] or _scripts(spec, tree) or rest
+
+
+def _scripts(spec: Rockspec, tree: LuaTree) -> list[str]:
+    named = map(os.path.normpath, strings(table(spec.build.get("install")).get("bin")))
+    return [name for name in named if name in tree.everything and is_lua_script(tree.root / name)]
 
 
 def _cuda(

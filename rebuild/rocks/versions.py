@@ -14,15 +14,19 @@ _WORDS = {
     "beta": -100_000,
     "alpha": -1_000_000,
 }
-_NAME = re.compile(r"\s*(?:[\w.-]+/)?([a-z0-9][\w.+-]*)\s*", re.ASCII | re.IGNORECASE)
+_NAME = re.compile(r"\s*(?:([a-z0-9][\w.-]*)/)?([a-z0-9][\w.+-]*)\s*", re.ASCII | re.IGNORECASE)
 _CONSTRAINT = re.compile(r"@?(==|~=|!=|>=|<=|~>|=|>|<|)\s*(\w[\w.-]{0,99})[\s,]*", re.ASCII)
 _SPELLINGS = {"": "==", "=": "==", "!=": "~="}
 
 
 @dataclass(frozen=True)
 class Dependency:
+    """`owner` is the user in `alice/dep`. A `guessed` one was named by nobody."""
+
     name: str
     constraints: tuple[tuple[str, str], ...] = ()
+    owner: str = ""
+    guessed: bool = False
 
     @classmethod
     def parse(cls, text: str) -> "Dependency":
@@ -34,13 +38,17 @@ class Dependency:
                 raise ValueError(f"'{text}' is not a dependency such as 'nn >= 1.0'")
             constraints.append((_SPELLINGS.get(found[1], found[1]), found[2]))
             at = found.end()
-        return cls(name[1].lower(), tuple(constraints))
+        return cls(name[2].lower(), tuple(constraints), (name[1] or "").lower())
 
     def accepts(self, version: str) -> bool:
         return all(_holds(version, *constraint) for constraint in self.constraints)
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.owner}/{self.name}" if self.owner else self.name
+
     def __str__(self) -> str:
-        return f"{self.name} {', '.join(map(' '.join, self.constraints))}".strip()
+        return f"{self.full_name} {', '.join(map(' '.join, self.constraints))}".strip()
 
 
 def compare(first: str, second: str) -> int:

@@ -85,3 +85,22 @@ def test_a_projects_own_files_are_followed(tree):
 
 def test_one_script_leaves_the_others_out(tree):
     assert tree.follow_all().keys() - tree.follow(["train.lua"])[0].keys() == {"qt"}
+
+
+@pytest.mark.parametrize(
+    ("assigned", "expected"),
+    [
+        ("package.path .. ';lib/?.lua' print 'x/?.lua'", "lib/?.lua"),
+        ("'a/?.lua;' .. package.path .. ';../b/?.lua'", "ahead:a/?.lua ../b/?.lua"),
+        ("paths.concat(here, 'lib', '?.lua') .. ';' .. package.path", "ahead:lib/?.lua"),
+        (
+            "debug.getinfo(1, 'S').source:match('@?(.*/)') .. '?.lua;' .. package.path",
+            "ahead:?.lua",
+        ),
+        ("string.format('%s;%s/lib/?.lua', package.path, here)", "./lib/?.lua"),
+        ("saved\nx = '?.lua'", ""),
+    ],
+)
+def test_the_paths_that_a_file_adds(assigned, expected):
+    paths = read_lua(f"package.path = {assigned}".encode()).paths
+    assert " ".join("ahead:" * path.ahead + path.template for path in paths) == expected
