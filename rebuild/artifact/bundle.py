@@ -20,6 +20,7 @@ from rebuild.install.record import StoredModel
 from rebuild.install.tree import Install
 from rebuild.store.draft import drafting
 from rebuild.store.layout import UNFINISHED, Store
+from rebuild.store.old_logins import holds_logins
 from rebuild.system import files
 from rebuild.system.glibc import dotted, needed_by
 from rebuild.system.mounts import mounts_in
@@ -177,8 +178,12 @@ def objection(
 
 @contextmanager
 def _standing_alone(install: Install, scratch: Path) -> Iterator[Install]:
-    """An install that we did not build is tied to its path; a relocated copy is not."""
-    if install.record and install.record.path == str(install.root):
+    """A copy, if the install is tied to its path, as one that we did not build, or has logins."""
+    if (
+        install.record
+        and install.record.path == str(install.root)
+        and not holds_logins(install.root)
+    ):
         yield install
         return
     with tempfile.TemporaryDirectory(dir=scratch) as folder:

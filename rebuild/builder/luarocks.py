@@ -1,6 +1,7 @@
 """Gives a new install its luarocks, and calls an install's own with only what 2.3.0 knows."""
 
 import platform
+import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,10 +11,11 @@ from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
-from rebuild.system import files, process
+from rebuild.system import files, logins, process
 from rebuild.verify.lua import literal
 
 _ROCKSPEC_FOLDERS = (".", "rocks", "rockspec", "rockspecs")
+_PATCHER = Path(__file__).with_name("apply_patches.lua")
 # With fs_use_modules, luarocks would load the very luafilesystem that it may be replacing.
 _SETTINGS = """\
 rocks_trees = {{ {{ name = {tree}, root = [[{root}]] }} }}
@@ -85,6 +87,12 @@ def install(modules: Path, root: Path) -> None:
         )
 
 
+def patch_commands(install: Install, spec: Specification, source: Path) -> list[list[str]]:
+    rockspec = source / find_rockspec(spec, source)
+    has_patches = re.search(rb"patches|extra_files", rockspec.read_bytes())
+    return [[str(install.interpreter), str(_PATCHER), str(rockspec)]] if has_patches else []
+
+
 def make_command(install: Install, spec: Specification, source: Path) -> list[str]:
     """`make` builds what is here; `install` would fetch upstream again. Rockspecs also list
     rocks that LuaJIT does not need, so the order is ours to keep, not luarocks'."""
@@ -121,7 +129,7 @@ def find_rockspec(spec: Specification, source: Path) -> str:
     # A rocks server's own counts, whatever the source has under that name.
     if named and spec.rockspec and (recipe.source.kept or not (source / named).is_file()):
         files.make_way_for(source / named)
-        shutil.copyfile(spec.rockspec, source / named)
+        (source / named).write_bytes(logins.without_source_logins(spec.rockspec.read_bytes()))
     if named and (source / named).is_file():
         return named
     # Other commits have other versions in the name; `scm` sorts after the numbers.

@@ -3,17 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from rebuild.builder import kit, luarocks, preflight
+from rebuild.builder.collisions import require_own_files
 from rebuild.builder.merge import merge
 from rebuild.builder.package import PackageMaker, Site
 from rebuild.builder.sandbox import Foundation
 from rebuild.builder.schedule import Product, Schedule
 from rebuild.builder.standing_alone import bring_libraries
 from rebuild.builder.turns import serving
+from rebuild.errors import RebuildError
 from rebuild.events import task
-from rebuild.install import linking, relocate
+from rebuild.install import linking
 from rebuild.install.record import fingerprint
 from rebuild.install.relink import binaries_to_relink, find_relinks
 from rebuild.install.rocks import read_rocks
@@ -24,6 +25,7 @@ from rebuild.plan.target_choice import served_targets
 from rebuild.recipe.model import INTERPRETER
 from rebuild.rocks import kept
 from rebuild.sources.edits import Change
+from rebuild.sources.work_copy import to_keep
 from rebuild.store import launcher
 from rebuild.system import deletion, files, process
 from rebuild.toolchain import registry
@@ -47,17 +49,38 @@ def make_generation(site: Site) -> Made:
     live = site.draft.store.live_install()
     makers = {step.name: PackageMaker(site, step) for step in site.plan.work}
     _prepare(site, live, list(makers.values()))
-    products = _build(site, makers)
-    with task(site.progress, "packages", "install"):
-        _install(site, products)
-    with task(site.progress, "checks", "verify"):
-        checks = _verify(site, live, [c for product in products.values() for c in product.checks])
+    try:
+        products = _build(site, makers)
+        with task(site.progress, "packages", "install"):
+            _install(site, products)
+        with task(site.progress, "checks", "verify"):
+            checks = _verify(site, live, [c for made in products.values() for c in made.checks])
+    except RebuildError as error:
+        _name_what_was_left_out(site, error)
+        raise
     built = {name for name, maker in makers.items() if not maker.restored}
     return Made(
         tuple(replace(s, action="build") if s.name in built else s for s in site.plan.steps),
         tuple(checks),
         tuple(change for product in products.values() for change in product.changes),
     )
+
+
+def _name_what_was_left_out(site: Site, error: RebuildError) -> None:
+    """A rock from a folder of the user's may have failed for lack of it."""
+    failures = dict(error.failures)
+    failed = {*failures, *(check.package for check in error.checks if check.status == "failed")}
+    for name in sorted(failed & site.request.book.recipes.keys()):
+        source = site.request.book.recipes[name].source
+        if not (source.kept and source.kept.is_dir()):
+            continue
+        if (selection := to_keep(source.kept, source.taken_from)).left_out:
+            for told in filter(None, (error, failures.get(name))):
+                told.message += f"\n{name} was built without {selection.omissions(told.message)}."
+                told.hint += (
+                    "\nIf it needs one of those, put that into its folder, let others read it, "
+                    "and run 'git add --force' on it."
+                )
 
 
 def _prepare(site: Site, live: Install | None, makers: Sequence[PackageMaker]) -> None:
@@ -96,15 +119,13 @@ def _build(site: Site, makers: Mapping[str, PackageMaker]) -> dict[str, Product]
 
 def _install(site: Site, products: Mapping[str, Product]) -> None:
     draft, book = site.draft, site.request.book
+    require_own_files(site, products)
     for name in site.plan.removed:
         _remove_old(site, name)
     for name, product in products.items():
         links = _remove_old(site, name) | merge(product.artifact, draft.root)
         digests = {file: fingerprint(draft.root, file) for file in product.artifact.names}
         draft.add(name, product.package.model_copy(update={"files": digests}))
-        place = Path(product.artifact.built_at)
-        if place.is_relative_to(draft.work) and relocate.is_compiled_in(place, draft.root, digests):
-            draft.aliases.append(place)
         for link, target in links.items():
             text = f"{link} was a link to {target}, which is left as it is."
             site.warn(f"{text} {name} now has a folder of its own there.")
@@ -138,10 +159,9 @@ def _provide_for_later_builds(site: Site) -> None:
 def _remove_old(site: Site, name: str) -> dict[str, str]:
     """A stale library would pass the checks. Returns the links to folders that went with it."""
     draft, root = site.draft, site.draft.root
-    former = draft.packages.pop(name, None)
+    draft.packages.pop(name, None)
     others = {file for package in draft.packages.values() for file in package.files}
-    taken_over = others & former.files.keys() if former else set()
-    old = files_of(Install(root), name, site.request.book.recipes.get(name)) - taken_over
+    old = files_of(Install(root), name, site.request.book.recipes.get(name)) - others
     links = {link: os.readlink(root / link) for link in files.links_above(root, old)}
     for file in (*links, *old):
         deletion.remove(root / file)

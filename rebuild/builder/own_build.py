@@ -87,6 +87,8 @@ def copy_matches(source: Path, places: Mapping[str, str], root: Path) -> list[st
 def _commands(spec: Specification, box: Sandbox) -> Iterator[tuple[list[str], Path]]:
     build, make = spec.recipe.build, str(box.programs / "make")
     if build.kind == "luarocks":
+        for command in luarocks.patch_commands(Install(box.root), spec, box.source):
+            yield command, box.source
         yield luarocks.make_command(Install(box.root), spec, box.source), box.source
     elif build.kind == "make":
         yield [make, *build.make], box.source

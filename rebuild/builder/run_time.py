@@ -13,17 +13,27 @@ from rebuild.system import elf, files, process
 from rebuild.toolchain.registry import fetched_root
 
 
-def bring_opened_libraries(spec: Specification, root: Path) -> None:
-    """Lua opens a library by its name, which the interpreter looks for in `lib`."""
+def opened_libraries(spec: Specification) -> dict[str, Path | str]:
+    """Lua opens a library by its name, which the interpreter looks for in `lib`.
+
+    Each name there, with the file that it is a copy of, or the name that it links to.
+    """
+    places: dict[str, Path | str] = {}
     for library in spec.libraries:
         if library.opened_as or (library.prefix and not spec.recipe.build.compiles):
-            file = library.file
-            soname = elf.read_linkage(file).soname or file.name
-            files.make_way_for(root / "lib" / soname)
-            files.copy_file(file, root / "lib" / soname)
-            for name in {library.opened_as or file.name} - {soname}:
-                files.make_way_for(root / "lib" / name)
-                (root / "lib" / name).symlink_to(soname)
+            soname = elf.read_linkage(library.file).soname or library.file.name
+            places[f"lib/{library.opened_as or library.file.name}"] = soname
+            places[f"lib/{soname}"] = library.file
+    return places
+
+
+def bring_opened_libraries(spec: Specification, root: Path) -> None:
+    for name, original in opened_libraries(spec).items():
+        files.make_way_for(root / name)
+        if isinstance(original, Path):
+            files.copy_file(original, root / name)
+        else:
+            (root / name).symlink_to(original)
 
 
 def bring_named_files(spec: Specification, root: Path, names: Iterable[str]) -> None:

@@ -19,6 +19,8 @@ from rebuild.system import deletion, files
 _FOR_BUILDS = ("bin/", "etc/", "include/", "lib/", "libexec/", "share/cmake/", "share/lua/")
 _LUAROCKS_NOTES = "lib/luarocks/"
 _TOOLS_MODULES = ("luarocks", "compat53", "jit")
+# Where the path gets compiled in, that of any later generation must fit into its place.
+_ROOM = "room-for-a-longer-prefix".ljust(64, "-")
 
 
 class Foundation:
@@ -53,7 +55,7 @@ class Sandbox:
     """`folder` holds the install in `root`, the work copy in `source`, and the shims."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.root = folder, folder / "root"
+        self.folder, self.root = folder, folder / _ROOM / "root"
         self.source, self.programs = folder / "source", folder / "bin"
         self.build = folder / "build"
         self._given: dict[str, tuple[int, ...]] = {}

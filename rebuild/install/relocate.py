@@ -1,4 +1,4 @@
-"""Rewrites the paths in an install's text files and symlinks, so that a copy stands alone."""
+"""Rewrites the paths in an install's files and symlinks, so that a copy stands alone."""
 
 import os
 import re
@@ -8,6 +8,15 @@ from pathlib import Path
 from rebuild.system import elf, files
 
 LARGEST_TEXT = 4 << 20
+# A link to the install. The path that leads to it ends as a sandbox's does, since a linker lets
+# short strings share the end of a long one.
+_OWN_ROOT = ".rebuild/root"
+# A sandbox's path, or what took its place. As the folder of some header, it is only for messages.
+_COMPILED_END = re.compile(
+    rb"/\.rebuild/(?:work/[^/\0]+/sandbox/(?:[\w-]+/)?)?root\b(?!/+(?:bin/\.\./)?include/)"
+)
+_PATH_TO_THE_END = re.compile(rb"/[\w./+@~\x80-\xff-]*\Z")
+_LONGEST_PATH = 4096
 
 
 def read_if_text(path: Path) -> bytes | None:
@@ -62,8 +71,28 @@ def anchor_outward_links(root: Path, former_root: Path) -> None:
                 link.symlink_to(os.path.normpath(former_root / reached))
 
 
-def is_compiled_in(place: Path, root: Path, names: Iterable[str]) -> bool:
-    """Whether a binary's constants name `place`, other than as the folder of some header."""
-    mention = re.compile(re.escape(os.fsencode(place)) + rb"(?!/+(bin/\.\./)?include/)")
-    binaries = filter(elf.is_elf, (root / name for name in names))
-    return any(mention.search(elf.read_constants(path)) for path in binaries)
+def names_an_install(path: Path) -> bool:
+    """Whether a binary's constants hold the path of a sandbox or of some generation."""
+    return elf.is_elf(path) and bool(_COMPILED_END.search(elf.read_constants(path)))
+
+
+def relocate_binary(root: Path, name: str) -> bool:
+    """Writes a path to `root` over each such one. False if there is no room for it.
+
+    Slashes fill it up, because compiled code may know the length.
+    """
+    contents, start = bytearray((root / name).read_bytes()), 0
+    for end in _COMPILED_END.finditer(bytes(contents)):
+        start = max(start, end.start() - _LONGEST_PATH)
+        if found := _PATH_TO_THE_END.search(bytes(contents[start : end.start()])):
+            first, tail = start + found.start(), f"/{_OWN_ROOT}".encode()
+            path = os.fsencode(root).ljust(end.end() - first - len(tail), b"/") + tail
+            if len(path) > end.end() - first:
+                return False
+            contents[first : end.end()] = path
+        start = end.end()
+    with files.writable(root / name):
+        (root / name).write_bytes(contents)
+    files.make_way_for(root / _OWN_ROOT)
+    (root / _OWN_ROOT).symlink_to("..")
+    return True

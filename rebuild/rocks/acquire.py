@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,10 +10,10 @@ from pathlib import Path
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import Origin
 from rebuild.rocks.rockspec import Rockspec, home_of, read_rockspec, rockspecs_in
-from rebuild.sources import git, packing
+from rebuild.sources import git, ignoring, packing
+from rebuild.sources.selection import select
 from rebuild.sources.supply import Supply
-from rebuild.sources.work_copy import folder_digest, source_files
-from rebuild.system import files
+from rebuild.system import files, logins
 from rebuild.system.download import file_name, local_path
 from rebuild.system.text import some
 
@@ -41,6 +40,7 @@ class Acquirer:
 
     def from_place(self, typed: str) -> RockSource:
         """A folder, a rockspec, a source rock, an archive, or a git URL with an optional #REF."""
+        typed = logins.take(typed)
         url, _, ref = typed.partition("#")
         path = local_path(typed) if not _GIT.search(url) else None
         if typed.endswith((".rockspec", ".src.rock")):
@@ -87,7 +87,7 @@ class Acquirer:
             return from_folder(self._new_folder(), spec)
         if _GIT.search(url):
             ref = str(spec.source.get("tag") or spec.source.get("branch") or "")
-            folder, origin = self._from_git(url, ref, of_rockspec=True)
+            folder, origin = self._from_git(url, ref, spec)
             # luarocks counts from above the clone.
             return RockSource(spec, _inside(folder, inner.partition("/")[2]) or folder, origin)
         if (path := local_path(url)) and os.path.isdir(path := spec.file.parent / path):
@@ -101,12 +101,13 @@ class Acquirer:
         return RockSource(spec, self._unpacked(archive, url, inner), _origin_of(archive, url))
 
     def _from_git(
-        self, written: str, ref: str, *, of_rockspec: bool = False
+        self, written: str, ref: str, spec: Rockspec | None = None
     ) -> tuple[Path, Origin]:
+        """`spec` is the rockspec that names it, if any."""
         url = git.fetchable(written)
         url = url if ":" in url else os.path.abspath(url)
         commit = self.supply.find_commit(url, ref)
-        if not commit and of_rockspec and ref == "master":
+        if not commit and spec and ref == "master":
             self.warn(f"{url} has no branch master any more; its default branch is used.")
             commit = self.supply.find_commit(url, "")
         if not commit:
@@ -115,7 +116,13 @@ class Acquirer:
                 "Name one that it has: rebuild add URL#REF",
             )
         folder = self._new_folder()
-        self.supply.export_commit(url, commit, folder)
+
+        def do_without(submodule: RebuildError) -> None:
+            if written.startswith("gitrec") or (spec or _rock_in(folder, url)[0]).needs_submodules:
+                raise submodule
+            self.warn(f"{url} is built without a submodule, as by luarocks: {submodule.message}")
+
+        self.supply.export_commit(url, commit, folder, do_without)
         packing.drop_outward_links(folder)
         return folder, Origin(kind="git", location=url, identity=commit)
 
@@ -133,20 +140,21 @@ class Acquirer:
 
 def from_folder(folder: Path, spec: Rockspec | None = None) -> RockSource:
     spec, folder = (spec, folder) if spec else _rock_in(folder, str(folder))
-    origin = Origin(kind="folder", location=str(folder), identity=folder_digest(folder))
+    digest = select(folder, fetched=False).digest()
+    origin = Origin(kind="folder", location=str(folder), identity=digest)
     return RockSource(spec, folder, origin)
 
 
 def left_by_builds(source: RockSource) -> list[str]:
     """The libraries in a folder that git does not know. make would take them for up to date."""
-    names = (
-        [name for name, _ in source_files(source.folder)] if source.origin.kind == "folder" else []
-    )
+    if source.origin.kind != "folder":
+        return []
+    names = [m.name for m in select(source.folder, fetched=False).members if m.path.is_file()]
     built = [name for name in names if re.search(r"\.(a|so(\.\d+)*)$", name)]
     if not (built and any(name.endswith((".c", ".cc", ".cpp", ".cu")) for name in names)):
         return []
-    tracked = shutil.which("git") and git.git("ls-files", "-z", cwd=source.folder).stdout
-    return sorted({*built} - {*(tracked or "").split("\0")})
+    rules = ignoring.Rules().inside(source.folder, is_top=True)
+    return sorted(name for name in built if not rules.tracks(source.folder / name))
 
 
 def _rock_in(folder: Path, label: str) -> tuple[Rockspec, Path]:
@@ -176,7 +184,7 @@ def _origin_of(archive: Path, place: str) -> Origin:
 
 
 def _top(folder: Path, inner: str) -> Path:
-    entries = [entry for entry in folder.iterdir() if entry.suffix != ".rockspec"]
+    entries = [e for e in folder.iterdir() if e.suffix != ".rockspec" and e.name[0] != "."]
     only = entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
     return _inside(folder, inner) or only
 

@@ -11,6 +11,7 @@ from rebuild.recipe.model import NAME
 from rebuild.rocks.lua_data import evaluate, strings, table
 from rebuild.rocks.versions import Dependency, by_version
 from rebuild.sources.work_copy import source_files
+from rebuild.system import logins
 
 SECONDS = 5
 _OWN_FOLDERS = ("rocks", "rockspec", "rockspecs")
@@ -41,6 +42,11 @@ class Rockspec:
     def file_name(self) -> str:
         """luarocks accepts it under no other."""
         return f"{self.name}-{self.version}.rockspec"
+
+    @property
+    def needs_submodules(self) -> bool:
+        """luarocks fetches them for no other."""
+        return self.needs_luarocks_3 or self.source["url"].startswith("gitrec")
 
     @property
     def kind(self) -> str:
@@ -116,7 +122,7 @@ def _from(file: Path, data: dict[str, Any]) -> Rockspec:
         name=name.lower(),
         version=version,
         summary=" ".join(str(table(data.get("description")).get("summary", "")).split())[:200],
-        source=source,
+        source=source | {"url": logins.take(source["url"])},
         dependencies=tuple(Dependency.parse(text) for each in needs for text in strings(each)),
         external=_for_linux(data.get("external_dependencies")),
         build=_for_linux(data.get("build")),

@@ -2,15 +2,17 @@
 
 import os
 import re
+import shlex
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import unquote
 
 from rebuild.errors import RebuildError
-from rebuild.system import download, files, places, process
+from rebuild.system import download, files, logins, places, process
 from rebuild.system.lock import locked
 
 _SECONDS_TO_FETCH = 1800
@@ -18,12 +20,24 @@ _PROGRESS = re.compile(r"remote: (Total|\w+ objects)|\w+ (objects|deltas):")
 _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 # Set while a git hook runs, and would point our commands at the user's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+_LOGIN_HELPER = Path(__file__).with_name("git-login.sh")
+
+OnDead = Callable[[RebuildError], None]
 
 
 def export_commit(
-    url: str, commit: str, target: Path, clones: Path, *, offline: bool = False
+    url: str,
+    commit: str,
+    target: Path,
+    clones: Path,
+    *,
+    offline: bool = False,
+    on_dead: OnDead | None = None,
 ) -> None:
-    """With its submodules, each at the commit that it names."""
+    """With its submodules, each at the commit that it names.
+
+    `on_dead` is told of one that cannot be had, which is otherwise an error.
+    """
     with _clone_of(url, commit, clones, offline) as clone, tempfile.TemporaryDirectory() as scratch:
         target.mkdir(parents=True, exist_ok=True)
         result = git(
@@ -38,7 +52,13 @@ def export_commit(
             )
         submodules = list(_submodules(clone, commit)) if (target / ".gitmodules").exists() else []
     for folder, written, pinned in submodules:
-        export_commit(submodule_url(url, written), pinned, target / folder, clones, offline=offline)
+        inner = logins.take(submodule_url(logins.restore(url), written))
+        try:
+            export_commit(inner, pinned, target / folder, clones, offline=offline, on_dead=on_dead)
+        except RebuildError as error:
+            if not on_dead:
+                raise
+            on_dead(error)
 
 
 def submodule_url(parent: str, written: str) -> str:
@@ -69,7 +89,7 @@ def find_commit(url: str, ref: str, clones: Path) -> str | None:
     """The commit that a branch, a tag or a commit's first digits stand for; by default HEAD."""
     if is_commit(ref):
         return ref
-    listed = _ask(url, ("ls-remote", "--", url))
+    listed = _ask(url, ("ls-remote", "--", _address(url)))
     refs = {
         name: commit for commit, _, name in (x.partition("\t") for x in listed.stdout.split("\n"))
     }
@@ -147,16 +167,36 @@ def _fetch(clone: Path, url: str, commit: str) -> None:
 
 def _fetch_command(clone: Path, url: str) -> tuple[str, ...]:
     """Its progress is how we know that the server is not silent. Only a kept pack shows any."""
-    return f"--git-dir={clone}", "fetch", "--progress", "--keep", "--no-tags", "--", url
+    return f"--git-dir={clone}", "fetch", "--progress", "--keep", "--no-tags", "--", _address(url)
+
+
+def _address(url: str) -> str:
+    """git would show a login that is part of it, and hand it to the user's credential store."""
+    return logins.split_login(logins.restore(url))[1]
+
+
+def _ways_to_log_in(url: str) -> tuple[list[tuple[str, ...]], dict[str, str]]:
+    """git's options for each way, and the variables that they need."""
+    if not (login := logins.split_login(logins.restore(url))[0]):
+        return [()], {}
+    name, _, password = map(unquote, login.partition(":"))
+    # For this server alone: it may redirect to another.
+    section = "credential." + "/".join(url.split("/")[:3])
+    helper = f"!sh {shlex.quote(str(_LOGIN_HELPER))}"
+    ways: list[tuple[str, ...]] = [("-c", f"{section}.helper=", "-c", f"{section}.helper={helper}")]
+    # A name alone is a token, or a user whose password git knows.
+    ways += [] if password else [("-c", f"{section}.username={name}")]
+    return ways, {"LOGIN_NAME": name, "LOGIN_PASSWORD": password}
 
 
 def _ask(url: str, *commands: tuple[str, ...]) -> process.Result:
     """The result of the first of these that works. A server gets several attempts."""
     silence = None if is_local(url) else download.SILENT_SECONDS
+    ways, login = _ways_to_log_in(url)
     for attempt in range(download.ATTEMPTS if silence else 1):
         time.sleep(attempt * download.PAUSE_SECONDS)
-        for command in commands:
-            result = git(*command, silence=silence)
+        for command in ((*way, *command) for way in ways for command in commands):
+            result = git(*command, cwd=None, silence=silence, **login)
             if result.ok:
                 return result
             if result.timed_out:
@@ -165,7 +205,7 @@ def _ask(url: str, *commands: tuple[str, ...]) -> process.Result:
     silent = f"no answer for {silence or _SECONDS_TO_FETCH:g} seconds"
     why = silent if result.timed_out else next(lines, "no answer")
     raise RebuildError(
-        f"cannot fetch {download.without_secrets(url)}: {why}",
+        f"cannot fetch {url}: {logins.hidden_in(why)}",
         "Check the network and any proxy. Or use a checkout: --source DIR for Torch7's own "
         "packages, and 'rebuild add DIR' for any other rock.",
     )

@@ -1,31 +1,58 @@
 """Packs and unpacks sources. Nothing in an archive can lead outside its folder."""
 
 import gzip
+import io
 import lzma
 import os
 import shutil
 import stat
 import tarfile
+import time
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
 from rebuild.errors import RebuildError
-from rebuild.system import files
+from rebuild.sources.selection import Member
+from rebuild.system import files, logins
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
 _CLASH = (FileExistsError, NotADirectoryError, IsADirectoryError)
-# A name, whether it is a program, and its contents or a symlink's target.
-_Member = tuple[str, bool, IO[bytes] | str]
+# A name, its mode, its time, and a file's contents, a symlink's target, or None for a folder.
+_Entry = tuple[str, int, float, IO[bytes] | str | None]
+_MARK = {"comment": "rebuild source 2"}
 
 
-def pack(members: Iterable[tuple[str, Path]], archive: Path) -> None:
+def pack(members: Iterable[Member], archive: Path) -> None:
     files.make_way_for(archive)
-    with tarfile.open(archive, "w:gz", compresslevel=4, dereference=True) as tar:
-        for name, path in members:
-            tar.add(path, name)
+    with tarfile.open(archive, "w:gz", compresslevel=4, pax_headers=_MARK) as tar:
+        for member in members:
+            status, header = member.path.lstat(), tarfile.TarInfo(member.name)
+            header.mtime = status.st_mtime
+            header.mode = 0o755 if status.st_mode & stat.S_IXUSR else 0o644
+            if not member.is_file:
+                header.type = tarfile.SYMTYPE if member.link else tarfile.DIRTYPE
+                header.linkname = member.link
+                tar.addfile(header)
+            elif logins.names_sources(member.name):
+                public = logins.without_source_logins(member.path.read_bytes())
+                header.size = len(public)
+                tar.addfile(header, io.BytesIO(public))
+            else:
+                header.size = status.st_size
+                with member.path.open("rb") as file:
+                    tar.addfile(header, file)
+
+
+def modes_if_unselected(archive: Path) -> dict[str, int]:
+    """The files of one that release 0.2 packed, which took all that a folder held."""
+    with suppress(*_DAMAGE, EOFError, FileNotFoundError), tarfile.open(archive) as tar:
+        if tar.pax_headers != _MARK:
+            return {member.name: member.mode | stat.S_IFREG for member in tar}
+    return {}
 
 
 def is_archive(file: Path) -> bool:
@@ -37,22 +64,29 @@ def unpack(archive: Path, folder: Path, label: str = "") -> None:
     folder.mkdir(parents=True, exist_ok=True)
     links = {}
     try:
-        for name, runs, contents in _members(archive):
+        for name, mode, changed, contents in _entries(archive):
             path = PurePosixPath(name)
-            if path.is_absolute() or ".." in path.parts or not path.parts:
+            if path.is_absolute() or ".." in path.parts or not (path.parts or contents is None):
                 raise tarfile.TarError(f"its entry {name} points outside its folder")
+            # macOS packs a file's attributes as another file.
+            if any(part.startswith("._") or part == "__MACOSX" for part in path.parts):
+                continue
+            if contents is None:
+                (folder / name).mkdir(parents=True, exist_ok=True)
+                continue
             if isinstance(contents, str):
                 links[folder / name] = contents
                 continue
             files.make_way_for(folder / name)
             with (folder / name).open("wb") as file:
                 shutil.copyfileobj(contents, file)
-            (folder / name).chmod(0o755 if runs else 0o644)
+            (folder / name).chmod(0o755 if mode & stat.S_IXUSR else 0o644)
+            os.utime(folder / name, (changed, changed))
         for link, target in links.items():
             if not files.links_above(folder, [str(link.relative_to(folder))]):
                 files.make_way_for(link)
                 link.symlink_to(target)
-    except (*_DAMAGE, *_CLASH, EOFError, KeyError) as error:
+    except (*_DAMAGE, *_CLASH, EOFError, KeyError, OverflowError) as error:
         raise RebuildError(
             f"cannot unpack {label or archive}: {str(error).splitlines()[0]}",
             "Fetch it again, or unpack it yourself and give the folder to 'rebuild add'.",
@@ -68,19 +102,20 @@ def drop_outward_links(folder: Path) -> None:
             (folder / name).unlink()
 
 
-def _members(archive: Path) -> Iterator[_Member]:
+def _entries(archive: Path) -> Iterator[_Entry]:
     # A tar that holds a zip would pass for one.
     if not tarfile.is_tarfile(archive):
         with zipfile.ZipFile(archive) as zipped:
-            for entry in (entry for entry in zipped.infolist() if not entry.is_dir()):
-                mode = entry.external_attr >> 16
+            for entry in zipped.infolist():
+                mode, changed = entry.external_attr >> 16, time.mktime((*entry.date_time, 0, 0, -1))
                 with zipped.open(entry) as file:
                     contents = os.fsdecode(file.read()) if stat.S_ISLNK(mode) else file
-                    yield entry.filename, bool(mode & stat.S_IXUSR), contents
+                    yield entry.filename, mode, changed, None if entry.is_dir() else contents
         return
     with tarfile.open(archive) as tar:
         for member in tar:
-            if member.issym():
-                yield member.name, False, member.linkname
+            about = member.name, member.mode, member.mtime
+            if member.issym() or member.isdir():
+                yield *about, member.linkname if member.issym() else None
             elif (member.isfile() or member.islnk()) and (opened := tar.extractfile(member)):
-                yield member.name, bool(member.mode & stat.S_IXUSR), opened
+                yield *about, opened

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tarfile
 import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,8 +9,9 @@ from pathlib import Path
 
 from rebuild.errors import RebuildError
 from rebuild.sources import git, packing
-from rebuild.system import files
-from rebuild.system.download import download, file_name, local_path, without_secrets
+from rebuild.sources.selection import Member
+from rebuild.system import files, logins
+from rebuild.system.download import download, file_name, local_path
 from rebuild.system.mirror import Mirror, open_mirror
 
 
@@ -43,11 +43,12 @@ class Supply:
         else:
             raise self.mirror.lacks(place)
         if self.keeper:
-            self.keeper.keep(place, target)
+            with tempfile.TemporaryDirectory() as scratch:
+                self.keeper.keep(place, _without_logins(place, target, Path(scratch)))
         return target
 
     def find_commit(self, url: str, ref: str) -> str | None:
-        known = self.mirror.contents.refs.get(without_secrets(url), {}) if self.mirror else {}
+        known = self.mirror.contents.refs.get(url, {}) if self.mirror else {}
         if ref in known:
             commit = known[ref]
         elif self.mirror and not (git.is_local(url) or git.is_commit(ref)):
@@ -55,16 +56,25 @@ class Supply:
         else:
             commit = git.find_commit(url, ref, self.clones)
         if self.keeper:
-            self.keeper.contents.refs.setdefault(without_secrets(url), {})[ref] = commit
+            self.keeper.contents.refs.setdefault(url, {})[ref] = commit
         return commit
 
-    def export_commit(self, url: str, commit: str, target: Path) -> None:
+    def export_commit(
+        self, url: str, commit: str, target: Path, on_dead_submodule: git.OnDead | None = None
+    ) -> None:
         """A mirror has it as an archive, so the other machine needs no git."""
         if archive := self._archive_of(commit):
             packing.unpack(archive, target)
         else:
             try:
-                git.export_commit(url, commit, target, self.clones, offline=bool(self.mirror))
+                git.export_commit(
+                    url,
+                    commit,
+                    target,
+                    self.clones,
+                    offline=bool(self.mirror),
+                    on_dead=on_dead_submodule,
+                )
             except RebuildError:
                 if not self.mirror:
                     raise
@@ -80,13 +90,22 @@ class Supply:
         return self.mirror.file(commit) if self.mirror else None
 
 
+def _without_logins(place: str, file: Path, scratch: Path) -> Path:
+    if not logins.names_sources(place):
+        return file
+    (scratch / "copy").write_bytes(logins.without_source_logins(file.read_bytes()))
+    return scratch / "copy"
+
+
 def _keep_tree(keeper: Mirror, url: str, commit: str, tree: Path) -> None:
     with suppress(RebuildError):
         if keeper.file(commit):
             return
     with tempfile.NamedTemporaryFile() as archive:
-        with tarfile.open(archive.name, "w:gz", compresslevel=4) as tar:
-            for name, _ in files.walk(tree):
-                tar.add(tree / name, name)
+        paths = ((name, tree / name) for name, _ in files.walk(tree))
+        members = (
+            Member(n, path, os.readlink(path) if path.is_symlink() else "") for n, path in paths
+        )
+        packing.pack(members, Path(archive.name))
         label = file_name(url.rstrip("/")).removesuffix(".git")
         keeper.keep(commit, Path(archive.name), f"{label}.tar.gz")

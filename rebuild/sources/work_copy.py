@@ -10,29 +10,45 @@ from pathlib import Path
 from rebuild.errors import RebuildError
 from rebuild.install.record import Origin
 from rebuild.sources import packing
+from rebuild.sources.selection import Selection, select, strip_logins
 from rebuild.sources.supply import Supply
 from rebuild.system import files
 from rebuild.system.places import STORE_SUFFIX
+from rebuild.system.text import printable
 
 
 def make_work_copy(origin: Origin, target: Path, supply: Supply, kept: Path | None = None) -> None:
     """`kept` is a copy of the source, as an archive or a folder."""
     if kept and kept.is_file():
         packing.unpack(kept, target)
-        return
-    if origin.kind == "git" and not (kept and kept.is_dir()):
+    elif kept and kept.is_dir():
+        selection = to_keep(kept, origin.location)
+        selection.copy_to(target)
+        if str(kept) == origin.location:
+            _require_unchanged(origin, selection.digest())
+    elif origin.kind == "git":
         supply.export_commit(origin.location, origin.identity, target)
-        return
-    if kept and not kept.is_dir():
+    elif kept:
         raise RebuildError(
             f"the install's copy of {origin} is gone: {kept}",
             f"Add the rock again: rebuild add --force {shlex.quote(origin.location)}",
         )
-    for name, path in source_files(kept or Path(origin.location)):
-        (target / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, target / name)
-        (target / name).chmod(0o755 if os.access(path, os.X_OK) else 0o644)
-    if origin.kind == "folder" and folder_digest(target) != origin.identity:
+    else:
+        for name, path in source_files(Path(origin.location)):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target / name)
+            (target / name).chmod(0o755 if os.access(path, os.X_OK) else 0o644)
+        _require_unchanged(origin, folder_digest(target))
+    strip_logins(target)
+
+
+def to_keep(folder: Path, taken_from: str) -> Selection:
+    """An added rock's source. Unless it is still where it was taken from, it was fetched."""
+    return select(folder, fetched=printable(str(folder)) != taken_from)
+
+
+def _require_unchanged(origin: Origin, digest: str) -> None:
+    if digest != origin.identity:
         raise RebuildError(f"{origin} changed while it was being read", "Run the command again.")
 
 
@@ -46,8 +62,8 @@ def folder_digest(folder: Path) -> str:
 def source_files(
     folder: Path, within: str = "", seen: tuple[Path, ...] = ()
 ) -> Iterator[tuple[str, Path]]:
-    """Everything but history and what builds leave. Links are followed, so no edit can reach
-    through one into the user's own files."""
+    """A checkout's: all but history and what builds leave. Links are followed, so no edit can
+    reach through one into the user's own files."""
     seen = (*seen, folder.resolve())
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)

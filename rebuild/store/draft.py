@@ -12,8 +12,10 @@ from rebuild.install import linking, record, relocate
 from rebuild.install.record import FileState, Original, Package, Record
 from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
+from rebuild.recipe.model import INTERPRETER
 from rebuild.store import launcher, permissions
 from rebuild.store.layout import UNFINISHED, Store
+from rebuild.store.old_logins import drop_logins
 from rebuild.store.prefix import resolve_prefix
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, switch
@@ -30,8 +32,7 @@ _WORK = f"{record.OWN_FOLDER}/work"
 class Draft:
     """`original` is the number set aside for a plain install, which the switch will adopt.
 
-    `model` is the install whose modes and group it gets. `aliases` are places in `work` that
-    compiled code takes for the install, and that will lead there.
+    `model` is the install whose modes and group it gets.
     """
 
     store: Store
@@ -45,7 +46,6 @@ class Draft:
     copy_of: Original | None = None
     known: dict[str, FileState] = field(default_factory=dict)
     by_hand: set[str] = field(default_factory=set)
-    aliases: list[Path] = field(default_factory=list)
     _copied: Snapshot | None = None
 
     @property
@@ -102,9 +102,9 @@ class Draft:
                 linking.set_search_path(root, name, former_roots=[*former_roots, *prefixes])
 
     def add(self, name: str, package: Package) -> None:
-        """Notes a package that was just installed. A file belongs to the last that wrote it."""
+        """Notes a package that was just installed. A file belongs to all that wrote it alike."""
         for other, earlier in self.packages.items():
-            kept = {file: d for file, d in earlier.files.items() if file not in package.files}
+            kept = {file: d for file, d in earlier.files.items() if package.files.get(file, d) == d}
             self.packages[other] = earlier.model_copy(update={"files": kept})
         self.packages[name] = package
         self.by_hand -= package.files.keys()
@@ -123,15 +123,14 @@ class Draft:
                 now = package.files | {file: record.fingerprint(self.root, file)}
                 self.packages[name] = package.model_copy(update={"files": now})
 
-    def finish(self, *, lasting: bool = True) -> Record:
+    def finish(self, *, lasting: bool = True) -> None:
         """Writes the record. The generation stays unfinished until it is made live.
 
         One that is not `lasting` lays no claim to toolchains, which `gc` would honour for ever.
         """
         deletion.remove(self.work)
-        for alias in self.aliases:
-            files.make_way_for(alias)
-            alias.symlink_to(os.path.relpath(self.root, alias.parent))
+        if lasting:
+            self._relocate_binaries()
         self._drop_unused_runtimes()
         states = record.scan(self.root, self.known)
         finished = Record(
@@ -146,6 +145,7 @@ class Draft:
             by_hand=tuple(sorted(self.by_hand & states.keys())),
         )
         record.write_record(self.root, finished)
+        drop_logins(self.root)
         if refused := permissions.conform(self.root, self.model):
             self.warnings.append(
                 f"You are not in the group of {some(refused)}, so the new generation has yours "
@@ -153,7 +153,6 @@ class Draft:
             )
         if lasting:
             registry.register(self.root, linked_toolchains(self.root))
-        return finished
 
     def make_live(self) -> None:
         self.keep()
@@ -174,6 +173,20 @@ class Draft:
             for name, digest in package.files.items()
             if record.current_digest(self.root, name, former) == digest
         }
+
+    def _relocate_binaries(self) -> None:
+        """The interpreter needs none of that: its launcher tells it where it is."""
+        for name, package in list(self.packages.items()):
+            for file in package.files if name != INTERPRETER else ():
+                if not relocate.names_an_install(self.root / file):
+                    continue
+                with self.changing(file):
+                    if not relocate.relocate_binary(self.root, file):
+                        raise RebuildError(
+                            f"{name} has its path compiled into {file}, and {self.root} is too "
+                            "long to take its place",
+                            f"Use a shorter prefix, or compile it here: rebuild {name} --force",
+                        )
 
     def _drop_unused_runtimes(self) -> None:
         if (runtimes := self.root / linking.RUNTIME_FOLDER).is_dir():

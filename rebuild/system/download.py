@@ -2,7 +2,6 @@
 
 import base64
 import os
-import re
 import shutil
 import ssl
 import threading
@@ -20,6 +19,7 @@ from urllib.parse import unquote, urlsplit
 
 from rebuild.errors import RebuildError
 from rebuild.system.files import NO_ROOM
+from rebuild.system.logins import hidden_in, restore, split_login, without_secrets
 
 SILENT_SECONDS: float = 20
 ATTEMPTS = 3
@@ -102,14 +102,9 @@ def file_name(place: str) -> str:
     return os.path.basename(urlsplit(place).path if "://" in place else place)
 
 
-def without_secrets(url: str) -> str:
-    """Without a password, or the token of a conda channel."""
-    return re.sub(r"(?<=://)[^/]*:[^/]*@|(?<=/)t/[\w-]{16,}/", "", url)
-
-
 def _go_on(url: str, file: BinaryIO, connection: Connection) -> None:
     """From where an earlier attempt ended, if the server can do that."""
-    asking = _request_for(url)
+    asking = _request_for(restore(url))
     if file.tell():
         asking.add_header("Range", f"bytes={file.tell()}-")
     with connection.opener.open(asking, timeout=connection.silent_seconds) as answer:
@@ -126,12 +121,11 @@ def _go_on(url: str, file: BinaryIO, connection: Connection) -> None:
 
 
 def _request_for(url: str) -> request.Request:
-    parts = urlsplit(url)
-    login, _, host = parts.netloc.rpartition("@") if parts.scheme != "ftp" else ("", "", "")
-    address = parts._replace(netloc=host).geturl() if login else url
+    login, address = ("", url) if url.startswith("ftp") else split_login(url)
     asking = request.Request(address, headers={"User-Agent": "torch7-rebuild"})
     if login:
-        secret = base64.b64encode(unquote(login).encode()).decode()
+        name, _, password = login.partition(":")
+        secret = base64.b64encode(unquote(f"{name}:{password}").encode()).decode()
         asking.add_unredirected_header("Authorization", f"Basic {secret}")
     return asking
 
@@ -143,4 +137,4 @@ def _in_words(error: Exception, connection: Connection) -> str:
     reason = error.reason if isinstance(error, URLError) else error
     if isinstance(reason, TimeoutError):
         return f"no answer for {connection.silent_seconds:g} seconds"
-    return str(reason)
+    return hidden_in(str(reason))

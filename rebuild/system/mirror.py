@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from rebuild.errors import RebuildError, UsageError
-from rebuild.system import files
-from rebuild.system.download import file_name, local_path, without_secrets
+from rebuild.system import files, logins
+from rebuild.system.download import file_name, local_path
 from rebuild.system.lock import locked
 
 FORMAT = 1
@@ -22,6 +22,8 @@ INDEX = "rebuild-mirror.json"
 FETCH_AGAIN = "Run 'rebuild fetch' with the same names and options where there is a network."
 COPY_AGAIN = "Copy the folder again, or run 'rebuild fetch' on it where there is a network."
 _LOCK = ".lock"
+# Release 0.2 left a token in these.
+_Key = Annotated[str, AfterValidator(logins.without_secrets)]
 
 
 class _File(BaseModel):
@@ -34,8 +36,8 @@ class Contents(BaseModel):
 
     format: int = FORMAT
     toolchains: list[str] = []
-    files: dict[str, _File] = {}
-    refs: dict[str, dict[str, str | None]] = {}
+    files: dict[_Key, _File] = {}
+    refs: dict[_Key, dict[str, str | None]] = {}
     modules: dict[str, str] = {}
 
 
@@ -49,7 +51,7 @@ class Mirror:
 
     def file(self, key: str) -> Path | None:
         """None if it never had one. It is checked, since copies get cut short."""
-        if not (entry := self.contents.files.get(without_secrets(key))):
+        if not (entry := self.contents.files.get(key)):
             return None
         path = self.folder / "files" / entry.name
         if not os.path.isfile(path) or files.digest_of(path) != entry.sha256:
@@ -62,10 +64,10 @@ class Mirror:
         entry = _File(name=f"{digest[:12]}-{label}", sha256=digest)
         copy_whole(file, self.folder / "files" / entry.name)
         with self._adding:
-            self.contents.files[without_secrets(key)] = entry
+            self.contents.files[key] = entry
 
     def lacks(self, what: str) -> RebuildError:
-        return RebuildError(f"the mirror {self.folder} lacks {without_secrets(what)}", FETCH_AGAIN)
+        return RebuildError(f"the mirror {self.folder} lacks {what}", FETCH_AGAIN)
 
     def save(self) -> None:
         with self._adding, files.replacing(self.folder / INDEX) as file:

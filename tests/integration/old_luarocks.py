@@ -1,7 +1,8 @@
 """A luarocks 2 inside a prefix, with the scripts and settings files that torch/distro gives it.
 
 2.3.0 itself is not to be had. The real 2.4.2 takes its place where `.ci/fetch-luarocks-2` has run,
-and the fetched luarocks 3 elsewhere. Either is behind a script that dies on any flag 2.3.0 lacks.
+and the fetched luarocks 3 elsewhere. Either is behind a script that dies on any flag 2.3.0 lacks,
+and neither applies a rockspec's patches in `make`.
 """
 
 import shutil
@@ -35,6 +36,7 @@ require("luarocks.command_line").run_command(...)
 """
 _START_3 = """\
 words[#words + 1] = "LUA_LIBDIR=" .. require("luarocks.site_config").LUA_LIBDIR
+require("luarocks.build").apply_patches = function() return true end
 local commands = {{}}
 for name in ("{commands}"):gmatch("%S+") do commands[name] = "{package}." .. name end
 require("luarocks.cmd").run_command("LuaRocks", commands, "{package}.external", unpack(words))
