@@ -15,7 +15,7 @@ from rebuild.recipe.model import Heap
 from rebuild.request import Options, StrPath, flag_of
 from rebuild.sources.supply import Supply
 from rebuild.store.prefix import default_prefix, resolve_prefix
-from rebuild.system import places
+from rebuild.system import logins, places
 from rebuild.system.mirror import is_mirror
 from rebuild.system.text import read_toml
 from rebuild.system.validation import Table, validate
@@ -47,7 +47,8 @@ def _path_or_version(value: Any, info: ValidationInfo) -> Any:
 
 
 def _url_or_path(value: Any, info: ValidationInfo) -> Any:
-    return value if isinstance(value, str) and "://" in value else str(_path(value, info))
+    is_url = isinstance(value, str) and "://" in value
+    return logins.take(value) if is_url else str(_path(value, info))
 
 
 def _version(value: Any) -> str:

@@ -1,5 +1,6 @@
 """A web server on loopback that can be told to misbehave."""
 
+import base64
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -10,6 +11,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, urlsplit(self.path).path
         server.asked.append((self.path, self.headers))
+        if server.login and self.headers.get("Authorization") != f"Basic {server.login}":
+            self.send_response(401)
+            self.send_header("WWW-Authenticate", 'Basic realm="rocks"')
+            return self.end_headers()
         file = server.folder / path.lstrip("/")
         if not file.is_file():
             return self.send_error(404)
@@ -38,11 +43,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(folder, faults=(), victim="", resumes=True):
+def serving(folder, faults=(), victim="", resumes=True, login=""):
     """Each of `faults` strikes one request for a file that has `victim` in its path."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folder, server.faults, server.victim = folder, list(faults), victim
         server.resumes, server.asked, server.closing = resumes, [], threading.Event()
+        pair = login if ":" in login else f"{login}:"
+        server.login = login and base64.b64encode(pair.encode()).decode()
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

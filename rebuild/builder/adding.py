@@ -26,7 +26,7 @@ from rebuild.rocks.rockspec import rockspecs_in
 from rebuild.rocks.servers import Server
 from rebuild.rocks.versions import Dependency
 from rebuild.sources.supply import Supply
-from rebuild.sources.work_copy import source_files
+from rebuild.sources.work_copy import to_keep
 from rebuild.store.layout import Store
 from rebuild.system.mirror import Mirror
 from rebuild.system.text import listed, size
@@ -123,9 +123,10 @@ def request_for(
 
 def plan_or_build(request: Request, progress: Progress, dry_run: bool) -> BuildResult:
     for name in request.book.in_order(request.names):
-        folder = request.book.recipes[name].source.kept
-        found = source_files(folder) if folder and folder.is_dir() else ()
-        if (total := sum(path.stat().st_size for _, path in found)) > _LARGE_SOURCE:
+        source = request.book.recipes[name].source
+        folder = source.kept
+        found = to_keep(folder, source.taken_from).members if folder and folder.is_dir() else ()
+        if (total := sum(member.path.lstat().st_size for member in found)) > _LARGE_SOURCE:
             text = f"The source of {name} is {size(total)}, and the install keeps a copy of it."
             progress(Event("warning", f"{text} If it holds your data, add a clean checkout."))
     if dry_run:

@@ -155,8 +155,9 @@ class _Stock:
             chosen = resolver.new[name].data["build"]["rockspec"]
             offers = (offer for server in resolver.servers for offer in server.offers(name))
             place = next(o.place for o in offers if f"{name}-{o.version}.rockspec" == chosen)
-            file = resolver.acquirer.supply.download(place, self.scratch / "rock")
-            copy_whole(file, rocks / file_name(place))
+            resolver.acquirer.supply.download(place, self.scratch / "rock")
+            if kept := self.keeper.file(place):
+                copy_whole(kept, rocks / file_name(place))
         modules = "".join(
             f"[{json.dumps(module, ensure_ascii=False)}] = {{{json.dumps(rock)}}},\n"
             for module, rock in sorted(self.keeper.contents.modules.items())

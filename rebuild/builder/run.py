@@ -22,6 +22,7 @@ from rebuild.sources.edits import Change
 from rebuild.sources.work_copy import make_work_copy
 from rebuild.store.draft import drafting, linked_toolchains
 from rebuild.store.layout import Store
+from rebuild.store.old_logins import drop_all_logins
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import exclusive, is_interrupted
 from rebuild.system import files, glibc, process, resources
@@ -47,6 +48,7 @@ def carry_out(request: Request, progress: Progress, *, make_live: bool = True) -
     if is_interrupted(store):
         with exclusive(store):
             pass
+    drop_all_logins(store, request.config.cache)
     planned_on = Snapshot(store)
     plan = make_plan(request)
     if not plan.changes_anything:

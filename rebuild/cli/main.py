@@ -71,7 +71,10 @@ def _run(words: Sequence[str], as_json: bool) -> int:
         error = RebuildError(f"{where}{failure.strerror or failure}", hint)
 
     from rebuild.cli import output
+    from rebuild.system.logins import hidden_in
 
+    # An error may repeat a word that was typed in the wrong place.
+    error.message, error.hint = hidden_in(error.message), hidden_in(error.hint)
     return output.show_error(error, as_json)
 
 

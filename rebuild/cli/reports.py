@@ -12,6 +12,7 @@ from rebuild.cli.output import Report
 from rebuild.cli.parts import strings, table
 from rebuild.cli.plan_report import plan_data, plan_lines
 from rebuild.errors import RebuildError
+from rebuild.system.logins import hidden_in
 from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
@@ -207,7 +208,7 @@ def recipe(book: RecipeBook, typed: str) -> Report:
     if not derived or derived.file != file:
         lines += [f"{'# ' * bool(derived)}{line}" for line in read_text(file).splitlines()]
     data = {"name": name, "file": book.files[name], "order": order, "recipe": entry.model_dump()}
-    return Report(lines, data)
+    return Report(list(map(hidden_in, lines)), data)
 
 
 def generations(found: Sequence[Generation]) -> Report:

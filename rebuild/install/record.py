@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 from rebuild.errors import RebuildError
 from rebuild.install import relocate
 from rebuild.install.linking import RUNTIME_FOLDER
-from rebuild.system import files
+from rebuild.system import files, logins
 
 OWN_FOLDER = ".rebuild"
 RECORD_FILE = f"{OWN_FOLDER}/record.json"
@@ -50,7 +50,7 @@ class Origin(StoredModel):
     """`identity` is a git source's commit, or a digest of a folder's files or of an archive."""
 
     kind: Literal["git", "folder", "archive"]
-    location: str
+    location: Annotated[str, AfterValidator(logins.without_secrets)]
     identity: str
 
     def __str__(self) -> str:

@@ -1,5 +1,6 @@
 """Reads the shipped recipes and the user's, one TOML file each."""
 
+import hashlib
 import json
 import os
 import re
@@ -13,6 +14,7 @@ from rebuild.recipe.conventions import conventions, general_cures
 from rebuild.recipe.model import INTERPRETER, NAME, Gpu, Recipe, Stack
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.system.files import digest_of, digest_text
+from rebuild.system.logins import without_source_logins
 from rebuild.system.text import read_toml
 from rebuild.system.validation import validate
 
@@ -86,7 +88,7 @@ def load_recipes(
     contents = {file: _contents(file) for file in used}
     # A derived recipe's rockspec gets its proper name only when it is kept.
     contents |= {
-        file: [os.path.basename(str(recipes[name].build.rockspec)), digest_of(file)]
+        file: [os.path.basename(str(recipes[name].build.rockspec)), _rockspec_digest(file)]
         for name, file in rockspecs.items()
     }
     book = RecipeBook(
@@ -182,6 +184,11 @@ def _digest(recipe: Recipe, contents: Mapping[Path, list[str]]) -> str:
         exclude_defaults=True,
     )
     return digest_text(json.dumps(deciding, sort_keys=True, default=contents.get))
+
+
+def _rockspec_digest(file: Path) -> str:
+    """Of what an install keeps of it."""
+    return hashlib.sha256(without_source_logins(file.read_bytes())).hexdigest()
 
 
 def _contents(file: Path) -> list[str]:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from rebuild.system import logins
 from rebuild.system.validation import Table
 
 NAME = r"^[a-z0-9][a-z0-9._+-]*$"
@@ -91,6 +92,7 @@ Place = Annotated[Path, AfterValidator(_beside_recipe)]
 File = Annotated[Place, AfterValidator(_existing_file)]
 Folder = Annotated[Place, AfterValidator(_existing_folder)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
+Url = Annotated[str, AfterValidator(logins.take)]
 Heap = Literal["small", "large"]
 Template = Annotated[str, Field(pattern=r"^[^\x00]*$"), AfterValidator(_template)]
 
@@ -120,14 +122,14 @@ class Unfit(Table):
 class Source(Table):
     """Where the code is."""
 
-    git: str | None = _key(None, "The repository's URL.", pattern=r"^[^\x00-][^\x00]*$")
+    git: Url | None = _key(None, "The repository's URL.", pattern=r"^[^\x00-][^\x00]*$")
     commit: str | None = _key(None, "The pinned commit, in full.", pattern=r"^[0-9a-f]{40}$")
     path: Place | None = _key(None, "A local folder, from the recipe's; it wins over `git`.")
     folder: Inside | None = _key(None, "Its folder in a `--source` checkout; that wins over both.")
     kept: Place | None = _key(
         None, "A copy of the source, as an archive. It wins over `git` and `folder`."
     )
-    taken_from: str = _key("", "The folder or URL that `kept` is a copy of, if not `git`.")
+    taken_from: Url = _key("", "The folder or URL that `kept` is a copy of, if not `git`.")
     sha256: str = _key("", "A digest of what that held.", pattern=r"^([0-9a-f]{64})?$")
     stale: tuple[Inside, ...] = _key(
         (), "Files that an earlier build left. They are removed first."

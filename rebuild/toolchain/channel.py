@@ -28,8 +28,8 @@ from rebuild.system.download import (
     UnreachableError,
     download,
     local_path,
-    without_secrets,
 )
+from rebuild.system.logins import without_secrets
 from rebuild.system.mirror import COPY_AGAIN, Mirror, open_mirror
 from rebuild.toolchain.conda_settings import CHANNEL, read_conda_settings
 from rebuild.toolchain.model import NEWER_GLIBC, OLD_GLIBC, Download
