@@ -153,7 +153,7 @@ def left_by_builds(source: RockSource) -> list[str]:
     built = [name for name in names if re.search(r"\.(a|so(\.\d+)*)$", name)]
     if not (built and any(name.endswith((".c", ".cc", ".cpp", ".cu")) for name in names)):
         return []
-    rules = ignoring.Rules().inside(source.folder, is_top=True)
+    rules = ignoring.GitView().inside(source.folder, is_top=True)
     return sorted(name for name in built if not rules.tracks(source.folder / name))
 
 

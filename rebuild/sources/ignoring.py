@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Rules:
+class GitView:
     """`tracked` and `untracked` are git's answer, with the folders above each file.
 
     Where it has none, as for a copy with no history, the `.gitignore` files give `patterns`.
@@ -23,11 +23,11 @@ class Rules:
     untracked: frozenset[Path] = frozenset()
     patterns: "tuple[tuple[Path, GitIgnoreSpec], ...]" = ()
 
-    def inside(self, folder: Path, *, is_top: bool) -> "Rules":
+    def inside(self, folder: Path, *, is_top: bool) -> "GitView":
         rules = self
         if is_top or os.path.exists(folder / ".git"):
             untracked = _listed(folder, "--others", "--exclude-standard")
-            rules = Rules(_listed(folder, "--cached"), untracked)
+            rules = GitView(_listed(folder, "--cached"), untracked)
         if rules.tracked or rules.untracked or not (file := folder / ".gitignore").is_file():
             return rules
         from pathspec import GitIgnoreSpec

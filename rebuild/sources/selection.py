@@ -70,7 +70,7 @@ def select(folder: Path, *, fetched: bool) -> Selection:
     """What was `fetched` is all source. A folder of the user's may hold anything."""
     folder = folder.resolve()
     walker = _Walker(folder, fetched)
-    members = list(walker.walk(folder, "", ignoring.Rules(), (folder,)))
+    members = list(walker.walk(folder, "", ignoring.GitView(), (folder,)))
     private = set() if fetched else private_among({m.name: m.path.lstat().st_mode for m in members})
     left_out = dict.fromkeys(sorted(private), _PRIVATE) | walker.left_out
     return Selection([m for m in members if not lies_in(m.name, private)], left_out)
@@ -104,7 +104,7 @@ class _Walker:
     left_out: dict[str, str] = field(default_factory=dict)
 
     def walk(
-        self, folder: Path, within: str, rules: ignoring.Rules, above: tuple[Path, ...]
+        self, folder: Path, within: str, rules: ignoring.GitView, above: tuple[Path, ...]
     ) -> Iterator[Member]:
         rules = rules if self.fetched else rules.inside(folder, is_top=not within)
         for path in sorted(folder.iterdir(), key=lambda path: path.name):
@@ -126,7 +126,7 @@ class _Walker:
                 yield Member(name, real)
                 yield from self.walk(real, f"{name}/", rules, (*above, real))
 
-    def _objection(self, name: str, path: Path, rules: ignoring.Rules) -> str:
+    def _objection(self, name: str, path: Path, rules: ignoring.GitView) -> str:
         if name.endswith(".o") or path.name == "CMakeCache.txt":
             return _BUILT
         if self.fetched or rules.tracks(path):

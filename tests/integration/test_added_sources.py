@@ -161,3 +161,15 @@ def test_patches_are_applied_once_by_any_luarocks(request, tmp_path, install):
     assert lua(prefix, "print((require 'mine'))") == "1"
     write(folder / "mine.lua", "return 'another file'\n")
     assert "Failed applying" in rebuild("add", folder, "--prefix", prefix, status=1).stderr
+
+
+def test_two_rocks_share_a_library_that_is_brought_for_them(old, tmp_path):
+    source = write(tmp_path / "site/lib/rare.c", "int rare(void) { return 7; }\n")
+    subprocess.run(["gcc", "-shared", "-o", source.with_name("librare.so"), source], check=True)
+    library = f'[[libraries]]\nname = "rare"\nlink = ["rare"]\nprefixes = ["{tmp_path}/site"]'
+    for name in ("first", "second"):
+        recipe = f'source.path = "{rock(tmp_path, name)}"\nbuild.compiles = false\n{library}'
+        write(tmp_path / f"own/{name}.toml", recipe)
+    rebuild("first", "second", "--recipes", tmp_path / "own")
+    rebuild("remove", "second")
+    assert (old / "lib/librare.so").is_file()
