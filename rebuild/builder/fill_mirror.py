@@ -153,8 +153,9 @@ class _Stock:
         """They make the mirror a rocks server that has only the versions which were chosen."""
         resolver, rocks = self.resolver, self.keeper.rocks
         for offer in resolver.offers_taken():
-            file = resolver.acquirer.supply.download(offer.place, self.scratch / "rock")
-            copy_whole(file, rocks / users_folder(offer.owner) / file_name(offer.place))
+            resolver.acquirer.supply.download(offer.place, self.scratch / "rock")
+            if kept := self.keeper.file(offer.place):
+                copy_whole(kept, rocks / users_folder(offer.owner) / file_name(offer.place))
         self.keeper.contents.modules |= resolver.guesses()
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
+from rebuild.system import logins
 from rebuild.system.validation import Table
 
 NAME = r"^[a-z0-9][a-z0-9._+-]*$"
@@ -91,7 +92,7 @@ Place = Annotated[Path, AfterValidator(_beside_recipe)]
 File = Annotated[Place, AfterValidator(_existing_file)]
 Folder = Annotated[Place, AfterValidator(_existing_folder)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
-Url = Annotated[str, Field(pattern=r"^[^\x00-][^\x00]*$")]
+Url = Annotated[str, Field(pattern=r"^([^\x00-][^\x00]*)?$"), AfterValidator(logins.take)]
 Commit = Annotated[str, Field(pattern=r"^[0-9a-f]{40}$")]
 Heap = Literal["small", "large"]
 Template = Annotated[str, Field(pattern=r"^[^\x00]*$"), AfterValidator(_template)]
@@ -141,7 +142,7 @@ class Source(Table):
     kept: Place | None = _key(
         None, "A copy of the source, as an archive. It wins over `git` and `folder`."
     )
-    taken_from: str = _key("", "The folder or URL that `kept` is a copy of, if not `git`.")
+    taken_from: Url = _key("", "The folder or URL that `kept` is a copy of, if not `git`.")
     sha256: str = _key("", "A digest of what that held.", pattern=r"^([0-9a-f]{64})?$")
     stale: tuple[Inside, ...] = _key(
         (), "Files that an earlier build left. They are removed first."
