@@ -14,7 +14,8 @@ from rebuild.rocks.knowledge import is_only_guessed, known, rock_names, top_of
 from rebuild.rocks.rockspec import BadRockspecError, Rockspec, read_rockspec, rockspecs_in
 from rebuild.rocks.servers import Offer, Server, ServerError
 from rebuild.rocks.versions import Dependency
-from rebuild.system.download import file_name, without_secrets
+from rebuild.system.download import file_name
+from rebuild.system.logins import without_secrets
 from rebuild.system.text import listed, some
 
 _USER = "you"
