@@ -51,7 +51,8 @@ class _Tap:
 def write_archive(
     path: Path, manifest: Mapping[str, Any], members: Mapping[str, Path], *, compress: bool = False
 ) -> None:
-    with files.replacing(path) as file:
+    # In a shared folder, no one else may ever have it open for writing.
+    with files.replacing(path, 0o644) as file:
         digest = hashlib.sha256()
         hashing = _Tap(file, digest.update)
         with (
