@@ -15,7 +15,7 @@ from rebuild.plan.kit_choice import specify_kit
 from rebuild.plan.target_choice import served_targets
 from rebuild.recipe.conventions import conventions
 from rebuild.store.layout import Store
-from rebuild.system import files, places, process
+from rebuild.system import files, places, process, trust
 from rebuild.system.lock import locked
 from rebuild.system.text import listed
 from rebuild.toolchain.model import Toolchain
@@ -40,7 +40,7 @@ def run_with_kit(command: Sequence[str], config: Configuration, progress: Progre
     made_by = spec.settings, os.stat(__file__).st_mtime_ns, os.getuid()
     name = files.digest_text(config.prefix, targets, tools, made_by)[:16]
     # CMake remembers its compilers by their path, so the next run must find them there too.
-    folder = config.cache / "exec" / name
+    folder = trust.private_folder(config.cache, "exec") / name
     with tempfile.TemporaryDirectory() as passing:
         folder = folder if places.can_write(folder) else Path(passing)
         folder.mkdir(parents=True, exist_ok=True)

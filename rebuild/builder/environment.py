@@ -11,7 +11,7 @@ from rebuild.builder.turns import Seat
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.model import PLACEHOLDER, Setting
-from rebuild.system import places, process
+from rebuild.system import places, process, trust
 from rebuild.toolchain.own_cmake import cmake_program
 
 _PASSED_ON = ("TMPDIR", "USER", "LOGNAME", "TZ")
@@ -93,7 +93,7 @@ class Environment:
         if not (self.cache and self._ccache()):
             return {}
         return {
-            "CCACHE_DIR": str(self.cache / "ccache"),
+            "CCACHE_DIR": str(trust.private_folder(self.cache, "ccache")),
             # Every sandbox of a package has the same layout below this.
             "CCACHE_BASEDIR": str(self.folder),
             "CCACHE_NOHASHDIR": "1",
@@ -111,5 +111,5 @@ class Environment:
         )
 
     def _ccache(self) -> Path | None:
-        usable = self.cache and places.can_write(self.cache / "ccache")
+        usable = self.cache and places.can_write(trust.private_folder(self.cache, "ccache"))
         return self.specification.ccache if usable else None

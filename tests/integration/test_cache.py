@@ -173,6 +173,21 @@ def test_a_damaged_entry_is_noticed_and_replaced(built, tmp_path):
     assert lua(tmp_path / "third", "print((require 'mine'))") == "mine"
 
 
+def test_an_open_cache_gets_nothing_but_entries(built, home, tmp_path):
+    """ccache's objects and the programs of `exec` cannot be judged one by one."""
+    cache = cache_with_luajit(tmp_path / "cache")
+    cache.chmod(0o1777)
+    options = ("--prefix", tmp_path / "p", "--cache", cache)
+    env = {"XDG_CACHE_HOME": home}
+    seen = f'echo "$CCACHE_DIR" > {tmp_path}/seen'
+    rock = command_rock(tmp_path / "recipes", "mine", seen, "[gpu]\nfiles = []")
+    rebuild(*rock, *TARGETS, *options, env=env)
+    assert (tmp_path / "seen").read_text() == f"{home}/rebuild/ccache\n"
+    compiler = rebuild("exec", *options, *rock[1:3], "--", "sh", "-c", "echo $CC", env=env).stdout
+    assert compiler.startswith(f"{home}/rebuild/exec/")
+    assert os.listdir(cache) == ["packages"]
+
+
 def test_builds_at_the_same_time_share_one_cache(built, tmp_path):
     words = [
         *command_rock(tmp_path / "recipes", "mine", "true"),

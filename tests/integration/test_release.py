@@ -96,12 +96,14 @@ def test_its_store_opens(old):
 
 def test_its_cache_entries_open(old, tmp_path):
     cache = PackageCache(old.folder / "state/cache/rebuild")
-    entries = [cache.get(path.stem) for path in cache.folder.glob("*.tar")]
+    entries = [
+        cache.restore(path.stem, tmp_path / path.stem) for path in cache.folder.glob("*.tar")
+    ]
     theirs = [entry for entry in entries if entry.format == 1]
     assert len(theirs) == 11
     for entry in theirs:
-        cache.extract(entry.package.key, tmp_path)
-        assert all(os.path.lexists(tmp_path / name) for name in entry.package.files)
+        root = tmp_path / entry.package.key
+        assert all(os.path.lexists(root / name) for name in entry.package.files)
 
 
 @pytest.mark.thorough

@@ -56,9 +56,8 @@ def test_a_bundle():
 def test_a_cache_entry(tmp_path):
     cache, key = PackageCache(tmp_path), RECORD["packages"]["cutorch"]["key"]
     cache.folder.mkdir()
-    shutil.copy(FIRST / "cache-entry.tar", cache.folder / f"{key}.tar")
-    assert cache.get(key).package.targets == ("5.2", "6.1+PTX")
-    cache.extract(key, tmp_path / "root")
+    shutil.copy(FIRST / "cache-entry.tar", cache.folder / f"{key}.tar").chmod(0o644)
+    assert cache.restore(key, tmp_path / "root").package.targets == ("5.2", "6.1+PTX")
     assert (tmp_path / "root/lib/libTHC.so").readlink() == Path("libTHC.so.0")
 
 
