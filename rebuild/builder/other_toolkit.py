@@ -15,6 +15,9 @@ _SCRIPT = r"""#!/bin/sh
 # build environment for it, and prints the path of that copy's `run`.
 fetched=${{XDG_DATA_HOME:-$HOME/.local/share}}/rebuild/toolchains
 copies=${{XDG_CACHE_HOME:-$HOME/.cache}}/rebuild/exec
+# In a cache that others can write to, a copy may be of their making.
+open=$(find -H "${{copies%/*}}" "$copies" -prune \( ! -user "$(id -u)" -o -perm /022 \) 2>/dev/null)
+[ -z "$open" ] || copies=$HOME/.cache/rebuild-private/exec
 
 # Rockspecs paste paths into commands unquoted, and so does this script.
 is_plain() {{ case $1 in *[!A-Za-z0-9./+@~_-]*) return 1 ;; esac; }}

@@ -7,7 +7,7 @@ from pathlib import Path
 from rebuild.configuration import Configuration
 from rebuild.plan.estimate import seconds_left
 from rebuild.plan.model import Plan
-from rebuild.system import files
+from rebuild.system import files, trust
 
 # A shorter build is mostly start-up, and says little about the pace.
 _TELLING_SECONDS = 60
@@ -28,4 +28,5 @@ def remember(config: Configuration, plan: Plan, seconds: float) -> None:
 
 def _file(config: Configuration) -> Path:
     """Machines share caches, and a checkout may be far smaller than what the weights are for."""
-    return config.cache / "pace" / files.digest_text(socket.gethostname(), config.source)[:16]
+    folder = trust.private_folder(config.cache, "pace")
+    return folder / files.digest_text(socket.gethostname(), config.source)[:16]

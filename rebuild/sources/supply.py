@@ -13,6 +13,7 @@ from rebuild.sources import git, packing
 from rebuild.system import files
 from rebuild.system.download import download, file_name, local_path, without_secrets
 from rebuild.system.mirror import Mirror, open_mirror
+from rebuild.system.trust import private_folder
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Supply:
 
     @classmethod
     def of(cls, cache: Path, mirror: str | None, keeper: Mirror | None = None) -> "Supply":
-        return cls(cache / "git", open_mirror(mirror), keeper)
+        return cls(private_folder(cache, "git"), open_mirror(mirror), keeper)
 
     def servers(self, named: tuple[str, ...]) -> tuple[str, ...]:
         """The rocks servers to ask, of those that are `named`."""
