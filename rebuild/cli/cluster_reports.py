@@ -52,7 +52,7 @@ def survey(found: Survey) -> Report:
 def outcome(result: ClusterResult, *, dry_run: bool = False, again: str = "") -> Report:
     """`again` is what a second run needs beside the options that name the nodes."""
     failing = [node.name for node in result.nodes if node.status != "ok"]
-    counts = Counter(node.status for node in result.nodes)
+    counts = Counter(map(_verdict, result.nodes))
     lines = [*_rows(result.nodes), f"Nodes: {', '.join(f'{n} {s}' for s, n in counts.items())}."]
     if sent := [node.sent_bytes for node in result.nodes if node.sent_bytes]:
         lines.insert(-1, f"Sent to nodes with their own disks: {size(sum(sent))} in all.")
@@ -90,12 +90,14 @@ def rollback(result: ClusterRollback) -> Report:
         report = outcome(result)
         lines = ["This machine has no earlier generation, and stays as it is.", *report.lines]
         return Report(lines, report.data | {"generation": None, "left": None}, report.failure)
-    # Without the number, a second run would undo the first.
+    # With the number it is right even if a full disk kept the rollback from being noted.
     report, here = (
         outcome(result, again=f"{result.here.generation} "),
         reports.rollback(result.here),
     )
     lines = [line for line in here.lines if not line.startswith("To return")]
+    if result.resumed:
+        lines.insert(0, "This continues the last rollback. To go elsewhere, give a number.")
     if result.switched and result.here.left:
         lines.append(f"To return, run this command with the number {result.here.left}.")
     return Report([*lines, *report.lines], here.data | report.data, report.failure)
@@ -157,7 +159,7 @@ def _rows(nodes: Sequence[Node]) -> list[str]:
     for node in nodes:
         archs = (" " if node.certain else " or ").join(strings(node.archs))
         facts = (
-            node.status,
+            _verdict(node),
             ", ".join(node.models) or ("no GPU" if node.certain else "?"),
             archs or ("-" if node.certain else "?"),
             _driver(node) or "-",
@@ -175,6 +177,7 @@ def _data(nodes: Sequence[Node]) -> list[dict[str, Any]]:
             "name": node.name,
             "archs": strings(node.archs),
             "status": node.status,
+            "unverified": _verdict(node) == "unverified",
             "detail": node.detail,
             "certain": node.certain,
             "gpus": node.models,
@@ -186,6 +189,10 @@ def _data(nodes: Sequence[Node]) -> list[dict[str, Any]]:
         }
         for node in nodes
     ]
+
+
+def _verdict(node: Node) -> str:
+    return "unverified" if node.status == "ok" and node.unverified else node.status
 
 
 def _driver(node: Node) -> str:

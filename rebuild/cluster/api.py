@@ -124,7 +124,10 @@ def rollback_cluster(
     *,
     progress: Progress = silent,
 ) -> rollback.ClusterRollback:
-    """Make this machine's generation `number` live here and on the nodes; else the one before."""
+    """Make this machine's generation `number` live here and on the nodes; else the one before.
+
+    Without a number, a rollback that has not reached every node is finished instead.
+    """
     resolved = configuration.resolve(options)
     return rollback.roll_back(_session(nodes, resolved, progress), resolved, number)
 

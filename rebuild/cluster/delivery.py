@@ -17,9 +17,15 @@ from rebuild.install.tree import Install
 from rebuild.store.layout import Store
 from rebuild.system.text import some
 
+# Compare, send, unpack and verify.
+_STEPS = 4
+
 
 class Delivery:
-    """Each method gives every node's last answer. Close it to remove the parcels here."""
+    """Each method gives every node's last answer. Close it to clean up, here and on the nodes.
+
+    A node's store is locked from `stage` until `switch` or `close`.
+    """
 
     def __init__(
         self, engine: Engine, store: Store, install: Install, seconds: float, progress: Progress
@@ -30,10 +36,17 @@ class Delivery:
         self.sent_bytes: dict[str, int] = {}
         self._parcels: dict[Contents, Parcel] = {}
         self._packing, self._cleanup = threading.Lock(), ExitStack()
+        self._locked: set[str] = set()
+        # A node may have to wait until others have gone through all their steps.
+        self._lease = _STEPS * seconds + engine.wait_left
 
     def stage(self, names: Sequence[str]) -> dict[str, Answer]:
         """Afterwards the generation is there, and not yet live."""
-        answers = self._step("compare", names, remote.holdings(self._store))
+        self._locked.update(names)
+        answers = self._step("compare", names, remote.holdings(self._store, self._lease))
+        self._locked.difference_update(
+            name for name in names if answers[name].status in ("unreachable", "skipped")
+        )
         alike: dict[Contents, list[str]] = {}
         for name in (name for name in names if answers[name].status == "ok"):
             with self._packing:
@@ -44,13 +57,14 @@ class Delivery:
         return answers
 
     def switch(self, names: Sequence[str]) -> dict[str, Answer]:
-        return self._step("switch", names, remote.switch(self._store, self.manifest))
-
-    def discard(self, names: Sequence[str]) -> None:
-        self._engine.run(names, remote.discard(self._store), min(self._seconds, 60))
+        answers = self._step("switch", names, remote.switch(self._store, self.manifest))
+        self._locked.difference_update(name for name in names if answers[name].status == "ok")
+        return answers
 
     def close(self) -> None:
-        self._cleanup.close()
+        with self._cleanup:
+            script = remote.discard(self._store)
+            self._engine.run(sorted(self._locked), script, min(self._seconds, 60))
 
     def _deliver(self, names: Sequence[str], parcel: Parcel) -> dict[str, Answer]:
         receive = remote.receive(self._store, self.manifest)
@@ -59,7 +73,7 @@ class Delivery:
         arrived = [name for name in names if answers[name].status == "ok"]
         self.sent_bytes |= dict.fromkeys(arrived, parcel.file.stat().st_size)
         unpack = remote.unpack(
-            self._store, self.manifest, parcel.checksum, compressed=parcel.compressed
+            self._store, self.manifest, parcel.checksum, self._lease, compressed=parcel.compressed
         )
         return answers | self._step("unpack", arrived, unpack)
 

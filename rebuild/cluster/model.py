@@ -28,6 +28,7 @@ class Node:
     `changed` names a few files or folders of its own copy that were changed by hand.
     `busy` says that it was skipped for a reason that waiting would mend.
     `gres` keeps Slurm's names for its GPUs, once `models` has the node's own.
+    `unverified` says that it passed its checks, but ran none of the install's kernels.
     """
 
     name: str
@@ -47,6 +48,7 @@ class Node:
     busy: bool = False
     gres: tuple[str, ...] = ()
     sent_bytes: int = 0
+    unverified: bool = False
 
     @property
     def driver_cuda(self) -> Version | None:
@@ -87,6 +89,9 @@ class Answer:
 
 class Engine(Protocol):
     """Every call works on its nodes side by side, and each node has `seconds` of its own."""
+
+    # The seconds that may still be spent on busy nodes.
+    wait_left: float
 
     @property
     def may_wait(self) -> bool:

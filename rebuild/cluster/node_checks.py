@@ -22,6 +22,7 @@ from rebuild.verify.check import Check
 from rebuild.verify.lua import read_outcome
 from rebuild.verify.lua_checks import lua_checks
 
+_ON_GPU = " on GPU "
 _SECTION = re.compile(r"^::node:: check (\d+) (\S+)\n(.*?)^::node:: status (\d+)$", re.M | re.S)
 
 
@@ -29,6 +30,15 @@ def held_to_kernels(nodes: Collection[Node]) -> frozenset[str]:
     """Under --strict. A node with no GPU is excused, unless no node at all has one."""
     with_gpus = [node for node in nodes if node.models or not node.certain]
     return frozenset(node.name for node in with_gpus or nodes)
+
+
+def why_unverified(checks: Sequence[Check]) -> str:
+    """Empty if kernels ran on the node, or the install has none."""
+    unrun = [check for check in checks if check.name == devices.NAME]
+    on_gpus = [check for check in checks if _ON_GPU in check.name]
+    if all(check.status == "not-run" for check in on_gpus):
+        unrun += on_gpus
+    return next((check.detail or "kernels not run" for check in unrun), "")
 
 
 class Checker:
@@ -88,8 +98,8 @@ class Checker:
         if failed := next((check for check in checks if check.status == "failed"), None):
             detail = f"{failed.package}, {failed.name}: {failed.detail}"
             return replace(node, status="failed", detail=detail)
-        unrun = (check.detail for check in checks if check.name == devices.NAME)
-        return replace(node, status="ok", detail=next(unrun, ""))
+        unrun = why_unverified(checks)
+        return replace(node, status="ok", detail=unrun, unverified=bool(unrun))
 
     def _checks(self, node: Node, answer: Answer) -> Iterator[Check]:
         record = self._install.record
@@ -115,7 +125,7 @@ class Checker:
                 check = script.judge(self._install, read_outcome(output, int(status)))
                 if script.on_gpu:
                     check = self._strictly(
-                        node, replace(check, name=f"{check.name} on GPU {device}")
+                        node, replace(check, name=f"{check.name}{_ON_GPU}{device}")
                     )
                 yield check
         for number, script in enumerate(self._scripts):

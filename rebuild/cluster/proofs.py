@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 
 from rebuild.cluster.model import Node
 from rebuild.install.tree import Install
@@ -21,10 +22,13 @@ class Proofs:
         self._lines = {line.partition(" ")[0]: line for line in lines}
 
     def __contains__(self, node: Node) -> bool:
-        return self._lines.get(node.name) in (_line(node) + self._rigour, _line(node) + _STRICT)
+        return any(self._has(replace(node, unverified=either)) for either in (False, True))
+
+    def is_unverified(self, node: Node) -> bool:
+        return self._has(replace(node, unverified=True))
 
     def add(self, nodes: Iterable[Node]) -> None:
-        passed = (node for node in nodes if node.status == "ok" and node not in self)
+        passed = (node for node in nodes if node.status == "ok" and not self._has(node))
         self._lines |= {node.name: _line(node) + self._rigour for node in passed}
         self._save()
 
@@ -34,10 +38,17 @@ class Proofs:
             with suppress(OSError):
                 self._save()
 
+    def _has(self, node: Node) -> bool:
+        return self._lines.get(node.name) in (_line(node) + self._rigour, _line(node) + _STRICT)
+
     def _save(self) -> None:
         files.write_text(self._file, "".join(f"{line}\n" for line in self._lines.values()))
 
 
 def _line(node: Node) -> str:
     """A new card or a new driver voids an earlier check."""
-    return f"{node.name} {','.join(node.models)} {node.gpus.driver if node.gpus else ''}"
+    driver, verdict = (
+        node.gpus.driver if node.gpus else "",
+        "unverified" if node.unverified else "ok",
+    )
+    return f"{node.name} {','.join(node.models)} {driver} {verdict}"

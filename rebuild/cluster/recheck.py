@@ -19,6 +19,7 @@ class _Pass(BaseModel):
     state: str
     time: float
     detail: str
+    unverified: bool
 
 
 _PASSES = TypeAdapter(dict[str, _Pass])
@@ -45,13 +46,18 @@ class RecentPasses:
         if self._passes.keys() == self._probed.keys():
             self._passes = {}
         return {
-            name: replace(self._probed[name], detail=_say(earlier))
+            name: replace(self._probed[name], detail=_say(earlier), unverified=earlier.unverified)
             for name, earlier in self._passes.items()
         }
 
     def remember(self, checked: Iterable[Node]) -> None:
         passes = self._passes | {
-            node.name: _Pass(state=self._states[node.name], time=self._now, detail=node.detail)
+            node.name: _Pass(
+                state=self._states[node.name],
+                time=self._now,
+                detail=node.detail,
+                unverified=node.unverified,
+            )
             for node in checked
             if node.status == "ok"
         }

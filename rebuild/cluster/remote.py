@@ -1,6 +1,8 @@
 """Puts together the scripts that nodes run. Every value in them is quoted, and so stays text."""
 
+import math
 import shlex
+import socket
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -16,6 +18,7 @@ STAGED = "staged"
 # In a parcel: the calls to the functions of unpack.sh that make it a whole generation.
 ASSEMBLY = ".rebuild/assembly"
 
+_ONE_STEP_SECONDS = 900
 _PROBING = {"new_query": QUERIES[0], "old_query": QUERIES[1], "token": ""}
 
 
@@ -48,8 +51,9 @@ def check(
     return _script(["probe", "check"], _PROBING | values, lines)
 
 
-def holdings(store: Store) -> str:
-    return _script(["store", "discard", "holdings"], {"prefix": str(store.prefix)})
+def holdings(store: Store, lease: float) -> str:
+    """Locks the node's store until `switch` or `discard`, or for `lease` seconds."""
+    return _changing(store, ["discard", "holdings"], {}, lease)
 
 
 def receive(store: Store, manifest: Manifest) -> str:
@@ -61,9 +65,10 @@ def receive(store: Store, manifest: Manifest) -> str:
     )
 
 
-def unpack(store: Store, manifest: Manifest, checksum: str, *, compressed: bool) -> str:
+def unpack(
+    store: Store, manifest: Manifest, checksum: str, lease: float, *, compressed: bool
+) -> str:
     values = {
-        "prefix": str(store.prefix),
         "incoming": _incoming(manifest.id),
         "staged": _staged(manifest.id),
         "checksum": checksum,
@@ -71,25 +76,24 @@ def unpack(store: Store, manifest: Manifest, checksum: str, *, compressed: bool)
         "built_at": manifest.path,
         "assembly": ASSEMBLY,
     }
-    return _script(["store", "unpack"], values)
+    return _changing(store, ["unpack"], values, lease)
 
 
 def switch(store: Store, manifest: Manifest) -> str:
-    places = _assignments({"prefix": str(store.prefix), "store": str(store.path)})
+    places = _assignments({"prefix": str(store.prefix), "store": str(store.path), "machine": ""})
     heading = "#!/bin/sh\n# Written by rebuild. Goes back to the generation that was live before."
-    rollback = "\n".join([heading, *places, _read("store"), _read("rollback")])
-    values = {"prefix": str(store.prefix), "staged": _staged(manifest.id), "rollback": rollback}
-    return _script(["store", "switch"], values)
+    rollback = "\n".join([heading, *places, *map(_read, ["store", "lock", "rollback"])])
+    return _changing(store, ["switch"], {"staged": _staged(manifest.id), "rollback": rollback})
 
 
 def discard(store: Store) -> str:
-    return _script(["store", "discard"], {"prefix": str(store.prefix)})
+    return _changing(store, ["discard"], {})
 
 
 def go_back(store: Store, token: str, identity: str) -> str:
     """To the generation with this id; with none, to the install that the node had by hand."""
-    values = {"prefix": str(store.prefix), "token": token, "wanted": identity}
-    return _script(["store", "go_back"], values)
+    values = _leasing(store, _ONE_STEP_SECONDS) | {"token": token, "wanted": identity}
+    return _script(["store", "lock", "go_back"], values)
 
 
 def list_generations(store: Store, token: str) -> str:
@@ -98,8 +102,23 @@ def list_generations(store: Store, token: str) -> str:
 
 def remove_generations(store: Store, numbers: Iterable[int], *, dry_run: bool) -> str:
     values = {"prefix": str(store.prefix), "going": " ".join(map(str, numbers))}
-    parts = ["store", "weigh"] if dry_run else ["store", "weigh", "discard", "remove"]
-    return _script(parts, values)
+    if dry_run:
+        return _script(["store", "weigh"], values)
+    return _changing(store, ["weigh", "discard", "remove"], values)
+
+
+def _changing(store: Store, parts: Sequence[str], values: dict[str, str], lease: float = 0) -> str:
+    """A script that holds the lock of the node's store. With `lease`, the lock outlasts it."""
+    values = values | _leasing(store, lease or _ONE_STEP_SECONDS) | {"more": "yes" if lease else ""}
+    return _script(["store", "lock", "locking", *parts], values)
+
+
+def _leasing(store: Store, seconds: float) -> dict[str, str]:
+    return {
+        "prefix": str(store.prefix),
+        "machine": socket.gethostname(),
+        "lease_seconds": str(min(math.ceil(seconds), 10**9)),
+    }
 
 
 def _script(parts: Sequence[str], values: dict[str, str], lines: Sequence[str] = ()) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from rebuild.builder.known_recipes import recipes_for
-from rebuild.cluster import remote
+from rebuild.cluster import last_rollback, remote
 from rebuild.cluster.model import Answer, Node, fold
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.session import ClusterResult, Session, nobody_answered
@@ -17,9 +17,13 @@ from rebuild.system.text import some
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterRollback(ClusterResult):
-    """`here` is what happened on this machine; None if it had nothing to go back to."""
+    """`here` is what happened on this machine; None if it had nothing to go back to.
+
+    `resumed` says that it went on with an earlier rollback, which had not reached every node.
+    """
 
     here: history.Rollback | None
+    resumed: bool = False
 
 
 def roll_back(session: Session, config: Configuration, number: int | None) -> ClusterRollback:
@@ -30,10 +34,14 @@ def roll_back(session: Session, config: Configuration, number: int | None) -> Cl
         nodes = {node.name: node for node in session.probe(engine.inventory(), token)}
         if not any(node.status == "ok" or node.busy for node in nodes.values()):
             raise nobody_answered(list(nodes.values()))
+        if resumed := number is None and last_rollback.is_unfinished(store, nodes):
+            number = store.history()[-1].generation
         # After a first deployment, only the nodes may have had an install before.
         is_first = number is None and len({s.generation for s in store.history()}) == 1
         only_on_nodes = is_first and not any(node.shares_store for node in nodes.values())
         here = None if only_on_nodes else history.roll_back(store, number)
+        if here:
+            last_rollback.begin(store, nodes)
         install = store.require_install()
         record = install.record if here and not store.is_adopted(here.generation) else None
 
@@ -53,10 +61,14 @@ def roll_back(session: Session, config: Configuration, number: int | None) -> Cl
                 rollout = Rollout(session, token, install, recipes_for(config), probed)
                 rollout.run(switch_here=lambda: None)
             nodes |= rollout.nodes
+        if here:
+            last_rollback.end(store, nodes.values())
     fates = Survey(tuple(nodes.values()))
     switched = bool(here and here.left != here.generation)
     retry = session.retry_options(fates.nodes)
-    return ClusterRollback(fates.nodes, fates.targets, retry, switched=switched, here=here)
+    return ClusterRollback(
+        fates.nodes, fates.targets, retry, switched=switched, here=here, resumed=resumed
+    )
 
 
 def _after(node: Node, answer: Answer) -> Node:

@@ -60,10 +60,6 @@ class Rollout:
             strategy(waiting, switch_here)
             if not self._is_live:
                 self._leave(filter(self._ok, self._unfinished))
-            tried = (node for name, node in self.nodes.items() if name in self._tried)
-            self._delivery.discard(
-                [n.name for n in tried if not n.shares_store and n.status in ("failed", "skipped")]
-            )
         for name, count in self._delivery.sent_bytes.items():
             self.nodes[name] = replace(self.nodes[name], sent_bytes=count)
         if self._is_live:
@@ -134,7 +130,9 @@ class Rollout:
             return False
         gpus = node.gpus if node.gpus and node.archs else GpuSurvey()
         if node.live_id == manifest.id and node in self._proofs and not node.changed:
-            self.nodes[name] = replace(node, detail="has it already")
+            self.nodes[name] = replace(
+                node, detail="has it already", unverified=self._proofs.is_unverified(node)
+            )
             self._prove(node)
         elif error := bundle.objection(manifest, node.machine, node.glibc, gpus):
             unfit = Check("install", "fits the node", "failed", f"{error.message}. {error.hint}")
@@ -180,7 +178,12 @@ class Rollout:
             for node in group:
                 now = checked[node.name]
                 self.nodes[node.name] = replace(
-                    node, status=now.status, detail=now.detail, busy=now.busy, checks=now.checks
+                    node,
+                    status=now.status,
+                    detail=now.detail,
+                    busy=now.busy,
+                    checks=now.checks,
+                    unverified=now.unverified,
                 )
                 if now.status == "ok":
                     self._prove(node)

@@ -4,7 +4,7 @@ import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +15,7 @@ from rebuild.cluster.model import Answer, Node, fold, last_line
 from rebuild.cluster.slurm_client import Client
 from rebuild.cluster.slurm_inventory import FORMAT, Row, node_of, read_rows
 from rebuild.cluster.slurm_queue import Queue, Ticket
+from rebuild.cluster.slurm_reservations import own_reservations, this_user
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress
 from rebuild.system import process
@@ -41,6 +42,7 @@ class Slurm:
         self._options = options
         self._with_variables = [*requests.from_variables(self.client.env), *options]
         self._listing = ""
+        self._reserved: dict[str, str] = {}
         self._rows: dict[str, Row] = {}
         self._job_name = f"rebuild-{os.urandom(4).hex()}"
         self._queue: Queue | None = None
@@ -84,7 +86,12 @@ class Slurm:
                     "Run this on a login node, and check the controller with 'scontrol ping'.",
                 )
             self._listing = result.stdout
-        return read_rows(self._listing, partition)
+            # The inventory is of use even where only sinfo is installed.
+            with suppress(RebuildError):
+                shown = self.client.run("scontrol", "-o", "show", "reservation", timeout=30)
+                self._reserved = own_reservations(shown.stdout, *this_user(), self._with_variables)
+        rows = read_rows(self._listing, partition).items()
+        return {name: row._replace(reservation=self._reserved.get(name, "")) for name, row in rows}
 
     def run(
         self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
@@ -203,7 +210,8 @@ class Slurm:
 
     def _place(self, row: Row, job_name: str) -> list[str]:
         one_task = ("--nodes=1", "--ntasks=1", "--chdir=/")
-        return [*one_task, f"--partition={row.partition_name}", f"--job-name={job_name}"]
+        reserved = [f"--reservation={row.reservation}"] if row.reservation else []
+        return [*one_task, *reserved, f"--partition={row.partition_name}", f"--job-name={job_name}"]
 
     @contextmanager
     def _no_job_left(self) -> Iterator[None]:

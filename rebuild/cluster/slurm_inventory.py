@@ -8,11 +8,12 @@ from rebuild.errors import UsageError, did_you_mean
 
 FORMAT = "%N|%G|%f|%T|%P|%c|%m|%l|%a"
 
-_AWAY = ("drain", "fail", "maint", "inval", "future", "reboot", "reserved")
+_AWAY = ("drain", "fail", "inval", "future", "reboot")
+_RESERVED = ("reserved", "maint")
 
 
 class Row(NamedTuple):
-    """One node in one partition."""
+    """One node in one partition. `reservation` is the user's own, if it is in one."""
 
     name: str
     gres: str
@@ -23,6 +24,7 @@ class Row(NamedTuple):
     memory_mb: str = ""
     time_limit: str = ""
     availability: str = "up"
+    reservation: str = ""
 
     @property
     def partition_name(self) -> str:
@@ -32,7 +34,7 @@ class Row(NamedTuple):
 def read_rows(text: str, partition: str | None = None) -> dict[str, Row]:
     """Each node once, in the partition to reach it through: one that is up, the default if any."""
     fields = (line.split("|") for line in text.splitlines())
-    rows = [Row(*row) for row in fields if 5 <= len(row) <= len(Row._fields)]
+    rows = [Row(*row) for row in fields if 5 <= len(row) <= len(FORMAT.split("|"))]
     if partition:
         known = {row.partition_name for row in rows}
         wanted = set(partition.split(","))
@@ -54,9 +56,10 @@ def node_of(row: Row) -> Node:
     guess = guess_node(row.gres, row.features)
     status: Status = "ok"
     asleep = False
+    reserved = row.state.startswith(_RESERVED) or row.state.endswith("$")
     if row.state.startswith(("down", "unk")) or row.state.endswith("*"):
         status = "unreachable"
-    elif row.state.startswith(_AWAY) or row.state.endswith("$"):
+    elif row.state.startswith(_AWAY) or (reserved and not row.reservation):
         status = "skipped"
     elif row.state.startswith("power") or row.state.endswith(("~", "%", "#")):
         status, asleep = "skipped", True

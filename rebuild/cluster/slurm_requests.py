@@ -54,6 +54,13 @@ def from_variables(env: Mapping[str, str]) -> list[str]:
     return [f"{option}={env[name]}" for name, option in _VARIABLES.items() if env.get(name)]
 
 
+def value_of(options: Sequence[str], long: str, short: str = "") -> str:
+    """What the last of the user's options of that name says."""
+    starts = tuple(filter(None, [f"{long}=", short]))
+    values = [o.removeprefix(start) for o in options for start in starts if o.startswith(start)]
+    return "".join(values[-1:])
+
+
 def gpu_requests(row: Row) -> list[list[str]]:
     """One job sees only the card that it was given, so each type needs a job."""
     types = [gpu.type for gpu in parse_gres(row.gres)]
@@ -63,9 +70,9 @@ def gpu_requests(row: Row) -> list[list[str]]:
 def demanding_a_gpu(partitions: str, qos_records: str, users: Sequence[str]) -> set[str]:
     """From scontrol's listings: the partitions where their QOS, or the user's, has that minimum."""
     strict = set(re.findall(r"(?m)^QOS=([^(]+).* MinTRESPJ=\S*\bgres/gpu=[1-9]", qos_records))
-    chosen = [m[1].lower() for option in users if (m := re.fullmatch("(?:--qos=|-q)(.+)", option))]
+    chosen = value_of(users, "--qos", "-q").lower()
     listed = re.findall(r"(?m)^PartitionName=(\S+).* QoS=(\S+)", partitions)
-    return {name for name, qos in listed if strict & {qos.lower(), *chosen[-1:]}}
+    return {name for name, qos in listed if strict & {qos.lower(), chosen}}
 
 
 def for_script(row: Row, seconds: float, users: Sequence[str], *, checks: bool) -> list[str]:

@@ -36,6 +36,7 @@ kill $! 2>/dev/null
 
 class Ssh:
     may_wait = False
+    wait_left = 0.0
 
     def __init__(self, names: Sequence[str], config: Path | None) -> None:
         self._names, self._config = names, config

@@ -1,8 +1,12 @@
-"""Locks that reach across nodes and die with their holder."""
+"""Locks that reach across nodes and die with their holder.
+
+A node's sh cannot take one. It writes a lease beside the file, which runs out by itself.
+"""
 
 import errno
 import fcntl
 import os
+import re
 import socket
 import threading
 import time
@@ -26,6 +30,7 @@ def locked(file: Path, what: str, *, wait: bool = False) -> Iterator[None]:
         descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
         try:
             _take(descriptor, what, wait)
+            _respect_lease(file.with_name(f"{file.name}.lease"), what)
             yield
         finally:
             os.close(descriptor)
@@ -56,6 +61,21 @@ def _take(descriptor: int, what: str, wait: bool) -> None:
     with suppress(OSError):
         os.ftruncate(descriptor, 0)
         os.write(descriptor, f"{_identity()}, since {time.strftime('%Y-%m-%d %H:%M')}\n".encode())
+
+
+def _respect_lease(lease: Path, what: str) -> None:
+    try:
+        stated = re.fullmatch(rb"([0-9]{1,10}) ([0-9]{1,10}) (.+)\n", lease.read_bytes())
+    except OSError:
+        return
+    # The clock may have been set back since.
+    if stated and abs(time.time() - int(stated[1])) < int(stated[2]):
+        end = time.strftime("%Y-%m-%d %H:%M", time.localtime(int(stated[1]) + int(stated[2])))
+        raise RebuildError(
+            f"{what} is locked by a deployment from {stated[3].decode(errors='replace')}",
+            f"Wait for it. If it was killed, run it again or delete {lease}; "
+            f"otherwise the lock ends at {end}.",
+        )
 
 
 def _identity() -> str:

@@ -14,13 +14,15 @@ GOOD, DOWN = Node("good", listing="1 2"), Node("down", "unreachable")
 def store(tmp_path):
     store = Store(tmp_path / "torch")
     store.path.mkdir()
-    RecentPasses(store, "checks", [GOOD, DOWN]).remember([replace(GOOD, detail="kernels not run")])
+    RecentPasses(store, "checks", [GOOD, DOWN]).remember(
+        [replace(GOOD, detail="kernels not run", unverified=True)]
+    )
     return store
 
 
 def test_an_earlier_pass_says_so_and_keeps_what_was_not_run(store):
     (node,) = RecentPasses(store, "checks", [GOOD, DOWN]).recall().values()
-    assert (node.name, node.status) == ("good", "ok")
+    assert (node.name, node.status, node.unverified) == ("good", "ok", True)
     assert node.detail.endswith("not checked again; kernels not run")
 
 

@@ -5,6 +5,8 @@ is_wanted() {
 if shares_store; then
     say "shares-store yes"
 else
+    [ ! -d "$store" ] || lock
+    trap unlock EXIT
     live=$(live_number)
     for number in $(finished | grep -x "$live") $(finished); do
         is_wanted "$number" || continue

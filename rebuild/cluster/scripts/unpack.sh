@@ -9,7 +9,7 @@ case $found in
     '') fail "the bundle cannot be checked: no sha256sum and no openssl" ;;
     *) fail "the bundle arrived damaged: its checksum does not match" ;;
 esac
-# The first bundle made the store, under the login's umask.
+# A new store gets the modes of the install that is here.
 [ -s "$store/format" ] || [ -z "$live_mode" ] || chmod "$live_mode" "$store"
 [ -s "$store/format" ] || echo 1 >"$store/format"
 [ "$(cat "$store/format")" = 1 ] || fail "$store was made by a later release"

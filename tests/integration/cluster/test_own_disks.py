@@ -127,8 +127,8 @@ def test_a_file_damaged_on_the_node_is_not_taken_over(site):
     assert files_in(site.store("n1") / "2") == files_in(site.prefix.resolve())
 
 
-@pytest.mark.thorough
-def test_a_rollback_that_missed_a_node_is_repeated_by_number(site):
+@pytest.mark.parametrize("retry", [(), pytest.param((1,), marks=pytest.mark.thorough)])
+def test_a_rollback_that_missed_a_node_is_finished_by_a_second_run(site, retry):
     site.deploy("a")
     site.deploy("b")
     site.do("rollback", nodes="off", status=1)
@@ -136,9 +136,10 @@ def test_a_rollback_that_missed_a_node_is_repeated_by_number(site):
     site.on_login("n2", "exit")
     assert "again with: 1 --nodes n2" in site.do("rollback", status=1).json["error"]["hint"]
     site.on_login("n2", "")
-    site.do("rollback", 1, nodes="n2")
+    assert site.do("rollback", *retry, nodes="n2").json["generation"] == 1
     assert site.editions() == ["a", "a"]
     site.do("verify", *site.rock[1:])
+    assert (site.do("rollback").json["generation"], site.editions()) == (2, ["b", "b"])
 
 
 @pytest.mark.thorough

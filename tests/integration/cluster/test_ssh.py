@@ -104,6 +104,7 @@ def test_private_disks_get_the_bundle_and_a_second_run_leaves_them_alone(nodes, 
         nodes.on_login(name, f"echo {name} >> {nodes.folder}/logins")
     second = deploy(nodes, "a[1-2],b1,cpu", *square)
     assert set(details(second).values()) == {"has it already"}
+    assert all(node["unverified"] for run in (first, second) for node in run.json["nodes"])
     assert sorted((nodes.folder / "logins").read_text().split()) == ["a1", "a2", "b1", "cpu"]
 
     (nodes.disk("a2") / "torch/lib/lua/5.1/libsquare.so").unlink()
@@ -220,6 +221,7 @@ def test_a_failure_on_the_first_node_of_a_model_switches_nothing(nodes, square, 
     for name in ("a1", "a2", "b1"):
         assert live_on(nodes, name) == "1"
         assert not (nodes.disk(name) / "torch.generations/2").exists()
+        assert not (nodes.disk(name) / "torch.generations/lock.lease").exists()
 
 
 @pytest.mark.thorough
@@ -236,6 +238,26 @@ def test_an_edit_made_while_the_first_nodes_are_checked_stops_the_switch(nodes, 
     deploy(nodes, "a1", *square, prefix=prefix)
     assert prefix.readlink().name == "3"
     assert (prefix / "etc/mine").exists()
+
+
+@pytest.mark.parametrize("stopped", [False, pytest.param(True, marks=pytest.mark.thorough)])
+def test_a_node_is_locked_until_the_deployment_ends(nodes, square, tmp_path, stopped):
+    hold, held = write(tmp_path / "hold", ""), tmp_path / "held"
+    wait = f"touch {held}; while [ -e {hold} ]; do sleep 0.1; done"
+    write(tmp_path / "trouble-on-a1", f"os.execute('{wait}')")
+    words = ("cluster", "deploy", "square", *nodes.options("a1"), *square, "-q")
+    running = subprocess.Popen([*COMMAND, *map(str, words), "--prefix", nodes.private / "torch"])
+    there = ("gc", 1, "--prefix", nodes.disk("a1") / "torch")
+    try:
+        wait_until(lambda: held.exists() or running.poll() is not None, seconds=300)
+        assert "is locked by a deployment" in rebuild(*there, status=1).stderr
+        if stopped:
+            running.send_signal(signal.SIGINT)
+            running.wait(60)
+    finally:
+        hold.unlink()
+    assert (running.wait(), live_on(nodes, "a1")) == ((130, None) if stopped else (0, "1"))
+    assert "locked" not in rebuild(*there, status=2 if stopped else 1).stderr
 
 
 def test_an_added_rock_travels_and_follows_the_targets(nodes, square, tmp_path):

@@ -1,0 +1,3 @@
+# The rest of the script has the store locked. With $more, it stays locked for the next step.
+[ -z "$more" ] && [ ! -d "$store" ] || lock
+[ -n "$more" ] || trap unlock EXIT

@@ -1,0 +1,36 @@
+import pytest
+
+from rebuild.cluster import last_rollback
+from rebuild.cluster.model import Node
+from rebuild.store.layout import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "torch")
+    store.create()
+    store.note_switch(1, 2, 1)
+    last_rollback.begin(store, ["a", "b"])
+    return store
+
+
+@pytest.mark.parametrize(
+    ("runs", "named", "unfinished"),
+    [
+        ([], "ab", True),
+        ([{"a": "ok", "b": "unreachable"}], "b", True),
+        ([{"a": "ok", "b": "unreachable"}], "a", True),
+        ([{"a": "ok", "b": "failed"}, {"b": "ok"}], "ab", False),
+        ([{"a": "ok", "b": "ok"}], "a", False),
+        ([{"a": "ok", "b": "ok"}], "ac", True),
+    ],
+)
+def test_when_a_second_run_finishes_the_first(store, runs, named, unfinished):
+    for run in runs:
+        last_rollback.end(store, [Node(name, status) for name, status in run.items()])
+    assert last_rollback.is_unfinished(store, list(named)) == unfinished
+
+
+def test_a_later_switch_leaves_nothing_to_finish(store):
+    store.note_switch(3)
+    assert not last_rollback.is_unfinished(store, ["a"])
