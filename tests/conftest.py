@@ -1,10 +1,13 @@
 """Every test gets a home of its own, and none of the caller's settings."""
 
 import os
+import shutil
 
 import plumbum  # noqa: F401  pytest-subprocess intercepts plumbum only if this comes first.
 import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.programs import OPTIONAL
 
 settings.register_profile(
     "seeded",
@@ -40,6 +43,25 @@ def pytest_collection_modifyitems(items):
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail what skips, GPU tests aside")
+
+
+def _skip_for_a_missing_program():
+    try:
+        return (yield)
+    except FileNotFoundError as error:
+        if error.filename in OPTIONAL and not shutil.which(error.filename):
+            pytest.skip(f"needs {error.filename}")
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    return (yield from _skip_for_a_missing_program())
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    return (yield from _skip_for_a_missing_program())
 
 
 @pytest.hookimpl(wrapper=True)

@@ -17,6 +17,7 @@ from rebuild.system.lock import locked
 from rebuild.toolchain.own_cmake import cmake_program
 from tests.integration import old_luarocks
 from tests.integration.rig import command_rock
+from tests.programs import COMPILERS, needs, needs_namespaces
 from tests.support import COMMAND, LUAJIT_FOLDER, MINI_TORCH, PROJECT, TOOLS, write
 
 _CPU_ROCKS = ["pkg/cwrap", "pkg/paths", "pkg/torch", "extra/moses", "extra/nn"]
@@ -71,6 +72,7 @@ def toolchain(label):
 
 def luajit():
     """LuaJIT's `src` folder, compiled with torch/distro's flags. All test processes share it."""
+    needs(*COMPILERS)
     folder = PROJECT / ".tools/luajit-by-hand"
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder / "lock", "LuaJIT", wait=True):
@@ -103,6 +105,8 @@ def distro(puc=""):
     On LuaJIT it has cutorch and cunn for 5.2, `th`, and the rocks `notes` (Lua) and `fast` (C),
     which have no recipe. On PUC Lua, of the version `puc`, it has the CPU packages up to nn.
     """
+    needs(*COMPILERS)
+    needs(*([f"/usr/bin/lua{puc}"] if puc else []))
     if puc and not Path(f"/usr/include/lua{puc}").is_dir():
         pytest.skip(f"needs lua{puc} and its headers")
     rig = [Path(file).read_bytes() for file in (__file__, old_luarocks.__file__)]
@@ -211,8 +215,7 @@ def loaded_files(script, modules, lua="luajit"):
 def in_mount_namespace(script, *arguments):
     """Runs a shell script whose mounts no one else sees. `rebuild` is a command there."""
     unshare = ["unshare", "-m"] if os.geteuid() == 0 else ["unshare", "-Urm"]
-    if not shutil.which("unshare") or subprocess.run([*unshare, "true"]).returncode:
-        pytest.skip("mount namespaces are not permitted here")
+    needs_namespaces(*unshare[1:])
     prelude = f"""rebuild() {{ {shlex.join(COMMAND)} "$@"; }}
     mount() {{ command mount "$@" || exit 77; }}
     """

@@ -15,6 +15,7 @@ import rebuild as api
 from rebuild.artifact import archive, bundle
 from tests.integration import plain
 from tests.integration.plain import activated, lua_recipe, snapshot
+from tests.programs import needs
 from tests.support import TOOLS, lua, rebuild, stand_in_gpus, write
 
 
@@ -139,6 +140,7 @@ def test_the_same_bundle_twice_is_one_generation(small, tmp_path):
 
 
 def test_it_is_compressed_and_plain_tar_lists_it(small):
+    needs("zstd")
     manifest = bundle.open_bundle(small)
     assert manifest.format == 2 and small.stat().st_size < manifest.size / 2
     listing = subprocess.run(["tar", "tf", small], capture_output=True, text=True, check=True)

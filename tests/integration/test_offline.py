@@ -11,6 +11,7 @@ import pytest
 
 from tests.integration.cluster.daemons import require
 from tests.integration.rig import cache_with_luajit, luajit_from_here
+from tests.programs import needs, needs_namespaces
 from tests.servers import serving
 from tests.support import COMMAND, MINI_TORCH, PROJECT, Run, lua, rebuild, write
 
@@ -41,6 +42,7 @@ with SshNodes(pathlib.Path(sys.argv[1]), {"a1": [("GeForce GTX 1080", "6.1")]}) 
 
 
 def offline(*words, status=0, env=None):
+    needs_namespaces("--map-root-user", "--net")
     command = ["unshare", "--map-root-user", "--net", *COMMAND, *map(str, words)]
     given = {name: str(value) for name, value in (env or {}).items()}
     done = subprocess.run(command, env=os.environ | given, capture_output=True, text=True)
@@ -94,6 +96,7 @@ def web(tmp_path):
 
 
 def test_a_carried_folder_serves_build_and_add_with_no_network(built, web, tmp_path):
+    needs("gcc", "g++")
     recipes, fork = ("--recipes", tmp_path / "recipes"), f"{web.url}/gamma/.git#v1"
     gcc = built.json["compiler"]["path"]
     words = ("delta", "alpha", fork, "--to", tmp_path / "kit", "--server", web.url, *recipes)
@@ -156,6 +159,7 @@ def test_a_deployment_reaches_its_nodes_and_nothing_else(web, tmp_path, tmp_path
     require("sshd", "ssh", "unshare", "ip")
     words, kit = ("delta", "--recipes", tmp_path / "recipes"), tmp_path / "kit"
     rebuild("fetch", *words, "--to", kit, "--cache", tmp_path / "here")
+    needs_namespaces("--net")
     command = ["unshare", "--net", sys.executable, "-c", DEPLOY, tmp_path_factory.mktemp("ssh")]
     command += [*words, "--mirror", carried(kit), "--json"]
     env = os.environ | {"XDG_DATA_HOME": str(tmp_path / "data")}

@@ -17,6 +17,7 @@ from tests.integration.rig import (
     copy_of_mini_torch,
     luajit_from_here,
 )
+from tests.programs import needs, needs_namespaces
 from tests.support import PROJECT, TOOLS, lua
 
 UV = shutil.which("uv", path=f"{PROJECT}/.tools/uv/bin:{os.environ['PATH']}")
@@ -68,6 +69,8 @@ def test_it_brings_its_recipes_and_headers(built, forms, tmp_path, form):
 def test_it_builds_offline_for_a_user_who_is_not_root(built, forms, home):
     if os.geteuid() != 0 or not os.path.exists("/usr/bin/python3"):
         pytest.skip("needs root to become another user, and a Python that any user can read")
+    needs("setpriv")
+    needs_namespaces("-m", "-n")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o777)

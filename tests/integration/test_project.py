@@ -10,6 +10,7 @@ import pytest
 from tests.integration import plain
 from tests.integration.cudnn import stand_in_cudnn
 from tests.integration.rig import TARGETS, worked_on
+from tests.programs import needs
 from tests.rocks.making import offer, rock, rockspec
 from tests.servers import serving
 from tests.support import MINI_TORCH, PROJECT, TOOLS, rebuild, write
@@ -93,6 +94,7 @@ def test_a_change_of_targets_and_of_torch_covers_its_rocks_offline(example, tmp_
 
 
 def test_exported_it_needs_neither_the_toolchains_nor_a_compiler(example, tmp_path):
+    needs("/usr/bin/gcc")
     gpu_part = ("fastconv", "cudnn-bridge", "census", "warp", "cunn", "cutorch")
     # cuBLAS would make it a gigabyte.
     rebuild("remove", *gpu_part, *example.here)

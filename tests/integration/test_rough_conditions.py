@@ -27,6 +27,7 @@ def gc(folder, *words):
     return rebuild("gc", "--keep-days", 0, "--json", *words, env={"XDG_DATA_HOME": folder}).json
 
 
+@pytest.mark.skipif(not os.path.exists("/usr/share/i18n/locales/fr_FR"), reason="needs locales")
 def test_a_latin_1_locale(rock, tmp_path):
     subprocess.run(["localedef", "-i", "fr_FR", "-f", "ISO-8859-1", tmp_path / "fr"], check=True)
     prefix = tmp_path / os.fsdecode(b"ren\xe9")

@@ -8,13 +8,14 @@ import pytest
 from rebuild.system import elf
 from tests.integration import plain
 from tests.integration.rig import BUILD, TARGETS, append, command_rock, worked_on
+from tests.programs import LMOD, needs
 from tests.support import PROJECT, lua, rebuild, write
 
 NN = ("nn", *BUILD[1:])
 INVERSE = "require 'torch' print(torch.inverse(torch.DoubleTensor{{4}})[1][1])"
 # No rock is to be fetched, so the only server is the rock's own folder.
 MAKE = "luarocks make --local --server=$PWD"
-LMOD = "/usr/share/lmod/lmod/init/bash"
+LMOD_INIT = "/usr/share/lmod/lmod/init/bash"
 
 
 def test_a_second_user_runs_it_and_adds_a_cuda_rock(machine, square):
@@ -26,7 +27,10 @@ def test_a_second_user_runs_it_and_adds_a_cuda_rock(machine, square):
     warp = machine.give(PROJECT / "examples/old-project/rocks/warp")
     make = f"{activate} cd {warp}; rm -rf build; {MAKE}"
     assert "set CUDA_HOME to any CUDA 12" in machine.as_user(make).stderr
+    copies = machine.home / ".cache/rebuild/exec"
+    machine.as_user(f"mkdir -p {copies}; chmod 777 {copies}")
     machine.as_user(f"export CUDA_HOME={machine.public_toolkit}; {make}")
+    assert not list(copies.iterdir()), "others could have filled that"
     library = machine.home / ".luarocks/lib/lua/5.1/libcuwarp.so"
     assert rebuild("inspect", library, "--json").json["files"][0]["sass"] == ["5.2", "6.1"]
     linkage = elf.read_linkage(library)
@@ -36,9 +40,10 @@ def test_a_second_user_runs_it_and_adds_a_cuda_rock(machine, square):
     code = (
         "require 'moses' print(require 'warp'(1), package.searchpath('libcuwarp', package.cpath))"
     )
-    module = f". {LMOD}; module use {prefix}/share/modulefiles; module load torch7;"
-    for setup in (activate, module):
-        assert machine.as_user(f'{setup} luajit -e "{code}"').stdout == f"2\t{library}\n"
+    assert machine.as_user(f'{activate} luajit -e "{code}"').stdout == f"2\t{library}\n"
+    needs(LMOD)
+    module = f". {LMOD_INIT}; module use {prefix}/share/modulefiles; module load torch7;"
+    assert machine.as_user(f'{module} luajit -e "{code}"').stdout == f"2\t{library}\n"
 
 
 @pytest.mark.thorough

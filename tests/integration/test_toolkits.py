@@ -26,6 +26,7 @@ from tests.integration.rig import (
     hasty_luajit,
     luajit_from_here,
 )
+from tests.programs import needs
 from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild, write
 
 COMPAT = PROJECT / "recipes/compat"
@@ -211,6 +212,7 @@ def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path
 
 
 def test_cuda_13_builds_with_a_gcc_whose_default_is_cxx14(toolkit, tmp_path):
+    needs("g++")
     old = write(tmp_path / "old/g++", '#!/bin/sh\nexec g++ -std=gnu++14 "$@"\n', executable=True)
     source, flags = "#include <thrust/version.h>\n#include <thrust/pair.h>", ("-ccbin", old, "-E")
     assert "C++17" in nvcc(toolkit("13.0"), tmp_path, source, *flags).stderr

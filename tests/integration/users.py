@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.integration import plain
+from tests.programs import COMPILERS, needs, needs_namespaces
 from tests.support import COMMAND, PROJECT, TOOLS, Run, write
 
 # nobody: Apptainer wants a user that the system knows.
@@ -96,8 +97,11 @@ class Machine:
 
 @contextmanager
 def machine_with_two_users():
-    if os.geteuid() != 0 or subprocess.run(["unshare", "-m", "true"]).returncode:
+    if os.geteuid() != 0:
         pytest.skip("needs root, to become another user and to mount")
+    needs_namespaces("-m")
+    # The second user cannot reach the compilers that were fetched.
+    needs("setpriv", *COMPILERS)
     with tempfile.TemporaryDirectory() as name:
         machine = Machine(Path(name))
         machine.top.chmod(0o755)

@@ -11,6 +11,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.programs import needs, needs_namespaces
 from tests.support import TOOLS, stand_in_gpus, write
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin:/usr/bin:/bin"
@@ -42,11 +43,10 @@ StoragePort={database}
 
 
 def require(*programs):
-    missing = [name for name in programs if not shutil.which(name, path=SYSTEM_PATH)]
-    if missing:
-        pytest.skip(f"needs {', '.join(missing)}")
-    if os.geteuid() != 0 or subprocess.run(["unshare", "-m", "true"]).returncode:
+    needs(*programs, path=SYSTEM_PATH)
+    if os.geteuid() != 0:
         pytest.skip("needs root, for mount namespaces")
+    needs_namespaces("-m")
 
 
 def wait_until(condition, seconds=60):

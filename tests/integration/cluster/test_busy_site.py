@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -66,7 +67,9 @@ class Started:
         self._stdout, self._stderr = folder / "stdout", folder / "stderr"
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
             command = [*COMMAND, *map(str, words)]
-            self.process = subprocess.Popen(command, stdout=stdout, stderr=stderr)
+            # Under nohup it would inherit that a lost login is to be ignored.
+            hear = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+            self.process = subprocess.Popen(command, stdout=stdout, stderr=stderr, preexec_fn=hear)
 
     def wait_to_say(self, text):
         wait_until(lambda: text in self._stderr.read_text() or self.process.poll() is not None)
@@ -114,6 +117,21 @@ def test_a_refusal_quotes_the_site_and_an_option_of_the_users_mends_it(site, dep
     option = ("--slurm-option", f"--comment={PROJECT_CODE}")
     run = rebuild(*deploy, "--partition", "billed", *option, "--dry-run")
     assert statuses(run) == {"g1": "ok"}
+
+
+def test_a_node_in_our_own_reservation_is_used_and_one_in_anothers_is_not(site, deploy):
+    users = {"g1": "root", "g2": "nobody"}
+    for node, user in users.items():
+        words = (f"ReservationName={user}", f"Users={user}", f"Nodes={node}")
+        site.ask("scontrol", "create", "reservation", *words, "StartTime=now", "Duration=60")
+    try:
+        wait_until(lambda: site.state("g1") == site.state("g2") == "reserved")
+        run = rebuild(*deploy, "--partition", "open", status=1)
+    finally:
+        for user in users.values():
+            wait_until(lambda: not site.jobs())
+            site.ask("scontrol", "delete", f"ReservationName={user}")
+    assert statuses(run) == {"g1": "ok", "g2": "skipped"}
 
 
 def test_with_every_core_taken_it_builds_and_with_wait_it_queues(site, deploy, tmp_path):
