@@ -242,6 +242,7 @@ def _rock(folder, name, build):
 
 
 def _library_rock(folder, name, compile_, libraries=""):
+    needs(*COMPILERS)
     link = "-L$(LUA_LIBDIR) -Wl,--no-as-needed,--enable-new-dtags,-rpath,$(LUA_LIBDIR) -lTH"
     command = f"{compile_} && cc -shared -o {name}.so *.o {link} {libraries}"
     install = f'install = {{ lib = {{ "{name}.so" }} }}'

@@ -45,9 +45,9 @@ def test_a_container_with_its_tools_elsewhere_restores_too(built, real_tools, tm
     tools = tmp_path / "data/rebuild/toolchains"
     tools.mkdir(parents=True)
     originals = Path(real_tools["XDG_DATA_HOME"], "rebuild/toolchains")
-    for folder in (
-        f for name in ("cuda-12.1", "lua", "openblas") for f in originals.glob(f"{name}*-*")
-    ):
+    names = ["cuda-12.1", "lua", "openblas"]
+    names += [name for name in ("gcc", "make") if not shutil.which(name)]
+    for folder in (f for name in names for f in originals.glob(f"{name}*-*")):
         if subprocess.run(["cp", "-al", folder, tools], capture_output=True).returncode:
             shutil.rmtree(tools / folder.name, ignore_errors=True)
             shutil.copytree(folder, tools / folder.name, symlinks=True)

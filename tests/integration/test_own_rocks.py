@@ -10,6 +10,7 @@ import pytest
 import rebuild as api
 from rebuild.builder import run as building
 from tests.integration.rig import TARGETS, command_rock
+from tests.programs import COMPILERS, needs
 from tests.support import COMMAND, PROJECT, lua, rebuild
 
 
@@ -40,6 +41,7 @@ def test_a_copy_made_with_links_followed_is_only_relocated(prefix, tmp_path):
 
 
 def test_a_rebuild_keeps_the_blas_that_the_install_links(prefix, tmp_path):
+    needs(*COMPILERS)
     options = ("--force", "--prefix", prefix, *TARGETS, "--json")
     toolkit = rebuild("plan", "torch", *options).json["toolkit"]["path"]
     run = rebuild("plan", "torch", *options, "--toolkit", toolkit, env={"XDG_DATA_HOME": tmp_path})
@@ -47,6 +49,7 @@ def test_a_rebuild_keeps_the_blas_that_the_install_links(prefix, tmp_path):
 
 
 def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools, tmp_path):
+    needs(*COMPILERS)
     lua_tools = next(Path(real_tools["XDG_DATA_HOME"]).glob("rebuild/toolchains/lua*-*"))
     private = shutil.copytree(
         lua_tools, tmp_path / "rebuild/toolchains" / lua_tools.name, symlinks=True

@@ -89,6 +89,7 @@ def most_registers(binary):
 
 
 def nvcc(toolkit, folder, source, *flags):
+    needs("gcc", "g++")
     write(folder / "unit.cu", source)
     command = [toolkit / "bin/nvcc", "-w", "-Xcompiler", "-fPIC", *flags, "unit.cu"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
@@ -212,7 +213,6 @@ def test_a_fetched_compiler_gets_lapack_beside_a_system_openblas(built, tmp_path
 
 
 def test_cuda_13_builds_with_a_gcc_whose_default_is_cxx14(toolkit, tmp_path):
-    needs("g++")
     old = write(tmp_path / "old/g++", '#!/bin/sh\nexec g++ -std=gnu++14 "$@"\n', executable=True)
     source, flags = "#include <thrust/version.h>\n#include <thrust/pair.h>", ("-ccbin", old, "-E")
     assert "C++17" in nvcc(toolkit("13.0"), tmp_path, source, *flags).stderr
