@@ -26,6 +26,7 @@ from tests.integration.rig import (
     hasty_luajit,
     luajit_from_here,
 )
+from tests.programs import needs
 from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild, write
 
 COMPAT = PROJECT / "recipes/compat"
@@ -88,6 +89,7 @@ def most_registers(binary):
 
 
 def nvcc(toolkit, folder, source, *flags):
+    needs("gcc", "g++")
     write(folder / "unit.cu", source)
     command = [toolkit / "bin/nvcc", "-w", "-Xcompiler", "-fPIC", *flags, "unit.cu"]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
