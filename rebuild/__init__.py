@@ -14,12 +14,6 @@ if TYPE_CHECKING:
         remove_rocks,
         run_in_build_environment,
     )
-    from rebuild.api.building import build, plan_build
-    from rebuild.api.export_import import export_bundle, import_bundle
-    from rebuild.api.generations import collect_garbage, list_generations, rollback
-    from rebuild.api.mending import repair
-    from rebuild.api.offline import fetch
-    from rebuild.api.queries import detect, doctor, list_recipes, verify_install
     from rebuild.cluster.api import (
         collect_cluster_garbage,
         deploy_cluster,
@@ -28,6 +22,12 @@ if TYPE_CHECKING:
         verify_cluster,
     )
     from rebuild.cluster.selection import Nodes
+    from rebuild.commands.build import build, plan_build
+    from rebuild.commands.bundles import export_bundle, import_bundle
+    from rebuild.commands.fetch import fetch
+    from rebuild.commands.generations import collect_garbage, list_generations, rollback
+    from rebuild.commands.queries import detect, doctor, list_recipes, verify_install
+    from rebuild.commands.repair import repair
     from rebuild.cuda.inspection import inspect_files
     from rebuild.diagnose.explain import explain_log
     from rebuild.errors import RebuildError, UsageError

@@ -13,7 +13,7 @@ from rebuild.cuda.targets import ARCH_LIST, TargetList, parse_targets
 from rebuild.errors import UsageError
 from rebuild.recipe.model import Heap
 from rebuild.request import Options, StrPath, flag_of
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.store.prefix import default_prefix, resolve_prefix
 from rebuild.system import logins, places
 from rebuild.system.mirror import is_mirror
@@ -116,8 +116,8 @@ class Configuration(Options):
         return Version.parse(self.driver_cuda) if self.driver_cuda else None
 
     @property
-    def supply(self) -> Supply:
-        return Supply.of(self.cache, self.mirror)
+    def fetcher(self) -> SourceFetcher:
+        return SourceFetcher.of(self.cache, self.mirror)
 
     def as_options(self) -> dict[str, Any]:
         """What gives this configuration again, through `resolve` with `alone`."""

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rebuild import configuration
-from rebuild.builder import adding, project_build
-from rebuild.builder.by_hand import run_with_kit
-from rebuild.builder.run import BuildResult
+from rebuild.commands import add, project
+from rebuild.commands.exec_command import run_in_manual_build_env
 from rebuild.cuda.compat import usable_gpus
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
 from rebuild.request import Options, StrPath
+from rebuild.sync import BuildResult
 
 
 def add_rocks(
@@ -23,7 +23,7 @@ def add_rocks(
 ) -> BuildResult:
     """Build rocks that have no recipe: NAME[@VERSION], a rockspec, a folder or GIT-URL[#REF]."""
     resolved = configuration.resolve(options)
-    return adding.add(_words(rocks), resolved, usable_gpus(), progress, dry_run)
+    return add.add(_words(rocks), resolved, usable_gpus(), progress, dry_run)
 
 
 def remove_rocks(
@@ -35,7 +35,7 @@ def remove_rocks(
 ) -> BuildResult:
     """Make a generation without these rocks, unless another needs one of them."""
     resolved = configuration.resolve(options)
-    return adding.remove(_words(rocks), resolved, usable_gpus(), progress, dry_run)
+    return add.remove(_words(rocks), resolved, usable_gpus(), progress, dry_run)
 
 
 def build_project(
@@ -44,10 +44,10 @@ def build_project(
     *,
     dry_run: bool = False,
     progress: Progress = silent,
-) -> project_build.ProjectResult:
+) -> project.ProjectResult:
     """Build all that a folder's Lua files, or one script, require. What can be had goes live."""
     resolved, place = configuration.resolve(options), os.path.abspath(os.path.expanduser(path))
-    return project_build.build_project(Path(place), resolved, usable_gpus(), progress, dry_run)
+    return project.build_project(Path(place), resolved, usable_gpus(), progress, dry_run)
 
 
 def run_in_build_environment(
@@ -56,7 +56,7 @@ def run_in_build_environment(
     """Run a command with the install's tools, targets and cures. Returns its exit status."""
     if not command:
         raise UsageError("no command was given", "Try: rebuild exec -- make")
-    return run_with_kit(command, configuration.resolve(options), progress)
+    return run_in_manual_build_env(command, configuration.resolve(options), progress)
 
 
 def _words(given: StrPath | Iterable[StrPath]) -> list[str]:

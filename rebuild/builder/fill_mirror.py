@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from rebuild.builder.adding import request_for, resolving, understand
-from rebuild.builder.gather import gather_sources
-from rebuild.builder.new_generation import SOURCES_AT_ONCE
-from rebuild.builder.project_build import modules_and_recipes
+from rebuild.commands.add import parse_rock_argument, request_for, resolving
+from rebuild.commands.project import modules_and_recipes
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
+from rebuild.generation.assemble import SOURCES_AT_ONCE
 from rebuild.install.record import Origin
 from rebuild.plan.provisions import Provisions, provisions
+from rebuild.project.modules import Module
 from rebuild.recipe.shipped import SHIPPED
-from rebuild.rocks.project import Module
-from rebuild.rocks.resolve import Resolver
+from rebuild.resolve.gather import gather_sources
+from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.rockspec import home_of, rockspecs_in
 from rebuild.rocks.servers import users_folder
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.system import files, process
 from rebuild.system.download import file_name
 from rebuild.system.mirror import Mirror, copy_whole, filling
@@ -124,7 +124,7 @@ class _Stock:
     def _recipes_for(self, words: Sequence[str]) -> list[str]:
         catalogue = self.resolver.catalogue
         stacks = [word for word in words if word.lower() in catalogue.book.stacks]
-        wanted = [understand(word, self.resolver) for word in words if word not in stacks]
+        wanted = [parse_rock_argument(word, self.resolver) for word in words if word not in stacks]
         for rock in wanted:
             if (
                 rock.owner
@@ -141,7 +141,7 @@ class _Stock:
         request = request_for(names, self.resolver, self.config, self.gpus)
         needed = provisions(request, gather_sources(request))
         pinned = [
-            partial(_export, self.resolver.acquirer.supply, origin)
+            partial(_export, self.resolver.acquirer.fetcher, origin)
             for name, origin in needed.sources.items()
             if origin.kind == "git" and not request.book.recipes[name].source.kept
         ]
@@ -153,7 +153,7 @@ class _Stock:
         """They make the mirror a rocks server that has only the versions which were chosen."""
         resolver, rocks = self.resolver, self.keeper.rocks
         for offer in resolver.offers_taken():
-            resolver.acquirer.supply.download(offer.place, self.scratch / "rock")
+            resolver.acquirer.fetcher.download(offer.place, self.scratch / "rock")
             if kept := self.keeper.file(offer.place):
                 copy_whole(kept, rocks / users_folder(offer.owner) / file_name(offer.place))
         self.keeper.contents.modules |= resolver.guesses()
@@ -168,9 +168,9 @@ def _is_project(path: Path) -> bool:
     return not homes or any(not any(map(script.is_relative_to, homes)) for script in scripts)
 
 
-def _export(supply: Supply, origin: Origin) -> None:
+def _export(fetcher: SourceFetcher, origin: Origin) -> None:
     with tempfile.TemporaryDirectory() as passing:
-        supply.export_commit(origin.location, origin.identity, Path(passing))
+        fetcher.export_commit(origin.location, origin.identity, Path(passing))
 
 
 def _own_folders(origins: Iterable[Origin], config: Configuration) -> tuple[str, ...]:

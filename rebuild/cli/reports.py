@@ -16,19 +16,19 @@ from rebuild.system.logins import hidden_in
 from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
-    from rebuild.api.queries import Machine, Verification
     from rebuild.artifact.bundle import Bundle
-    from rebuild.builder.importing import Imported
-    from rebuild.builder.project_build import ProjectResult
-    from rebuild.builder.run import BuildResult
+    from rebuild.commands.project import ProjectResult
+    from rebuild.commands.queries import Machine, Verification
     from rebuild.cuda.inspection import InspectedFile
     from rebuild.diagnose.doctor import Diagnosis
     from rebuild.diagnose.finding import Finding
     from rebuild.diagnose.repair import RepairResult
+    from rebuild.generation.from_bundle import Imported
     from rebuild.plan.model import Plan
     from rebuild.recipe.book import RecipeBook
     from rebuild.store.gc import Collected
     from rebuild.store.history import Generation, Rollback
+    from rebuild.sync import BuildResult
 
 
 def plan(planned: Plan, *, verbose: bool = False) -> Report:

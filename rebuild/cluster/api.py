@@ -4,21 +4,21 @@ from collections.abc import Collection, Iterable
 from typing import Literal
 
 from rebuild import configuration
-from rebuild.builder.known_recipes import recipes_for
 from rebuild.cluster import gc, remote, rollback
 from rebuild.cluster.deploy import BuildPlace, Deployment
 from rebuild.cluster.node_checks import Checker, held_to_kernels
-from rebuild.cluster.proofs import Proofs
 from rebuild.cluster.recheck import RecentPasses
 from rebuild.cluster.refusal import Invocation
 from rebuild.cluster.selection import Nodes, engine_for
 from rebuild.cluster.session import ClusterResult, Session
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.survey import Survey, ask, ask_again
+from rebuild.cluster.verified_nodes import Proofs
 from rebuild.configuration import Configuration
 from rebuild.errors import UsageError
 from rebuild.events import Event, Progress, silent
 from rebuild.request import Options
+from rebuild.resolve.known_recipes import recipes_for
 from rebuild.store.gc import KEEP_DAYS
 from rebuild.store.layout import Store
 from rebuild.system.text import some

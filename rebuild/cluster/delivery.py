@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rebuild.artifact import bundle
 from rebuild.cluster import remote
-from rebuild.cluster.holdings import Holdings
+from rebuild.cluster.delta_archive import Contents, Packer, Parcel
 from rebuild.cluster.model import Answer, Engine, fold
-from rebuild.cluster.parcel import Contents, Packer, Parcel
+from rebuild.cluster.node_files import Holdings
 from rebuild.events import Event, Progress, task
 from rebuild.install.tree import Install
 from rebuild.store.layout import Store

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-from rebuild.builder.gather import make_plan
-from rebuild.builder.run import carry_out, fetch_needs
 from rebuild.cluster import remote
 from rebuild.cluster.groups import common_toolkits
 from rebuild.cluster.job import request_for
@@ -19,12 +17,14 @@ from rebuild.configuration import Configuration
 from rebuild.errors import RebuildError
 from rebuild.events import Event
 from rebuild.install.tree import Install
-from rebuild.plan.facts import Request
+from rebuild.plan.inputs import Request
 from rebuild.plan.model import Plan
-from rebuild.plan.toolkit_refusal import NoToolkitError
+from rebuild.resolve.gather import make_plan
+from rebuild.resolve.toolkit_refusal import NoToolkitError
 from rebuild.store.prefix import check_usable
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, exclusive, switch
+from rebuild.sync import carry_out, fetch_needs
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from rebuild.cuda import releases
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
-from rebuild.plan.toolkit_choice import choose_toolkit
-from rebuild.plan.toolkit_fit import Needs
-from rebuild.plan.toolkit_refusal import NoToolkitError
+from rebuild.resolve.toolkit_choice import choose_toolkit
+from rebuild.resolve.toolkit_fit import ToolkitRequirements
+from rebuild.resolve.toolkit_refusal import NoToolkitError
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,9 @@ def _releases_for(
 def _can_be_fetched(release: Version) -> bool:
     """The planner is asked, so that a group is never promised what it would refuse."""
     try:
-        choose_toolkit(Needs(TargetList(()), version=str(release), may_fetch=True), [], [])
+        choose_toolkit(
+            ToolkitRequirements(TargetList(()), version=str(release), may_fetch=True), [], []
+        )
     except NoToolkitError:
         return False
     return True

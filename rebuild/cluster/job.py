@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from rebuild import configuration
-from rebuild.builder.known_recipes import recipes_for
-from rebuild.builder.run import carry_out
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.events import Event
-from rebuild.plan.facts import Cluster, Request
+from rebuild.plan.inputs import Cluster, Request
 from rebuild.request import Options
+from rebuild.resolve.known_recipes import recipes_for
+from rebuild.sync import carry_out
 
 TAG = "::job:: "
 

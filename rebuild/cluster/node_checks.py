@@ -10,7 +10,7 @@ from rebuild.cluster.survey import described, gpus_in
 from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import Progress, task
-from rebuild.install.standing import installed_packages
+from rebuild.install.package_status import installed_packages
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.store.layout import Store

@@ -12,9 +12,9 @@ from rebuild.cluster.survey import Survey
 from rebuild.configuration import Configuration
 from rebuild.cuda import releases
 from rebuild.errors import RebuildError
-from rebuild.plan.tool_choice import release_named
 from rebuild.recipe.model import in_range
 from rebuild.request import Options, flag_of
+from rebuild.resolve.tool_choice import release_named
 from rebuild.system.text import some
 
 

@@ -21,7 +21,7 @@ from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
 from rebuild.install import record
 from rebuild.install.record import StoredModel
-from rebuild.plan.facts import Request
+from rebuild.plan.inputs import Request
 from rebuild.plan.model import Plan
 from rebuild.store.layout import Store
 from rebuild.system import files

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 
-from rebuild.builder.known_recipes import recipes_for
 from rebuild.cluster import last_rollback, remote
 from rebuild.cluster.model import Answer, Node, fold
 from rebuild.cluster.rollout import Rollout
@@ -10,6 +9,7 @@ from rebuild.cluster.session import ClusterResult, Session, nobody_answered
 from rebuild.cluster.survey import Survey
 from rebuild.configuration import Configuration
 from rebuild.events import task
+from rebuild.resolve.known_recipes import recipes_for
 from rebuild.store import history
 from rebuild.store.switch import exclusive
 from rebuild.system.text import some

@@ -11,7 +11,7 @@ from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.events import Progress, task
-from rebuild.plan.facts import Cluster
+from rebuild.plan.inputs import Cluster
 
 
 @dataclass(frozen=True)

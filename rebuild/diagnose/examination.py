@@ -11,12 +11,12 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.diagnose.finding import Finding
 from rebuild.install.linking import linked_cuda
+from rebuild.install.package_status import InstalledPackage, installed_packages
 from rebuild.install.sharing import own_binaries
-from rebuild.install.standing import InstalledPackage, installed_packages
 from rebuild.install.tree import Install
-from rebuild.plan.target_choice import cards_to_serve
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
+from rebuild.resolve.target_choice import cards_to_serve
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from rebuild.builder.gather import make_plan
-from rebuild.builder.run import BuildResult, carry_out
 from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.diagnose import machine
@@ -13,16 +11,18 @@ from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
-from rebuild.plan.facts import Repair, Request
+from rebuild.plan.inputs import Repair, Request
 from rebuild.plan.model import Plan, Step
-from rebuild.plan.target_choice import served_targets
-from rebuild.plan.toolkit_refusal import NoToolkitError
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
+from rebuild.resolve.gather import make_plan
+from rebuild.resolve.target_choice import served_targets
+from rebuild.resolve.toolkit_refusal import NoToolkitError
 from rebuild.store.history import roll_back
 from rebuild.store.layout import Store
 from rebuild.store.prefix import ReadOnlyError
 from rebuild.store.switch import exclusive, is_interrupted
+from rebuild.sync import BuildResult, carry_out
 from rebuild.verify.check import VerificationError
 
 
@@ -170,7 +170,7 @@ def _request(exam: Examination, faults: Sequence[Fault]) -> Request | None:
     added = frozenset(reasons) - exam.packages.keys()
     repair = Repair(tuple(cards))
     names += sorted(added)
-    return Request(names, config, exam.book, exam.gpus, reasons, repair, dispensable=added)
+    return Request(names, config, exam.book, exam.gpus, reasons, repair, optional=added)
 
 
 def _as_reason(sentence: str) -> str:

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from rebuild.builder.gather import gather
-from rebuild.builder.known_recipes import recipes_for
 from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.diagnose.repair import RepairResult, repair
 from rebuild.events import Progress
-from rebuild.plan import planner
-from rebuild.plan.facts import Request
+from rebuild.plan.inputs import Request
 from rebuild.plan.model import Plan
+from rebuild.resolve import choose
+from rebuild.resolve.gather import gather
+from rebuild.resolve.known_recipes import recipes_for
 from rebuild.store import copying
 from rebuild.store.layout import Store
 from rebuild.system.lock import locked
@@ -52,7 +52,7 @@ def _foresee(
 def _plan_as_if_copied(request: Request) -> Plan:
     facts = gather(request)
     assert facts.install
-    return planner.plan(request, replace(facts, install=replace(facts.install, is_plain=False)))
+    return choose.plan(request, replace(facts, install=replace(facts.install, is_plain=False)))
 
 
 def _as_copied(result: RepairResult, into: Path, *, switched: bool) -> RepairResult:

@@ -6,20 +6,20 @@ from pathlib import Path
 from rebuild.cuda.arch import Target
 from rebuild.cuda.releases import runs_machine_code
 from rebuild.plan.model import Plan
-from rebuild.plan.reasons import Case
+from rebuild.plan.reasons import PlanInputs
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system.text import listed
 
 
-def cautions(plan: Plan, case: Case, asked: Sequence[Target]) -> Iterator[str]:
+def cautions(plan: Plan, inputs: PlanInputs, asked: Sequence[Target]) -> Iterator[str]:
     yield from _of_ptx(plan, asked)
-    yield from _of_sources(plan, case)
-    yield from _of_libraries(plan, case)
+    yield from _of_sources(plan, inputs)
+    yield from _of_libraries(plan, inputs)
     for name, error in plan.left_out.items():
-        fate = "stays as it was" if name in case.facts.installed else "is left out"
+        fate = "stays as it was" if name in inputs.facts.installed else "is left out"
         yield f"{name} {fate}: {' '.join(error.message.split())}. {error.hint}"
-    yield from _of_the_driver(plan, case)
-    yield from _of_the_interpreter(case)
+    yield from _of_the_driver(plan, inputs)
+    yield from _of_the_interpreter(inputs)
     if plan.adopts:
         yield of_adoption(plan.prefix)
 
@@ -40,12 +40,12 @@ def _of_ptx(plan: Plan, asked: Sequence[Target]) -> Iterator[str]:
             )
 
 
-def _of_the_driver(plan: Plan, case: Case) -> Iterator[str]:
-    gpus, used = case.request.gpus, plan.toolchain.toolkit
-    if not (used and gpus.driver_cuda and case.facts.tools):
+def _of_the_driver(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
+    gpus, used = inputs.request.gpus, plan.toolchain.toolkit
+    if not (used and gpus.driver_cuda and inputs.facts.tools):
         return
     # A card that the newer toolkits have dropped would gain nothing from a newer driver.
-    toolkits = (used, *case.facts.tools.toolkits)
+    toolkits = (used, *inputs.facts.tools.toolkits)
     fitting = {toolkit.version for toolkit in toolkits if all(map(toolkit.builds, gpus.archs))}
     if too_new := sorted(v for v in fitting if not runs_machine_code(gpus.driver_cuda, v)):
         yield (
@@ -54,8 +54,8 @@ def _of_the_driver(plan: Plan, case: Case) -> Iterator[str]:
         )
 
 
-def _of_the_interpreter(case: Case) -> Iterator[str]:
-    asked, live = case.request.config.torch_lua_version, case.facts.install
+def _of_the_interpreter(inputs: PlanInputs) -> Iterator[str]:
+    asked, live = inputs.request.config.torch_lua_version, inputs.facts.install
     version = live.lua_version if live else "5.1"
     in_use = "LUAJIT21" if version == "5.1" else f"LUA{version.replace('.', '')}"
     if asked and asked.upper() != in_use:
@@ -65,19 +65,19 @@ def _of_the_interpreter(case: Case) -> Iterator[str]:
         )
 
 
-def _of_sources(plan: Plan, case: Case) -> Iterator[str]:
+def _of_sources(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     """No rock is ever downgraded in silence."""
     replaced = []
     for step in plan.work:
         assert step.source
-        found = case.facts.installed.get(step.name)
-        if case.request.book.recipes[step.name].source.kept:
+        found = inputs.facts.installed.get(step.name)
+        if inputs.request.book.recipes[step.name].source.kept:
             continue
-        yield from filter(None, [case.sources[step.name].warning])
+        yield from filter(None, [inputs.sources[step.name].warning])
         if step.source.kind == "folder":
-            if case.sources[step.name].differs:
+            if inputs.sources[step.name].differs:
                 yield f"{step.source} differs from the installed {step.name}, and may be older."
-        elif unfit := case.sources[step.name].unfit:
+        elif unfit := inputs.sources[step.name].unfit:
             yield f"The checkout's {step.name} is {unfit}; it comes from {step.source}."
         elif (
             step.name != INTERPRETER
@@ -85,7 +85,7 @@ def _of_sources(plan: Plan, case: Case) -> Iterator[str]:
             and not (found.package and found.package.origin.kind == "git")
         ):
             replaced.append(step.name)
-        elif plan.checkout and case.request.book.recipes[step.name].source.folder:
+        elif plan.checkout and inputs.request.book.recipes[step.name].source.folder:
             yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
     if replaced and plan.upstream:
         yield f"{listed(replaced)} will come from the pinned commits, which may be older."
@@ -96,7 +96,7 @@ def _of_sources(plan: Plan, case: Case) -> Iterator[str]:
         )
 
 
-def _of_libraries(plan: Plan, case: Case) -> Iterator[str]:
+def _of_libraries(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     for library in plan.toolchain.second_best:
         assert library.prefer
         yield (
@@ -105,7 +105,7 @@ def _of_libraries(plan: Plan, case: Case) -> Iterator[str]:
         )
     coming = {download.name for download in plan.toolchain.downloads}
     for step in plan.work:
-        for library in case.request.book.recipes[step.name].libraries:
+        for library in inputs.request.book.recipes[step.name].libraries:
             is_had = library in plan.toolchain.libraries or library.name in coming
             if not is_had and not library.if_present:
                 yield (

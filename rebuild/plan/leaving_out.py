@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from rebuild.errors import RebuildError
-from rebuild.install.standing import InstalledPackage
-from rebuild.plan.facts import Request
+from rebuild.install.package_status import InstalledPackage
+from rebuild.plan.inputs import Request
 from rebuild.system.text import listed
 
 
@@ -22,7 +22,7 @@ def without_the_failed(
             failed[name] = RebuildError(f"{name} needs {listed(lacking)}", failed[lacking[0]].hint)
     # A rock that was only adopted has no claim to be built, unless it is what was asked for.
     adopted = {n for n, found in installed.items() if n in book.derived and not found.package}
-    if not failed.keys() <= request.dispensable | (adopted - request.faults.keys()):
+    if not failed.keys() <= request.optional | (adopted - request.faults.keys()):
         return None
     return replace(request, left_out={**request.left_out, **failed})
 

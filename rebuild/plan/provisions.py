@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from rebuild.cuda.arch import Target
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import Origin
-from rebuild.plan.facts import Facts, Request
-from rebuild.plan.source_choice import choose_sources
-from rebuild.plan.target_choice import choose_targets
-from rebuild.plan.tool_choice import choose_cuda, for_the_targets, gcc_to_fetch, is_version
-from rebuild.plan.toolkit_choice import compiler_download
-from rebuild.plan.toolkit_refusal import NoToolkitError, conflict_among
+from rebuild.plan.inputs import Facts, Request
+from rebuild.resolve.source_choice import choose_sources
+from rebuild.resolve.target_choice import choose_targets
+from rebuild.resolve.tool_choice import choose_cuda, for_the_targets, gcc_to_fetch, is_version
+from rebuild.resolve.toolkit_choice import compiler_download
+from rebuild.resolve.toolkit_refusal import NoToolkitError, conflict_among
 from rebuild.toolchain.model import CCACHE, LUAROCKS, MAKE, Download, Tools, download_of
 
 

@@ -11,7 +11,7 @@ from rebuild.cuda.arch import KNOWN_CHIPS, Target
 from rebuild.cuda.releases import Version
 from rebuild.install.record import Origin, Package
 from rebuild.plan import arch_flags
-from rebuild.plan.facts import Facts
+from rebuild.plan.inputs import Facts
 from rebuild.plan.model import Specification
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER, PLACEHOLDER, Cure, Setting, When, in_range

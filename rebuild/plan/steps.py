@@ -3,27 +3,29 @@
 from collections.abc import Container, Mapping
 
 from rebuild.plan.model import Step
-from rebuild.plan.reasons import Case
+from rebuild.plan.reasons import PlanInputs
 from rebuild.plan.specify import cache_keys, specify
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system.text import some
 from rebuild.toolchain.model import Toolchain, Tools
 
 
-def make_steps(case: Case, reasons: Mapping[str, str], toolchain: Toolchain) -> tuple[Step, ...]:
-    book, facts, order = case.request.book, case.facts, list(case.sources)
+def make_steps(
+    inputs: PlanInputs, reasons: Mapping[str, str], toolchain: Toolchain
+) -> tuple[Step, ...]:
+    book, facts, order = inputs.request.book, inputs.facts, list(inputs.sources)
     builds = {
-        name: (origin, specify(book, name, case.conditions, toolchain, facts.tools or Tools()))
+        name: (origin, specify(book, name, inputs.conditions, toolchain, facts.tools or Tools()))
         for name in reasons
-        if (origin := case.sources[name].origin)
+        if (origin := inputs.sources[name].origin)
     }
-    keys, waits = cache_keys(book, order, builds, facts), _nearest_builds(case, reasons)
+    keys, waits = cache_keys(book, order, builds, facts), _nearest_builds(inputs, reasons)
     # Until the downloads are in, the keys are not the final ones.
-    uncached = reasons if toolchain.downloads else _forced(case)
+    uncached = reasons if toolchain.downloads else _forced(inputs)
 
     def step(name: str) -> Step:
         if name not in builds:
-            return _kept(name, case)
+            return _kept(name, inputs)
         found, (origin, specification) = facts.installed.get(name), builds[name]
         late = specification.recipe.build.links_after
         return Step(
@@ -38,32 +40,32 @@ def make_steps(case: Case, reasons: Mapping[str, str], toolchain: Toolchain) -> 
             links_after=tuple(other for other in waits[name] if other in late),
         )
 
-    shown = {*case.wanted, *reasons}
+    shown = {*inputs.wanted, *reasons}
     return tuple(step(name) for name in order if name in shown)
 
 
-def _forced(case: Case) -> set[str]:
+def _forced(inputs: PlanInputs) -> set[str]:
     """What --force names, and what is compiled against that."""
-    request = case.request
+    request = inputs.request
     forced = request.book.members(request.names) if request.config.force else set()
-    for name in case.sources:
+    for name in inputs.sources:
         if not forced.isdisjoint(request.book.recipes[name].depends):
             forced.add(name)
     return forced
 
 
-def _nearest_builds(case: Case, built: Container[str]) -> dict[str, list[str]]:
+def _nearest_builds(inputs: PlanInputs, built: Container[str]) -> dict[str, list[str]]:
     """For each package, the builds among what it needs; one that is kept passes on its own."""
     nearest: dict[str, list[str]] = {}
-    for name in case.sources:
-        needs = [*case.request.book.recipes[name].needs, *[INTERPRETER] * (name != INTERPRETER)]
+    for name in inputs.sources:
+        needs = [*inputs.request.book.recipes[name].needs, *[INTERPRETER] * (name != INTERPRETER)]
         below = (b for need in needs for b in ([need] if need in built else nearest.get(need, ())))
         nearest[name] = list(dict.fromkeys(below))
     return nearest
 
 
-def _kept(name: str, case: Case) -> Step:
-    found = case.facts.installed[name]
+def _kept(name: str, inputs: PlanInputs) -> Step:
+    found = inputs.facts.installed[name]
     if not found.package:
         serves = ", and has code for every target" if found.gpu_code else ""
         return Step(name, "keep", f"installed by hand{serves}")

@@ -11,8 +11,8 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import Origin
 from rebuild.rocks.rockspec import Rockspec, home_of, read_rockspec, rockspecs_in
 from rebuild.sources import git, ignoring, packing
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.sources.selection import select
-from rebuild.sources.supply import Supply
 from rebuild.system import files, logins
 from rebuild.system.download import file_name, local_path
 from rebuild.system.text import some
@@ -35,7 +35,7 @@ class Acquirer:
     """All that it fetches lies in `scratch`, but for git's clones."""
 
     scratch: Path
-    supply: Supply
+    fetcher: SourceFetcher
     warn: Callable[[str], None]
 
     def from_place(self, typed: str) -> RockSource:
@@ -52,7 +52,7 @@ class Acquirer:
         if path and "://" not in typed and os.path.isdir(path):
             return from_folder(Path(os.path.abspath(path)))
         if _ARCHIVE.search(typed):
-            archive = self.supply.download(typed, self._new_folder() / "archive")
+            archive = self.fetcher.download(typed, self._new_folder() / "archive")
             folder, origin = self._unpacked(archive, typed, ""), _origin_of(archive, typed)
         elif "://" in url or _GIT.search(url) or os.path.isdir(url):
             folder, origin = self._from_git(
@@ -69,7 +69,7 @@ class Acquirer:
         """A source rock is unpacked, and its rockspec then has the source beside it."""
         if (path := local_path(place)) and path.suffix == ".rockspec" and os.path.isfile(path):
             return read_rockspec(Path(os.path.abspath(path)))
-        file = self.supply.download(place, self._new_folder() / file_name(place))
+        file = self.fetcher.download(place, self._new_folder() / file_name(place))
         if file.suffix == ".rock":
             packing.unpack(file, file.with_name("inside"), place)
             file = next(file.with_name("inside").glob("*.rockspec"), file)
@@ -92,7 +92,7 @@ class Acquirer:
             return RockSource(spec, _inside(folder, inner.partition("/")[2]) or folder, origin)
         if (path := local_path(url)) and os.path.isdir(path := spec.file.parent / path):
             return from_folder(Path(os.path.abspath(path)), spec)
-        archive = self.supply.download(str(path or url), self._new_folder() / "archive")
+        archive = self.fetcher.download(str(path or url), self._new_folder() / "archive")
         if spec.source.get("md5") not in (None, files.digest_of(archive, "md5")):
             raise RebuildError(
                 f"{url} is not the file that the rockspec of {spec.name} names: its MD5 differs",
@@ -106,10 +106,10 @@ class Acquirer:
         """`spec` is the rockspec that names it, if any."""
         url = git.fetchable(written)
         url = url if ":" in url else os.path.abspath(url)
-        commit = self.supply.find_commit(url, ref)
+        commit = self.fetcher.find_commit(url, ref)
         if not commit and spec and ref == "master":
             self.warn(f"{url} has no branch master any more; its default branch is used.")
-            commit = self.supply.find_commit(url, "")
+            commit = self.fetcher.find_commit(url, "")
         if not commit:
             raise RebuildError(
                 f"{url} has no branch, tag or commit '{ref or 'HEAD'}'",
@@ -122,7 +122,7 @@ class Acquirer:
                 raise submodule
             self.warn(f"{url} is built without a submodule, as by luarocks: {submodule.message}")
 
-        self.supply.export_commit(url, commit, folder, do_without)
+        self.fetcher.export_commit(url, commit, folder, do_without)
         packing.drop_outward_links(folder)
         return folder, Origin(kind="git", location=url, identity=commit)
 

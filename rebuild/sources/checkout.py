@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from rebuild.errors import UsageError
-from rebuild.install.standing import InstalledPackage
+from rebuild.install.package_status import InstalledPackage
 from rebuild.install.tree import Install
 from rebuild.recipe.model import INTERPRETER, Limit, Recipe, Unfit
 from rebuild.sources.work_copy import folder_digest, source_files

@@ -11,14 +11,16 @@ from pathlib import Path
 from rebuild.errors import RebuildError
 from rebuild.install.record import Origin
 from rebuild.sources import packing
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.sources.selection import Selection, select, strip_logins
-from rebuild.sources.supply import Supply
 from rebuild.system import files
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import printable
 
 
-def make_work_copy(origin: Origin, target: Path, supply: Supply, kept: Path | None = None) -> None:
+def make_work_copy(
+    origin: Origin, target: Path, fetcher: SourceFetcher, kept: Path | None = None
+) -> None:
     """`kept` is a copy of the source, as an archive or a folder."""
     if kept and kept.is_file():
         packing.unpack(kept, target)
@@ -28,7 +30,7 @@ def make_work_copy(origin: Origin, target: Path, supply: Supply, kept: Path | No
         if str(kept) == origin.location:
             _require_unchanged(origin, selection.digest())
     elif origin.kind == "git":
-        _export(origin, target, supply)
+        _export(origin, target, fetcher)
     elif kept:
         raise RebuildError(
             f"the install's copy of {origin} is gone: {kept}",
@@ -53,11 +55,11 @@ def _require_unchanged(origin: Origin, digest: str) -> None:
         raise RebuildError(f"{origin} changed while it was being read", "Run the command again.")
 
 
-def _export(origin: Origin, target: Path, supply: Supply) -> None:
+def _export(origin: Origin, target: Path, fetcher: SourceFetcher) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         whole = Path(scratch, "whole")
-        supply.export_commit(origin.location, origin.identity, whole)
+        fetcher.export_commit(origin.location, origin.identity, whole)
         inner = whole / origin.subfolder
         if not (inner.is_dir() and inner.resolve().is_relative_to(whole.resolve())):
             raise RebuildError(

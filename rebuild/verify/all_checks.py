@@ -10,7 +10,7 @@ from rebuild.cuda.coverage import GpuCode, read_gpu_code
 from rebuild.cuda.gpus import GpuSurvey, shareable_memory
 from rebuild.events import Progress, silent
 from rebuild.install.linking import resolve_libraries
-from rebuild.install.standing import find_package
+from rebuild.install.package_status import find_package
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.system import process

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from rebuild.install.standing import InstalledPackage
+from rebuild.install.package_status import InstalledPackage
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER

@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from rebuild.install.standing import find_package
+from rebuild.install.package_status import find_package
 from rebuild.install.tree import Install
 from rebuild.plan.specify import due_cures, missing_cures
 from rebuild.recipe import model

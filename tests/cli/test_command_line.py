@@ -156,7 +156,7 @@ def test_detect_gives_architectures_as_strings(cli, monkeypatch):
     survey = GpuSurvey((Gpu("Tesla K80", Arch(3, 7)), Gpu("Odd", None, 1)), "470.82", "nvidia-smi")
     monkeypatch.setattr("rebuild.cuda.compat.detect_gpus", lambda: survey)
     for finder in ("find_toolkits", "find_compilers"):
-        monkeypatch.setattr(f"rebuild.api.queries.{finder}", lambda also: [])
+        monkeypatch.setattr(f"rebuild.commands.queries.{finder}", lambda also: [])
     found = cli("detect", "--json").json
     assert [gpu["arch"] for gpu in found["gpus"]] == ["3.7", None]
     assert (found["driver"]["cuda"], found["toolkits"]) == ("11.4", [])

@@ -8,7 +8,7 @@ from rebuild.cluster.remote_build import RemoteBuild
 from rebuild.cluster.slurm import Slurm
 from rebuild.cuda.releases import Version
 from rebuild.events import silent
-from rebuild.plan.facts import Cluster, Request
+from rebuild.plan.inputs import Cluster, Request
 from rebuild.plan.model import Plan
 from rebuild.recipe.loader import load_recipes
 from rebuild.store.layout import Store

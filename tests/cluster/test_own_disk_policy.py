@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rebuild.cluster import gc
-from rebuild.cluster.holdings import Holdings
 from rebuild.cluster.model import Answer
+from rebuild.cluster.node_files import Holdings
 from rebuild.cluster.splice import pieces
 
 OLD = random.Random(0).randbytes(50_000)

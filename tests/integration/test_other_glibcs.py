@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from rebuild import Options, configuration
-from rebuild.builder.known_recipes import recipes_for
-from rebuild.builder.run import carry_out
 from rebuild.events import silent
-from rebuild.plan.facts import Cluster, Request
+from rebuild.plan.inputs import Cluster, Request
+from rebuild.resolve.known_recipes import recipes_for
+from rebuild.sync import carry_out
 from tests.integration.rig import BUILD, TARGETS
 from tests.support import COMMAND, MINI_TORCH, PROJECT, Run, rebuild, targets_in, write
 

@@ -6,9 +6,9 @@ import subprocess
 import pytest
 
 import rebuild as api
-from rebuild.api.building import _request
-from rebuild.builder.run import carry_out
+from rebuild.commands.build import _request
 from rebuild.store.layout import Store
+from rebuild.sync import carry_out
 from rebuild.system.lock import locked
 from tests.integration import plain
 from tests.integration.rig import cache_with_luajit, worked_on

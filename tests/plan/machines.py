@@ -11,10 +11,10 @@ from rebuild.cuda.fatbin import Container
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
 from rebuild.cuda.toolkits import Toolkit
-from rebuild.install.standing import InstalledPackage
-from rebuild.plan import planner
-from rebuild.plan.facts import Facts, LiveInstall, Request
+from rebuild.install.package_status import InstalledPackage
+from rebuild.plan.inputs import Facts, LiveInstall, Request
 from rebuild.recipe.loader import load_recipes
+from rebuild.resolve import choose
 from rebuild.sources.checkout import Checkout, Folder
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import FoundLibrary, Tools
@@ -64,7 +64,7 @@ def plan(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **more)
     request = Request(names.split(), config, book, **fields_of(Request))
     live = LiveInstall(installed, **fields_of(LiveInstall)) if installed else None
     usual = {"checkout": checkout(), "tools": TOOLS, "machine": Resources(16, 64 * 10**9)}
-    return planner.plan(request, Facts(live, **usual | more))
+    return choose.plan(request, Facts(live, **usual | more))
 
 
 def code(archs):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rebuild.errors import RebuildError
-from rebuild.install.standing import InstalledPackage
+from rebuild.install.package_status import InstalledPackage
 from rebuild.recipe.book import Derived
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
@@ -61,7 +61,7 @@ def test_what_is_built(installed, asked, work, targets):
 
 def test_what_was_asked_for_is_not_left_out():
     with pytest.raises(RebuildError, match="lacks librare"):
-        plan(STACK, names="above", book=BOOK, dispensable={"needy"})
+        plan(STACK, names="above", book=BOOK, optional={"needy"})
 
 
 def test_a_rock_built_against_other_files_by_hand_has_another_key():

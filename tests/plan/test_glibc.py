@@ -8,7 +8,7 @@ import pytest
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
-from rebuild.plan.facts import Cluster
+from rebuild.plan.inputs import Cluster
 from rebuild.system.glibc import Host
 from tests.plan.machines import TOOLS, after, cuda, plan
 from tests.support import targets_in

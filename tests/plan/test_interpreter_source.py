@@ -2,8 +2,8 @@
 
 import pytest
 
-from rebuild.plan.source_choice import _pinned
 from rebuild.plan.specify import Conditions
+from rebuild.resolve.source_choice import _pinned
 from tests.plan.machines import BOOK, plan
 
 TORCH7S = "https://github.com/torch/luajit-rocks", "luajit-2.1"

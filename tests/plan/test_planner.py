@@ -10,7 +10,7 @@ from rebuild.cuda.gpus import Gpu, GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.plan.estimate import corrected, seconds_left
-from rebuild.plan.facts import Cluster, Repair
+from rebuild.plan.inputs import Cluster, Repair
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
 from rebuild.system.resources import Resources

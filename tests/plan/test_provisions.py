@@ -7,7 +7,7 @@ import pytest
 from rebuild.configuration import Configuration
 from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
-from rebuild.plan.facts import Facts, Request
+from rebuild.plan.inputs import Facts, Request
 from rebuild.plan.provisions import provisions
 from rebuild.sources.checkout import Folder
 from tests.plan.machines import BOOK

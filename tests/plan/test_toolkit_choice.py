@@ -9,9 +9,9 @@ from rebuild.cuda.arch import KNOWN_CHIPS, Arch
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
-from rebuild.plan.toolkit_choice import choose_compiler, choose_toolkit
-from rebuild.plan.toolkit_fit import Needs
-from rebuild.plan.toolkit_refusal import NoToolkitError, compatible_groups, conflict_among
+from rebuild.resolve.toolkit_choice import choose_compiler, choose_toolkit
+from rebuild.resolve.toolkit_fit import ToolkitRequirements
+from rebuild.resolve.toolkit_refusal import NoToolkitError, compatible_groups, conflict_among
 from tests.plan import machines
 
 LIBRARIES = frozenset({"cudart", "cublas"})
@@ -30,7 +30,7 @@ def archs(text):
 
 
 def choose(arch, installed="", gcc="12.2 7.5 4.8", driver=None, fetch=True, **more):
-    needs = Needs(
+    needs = ToolkitRequirements(
         parse_targets(arch), libraries=LIBRARIES, driver=driver and Version.parse(driver), **more
     )
     toolkits = [*map(cuda, installed.split())] if isinstance(installed, str) else installed

@@ -2,13 +2,13 @@
 
 import pytest
 
+from rebuild.project.modules import Project
 from rebuild.recipe.loader import load_recipes
+from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.rocks.project import Project
-from rebuild.rocks.resolve import Resolver
 from rebuild.rocks.servers import Server
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from tests.rocks.making import offer, rockspec
 from tests.support import write
 
@@ -48,7 +48,9 @@ def test_the_modules_of_a_script(tmp_path, files, expected, derived):
     offer(tmp_path / "all", "utils")
     offer(tmp_path / "all", "luautf8", build='modules = {["lua-utf8"] = "luautf8.lua"}')
     servers = [Server(str(tmp_path / name), "5.1", tmp_path) for name in ("torch", "all")]
-    resolver = Resolver(Catalogue(BOOK, None), Acquirer(tmp_path, Supply(tmp_path), print), servers)
+    resolver = Resolver(
+        Catalogue(BOOK, None), Acquirer(tmp_path, SourceFetcher(tmp_path), print), servers
+    )
     modules = Project(tmp_path / "project/a.lua", resolver).modules()
     assert " ".join(f"{m.name}={m.rock or m.status}{'?' * m.optional}" for m in modules) == expected
     assert " ".join(sorted(resolver.new)) == derived

@@ -8,12 +8,12 @@ import pytest
 
 from rebuild.errors import RebuildError
 from rebuild.recipe.loader import load_recipes
+from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.rocks.resolve import Resolver
 from rebuild.rocks.servers import Server
 from rebuild.rocks.versions import Dependency
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.system import download
 from tests.rocks.making import commit, git, offer, rock, rockspec
 from tests.servers import serving
@@ -27,7 +27,9 @@ def resolver(tmp_path):
     def make(*places):
         (scratch := tmp_path / "scratch").mkdir(exist_ok=True)
         servers = [Server(str(place), "5.1", scratch) for place in places]
-        return Resolver(Catalogue(BOOK, None), Acquirer(scratch, Supply(scratch), print), servers)
+        return Resolver(
+            Catalogue(BOOK, None), Acquirer(scratch, SourceFetcher(scratch), print), servers
+        )
 
     return make
 

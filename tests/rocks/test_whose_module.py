@@ -2,18 +2,18 @@
 
 import pytest
 
-from rebuild.builder.adding import understand
+from rebuild.commands.add import parse_rock_argument
 from rebuild.errors import RebuildError
 from rebuild.install.tree import Install
+from rebuild.project import hiding
+from rebuild.project.modules import Project
 from rebuild.recipe.loader import load_recipes
-from rebuild.rocks import hiding
+from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.rocks.project import Project
-from rebuild.rocks.resolve import Resolver
 from rebuild.rocks.servers import Server
 from rebuild.rocks.versions import Dependency
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.system.mirror import Contents, Mirror
 from tests.rocks.making import offer, rockspec
 from tests.servers import serving
@@ -36,7 +36,7 @@ def resolver(folder, installed=(), places=None):
         Server(str(p), "5.1", scratch) for p in places or (folder / "first", folder / "second")
     ]
     catalogue = Catalogue(BOOK, Install(folder / "install") if installed else None)
-    return Resolver(catalogue, Acquirer(scratch, Supply(scratch), print), servers)
+    return Resolver(catalogue, Acquirer(scratch, SourceFetcher(scratch), print), servers)
 
 
 def modules(folder, files, resolving):
@@ -98,7 +98,7 @@ def test_a_mirror_answers_a_guess_only_with_what_it_has_from_the_first_server(tm
         mirror.keep(f"https://{server}.example/{file}", offer(mirror.rocks, name) / file)
     offer(tmp_path / "second", "local")
     plain = resolver(tmp_path, places=[mirror.rocks, tmp_path / "second"])
-    acquirer = Acquirer(tmp_path, Supply(tmp_path, mirror), print)
+    acquirer = Acquirer(tmp_path, SourceFetcher(tmp_path, mirror), print)
     resolving = Resolver(plain.catalogue, acquirer, plain.servers, "https://first.example/")
     code = "require 'noted' require 'kept' require 'config' require 'local'"
     modules(tmp_path, {"main.lua": code}, resolving)
@@ -205,7 +205,7 @@ def test_a_users_rock_as_typed_from_a_web_server(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with serving(tmp_path / "web") as web:
         resolving = resolver(tmp_path, places=[f"{web.url}/first", f"{web.url}/second"])
-        resolving.resolve(understand("Alice/dep@1.0", resolving))
+        resolving.resolve(parse_rock_argument("Alice/dep@1.0", resolving))
     assert "alice-sources" in taken_from(resolving, "dep")
     with pytest.raises(RebuildError, match="there is no folder or rockspec web/dep"):
-        understand("web/dep", resolving)
+        parse_rock_argument("web/dep", resolving)

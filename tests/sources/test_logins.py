@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rebuild.errors import RebuildError
 from rebuild.rocks.acquire import Acquirer
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.system import download, logins
 from rebuild.system.mirror import filling
 from tests.rocks.making import commit, git, rock, rockspec
@@ -73,7 +73,9 @@ def test_a_repository_its_submodules_and_a_rockspec(tmp_path, home, login):
             git(folder, "update-index", "--add", "--cacheinfo", f"160000,{pinned},{name}")
         git(folder, "commit", "-m", "submodules")
         git(folder, "update-server-info")
-        acquirer = Acquirer(here / "scratch", Supply(here / "git", keeper=keeper), pytest.fail)
+        acquirer = Acquirer(
+            here / "scratch", SourceFetcher(here / "git", keeper=keeper), pytest.fail
+        )
         source = acquirer.from_place(f"{url}/mine-1.0-1/mine-1.0-1.rockspec")
     assert source.origin.location == f"{server.url}/mine-1.0-1/.git"
     assert all((source.folder / name / f"{name}.lua").exists() for name in modules)
@@ -83,7 +85,7 @@ def test_a_repository_its_submodules_and_a_rockspec(tmp_path, home, login):
 @pytest.mark.parametrize("login", ["bob:SECRET", "SECRET"])
 @pytest.mark.parametrize("name", ["x.git", "x.zip", "x-1-1.rockspec"])
 def test_a_wrong_login_is_not_shown(tmp_path, login, name):
-    acquirer = Acquirer(tmp_path, Supply(tmp_path), pytest.fail)
+    acquirer = Acquirer(tmp_path, SourceFetcher(tmp_path), pytest.fail)
     with serving(tmp_path, login="other:one") as server, pytest.raises(RebuildError) as raised:
         acquirer.from_place(f"{server.url}/{name}".replace("//", f"//{login}@"))
     assert server.url in raised.value.message and "SECRET" not in raised.value.message
@@ -95,6 +97,6 @@ def test_git_still_finds_the_password_of_a_user_who_is_only_named(tmp_path, home
     write(home / ".gitconfig", "[credential]\nhelper = store\n")
     with serving(folder, login="bob:pw") as server:
         write(home / ".git-credentials", server.url.replace("//", "//bob:pw@") + "\n")
-        acquirer = Acquirer(tmp_path, Supply(tmp_path / "git"), pytest.fail)
+        acquirer = Acquirer(tmp_path, SourceFetcher(tmp_path / "git"), pytest.fail)
         source = acquirer.from_place(server.url.replace("//", "//bob@") + "/.git")
     assert source.rockspec.name == "mine"

@@ -9,8 +9,8 @@ import pytest
 from rebuild.errors import RebuildError
 from rebuild.rocks.acquire import Acquirer
 from rebuild.sources import packing
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.sources.selection import select
-from rebuild.sources.supply import Supply
 from rebuild.sources.work_copy import folder_digest, make_work_copy, to_keep
 from tests.rocks.making import commit, git, rock, rockspec
 from tests.support import write
@@ -25,11 +25,11 @@ def taken(folder):
 def copies(tmp_path, place, warn=pytest.fail):
     """What a first build gets, and what a later one gets from the install's archive."""
     (tmp_path / "scratch").mkdir()
-    supply = Supply(tmp_path / "clones")
-    source = Acquirer(tmp_path / "scratch", supply, warn).from_place(str(place))
-    make_work_copy(source.origin, tmp_path / "first", supply, source.folder)
+    fetcher = SourceFetcher(tmp_path / "clones")
+    source = Acquirer(tmp_path / "scratch", fetcher, warn).from_place(str(place))
+    make_work_copy(source.origin, tmp_path / "first", fetcher, source.folder)
     packing.pack(to_keep(source.folder, source.origin.location).members, tmp_path / "kept.tar.gz")
-    make_work_copy(source.origin, tmp_path / "later", supply, tmp_path / "kept.tar.gz")
+    make_work_copy(source.origin, tmp_path / "later", fetcher, tmp_path / "kept.tar.gz")
     return tmp_path / "first", tmp_path / "later"
 
 

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 
 URL = "https://rocks.example/beta.git"
 
 
 def test_a_mirror_of_format_1_serves_without_git(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    supply = Supply.of(tmp_path, str(Path(__file__).parent / "formats/mirror-1"))
-    supply.export_commit(URL, supply.find_commit(URL, "v1"), tmp_path / "beta")
+    fetcher = SourceFetcher.of(tmp_path, str(Path(__file__).parent / "formats/mirror-1"))
+    fetcher.export_commit(URL, fetcher.find_commit(URL, "v1"), tmp_path / "beta")
     assert (tmp_path / "beta/main.lua").read_text() == "return 'b'\n"
-    assert supply.mirror.contents.toolchains == ["make"]
+    assert fetcher.mirror.contents.toolchains == ["make"]

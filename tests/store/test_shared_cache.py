@@ -9,7 +9,7 @@ import pytest
 
 from rebuild.artifact import archive
 from rebuild.artifact.cache import Entry, PackageCache
-from rebuild.sources.supply import Supply
+from rebuild.sources.fetcher import SourceFetcher
 from rebuild.system.trust import private_folder
 from tests.support import write
 
@@ -113,7 +113,7 @@ def test_clones_are_kept_where_no_stranger_can_reach_them(cache, home, mode, gro
         (top / "git").mkdir()
         os.chown(top / "git", inside[0], 0)
         (top / "git").chmod(inside[1])
-    assert Supply.of(top, None).clones == (top if stays else home / ".cache/rebuild") / "git"
+    assert SourceFetcher.of(top, None).clones == (top if stays else home / ".cache/rebuild") / "git"
 
 
 def test_the_default_cache_may_be_the_shared_one(tmp_path, home, monkeypatch):

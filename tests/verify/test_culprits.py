@@ -1,6 +1,6 @@
 import pytest
 
-from rebuild.install.standing import InstalledPackage
+from rebuild.install.package_status import InstalledPackage
 from rebuild.recipe.loader import load_recipes
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import culprits

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.cluster
 MODULES = "share/lua/5.1"
 
 
-class Site(SshNodes):
+class BuildContext(SshNodes):
     def __init__(self, folder, recipes):
         super().__init__(folder, {"n1": [], "n2": []})
         self.prefix = self.private / "torch"
@@ -43,7 +43,7 @@ class Site(SshNodes):
 @pytest.fixture
 def site(built, tmp_path, tmp_path_factory):
     require("sshd", "ssh", "unshare")
-    with Site(tmp_path_factory.mktemp("ssh"), tmp_path / "recipes") as started:
+    with BuildContext(tmp_path_factory.mktemp("ssh"), tmp_path / "recipes") as started:
         yield started
 
 

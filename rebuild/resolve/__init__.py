@@ -1,0 +1,1 @@
+"""What is wanted in, a lock out. All choices are made here."""

@@ -1,0 +1,148 @@
+"""What to say when no toolkit fits: why each fails, and the ways out."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rebuild.cuda import releases
+from rebuild.cuda.arch import Arch
+from rebuild.cuda.compilers import Compiler
+from rebuild.cuda.releases import Version
+from rebuild.cuda.toolkits import Toolkit
+from rebuild.errors import RebuildError
+from rebuild.recipe.model import in_range
+from rebuild.resolve.toolkit_fit import (
+    FETCHABLE,
+    FETCHED_GCC,
+    ToolkitRequirements,
+    extra_libraries,
+    objection,
+    targets_with,
+)
+from rebuild.system.glibc import dotted
+from rebuild.system.text import listed
+from rebuild.toolchain.model import NEWER_GLIBC
+
+
+class NoToolkitError(RebuildError):
+    """No toolkit within reach builds all of the targets."""
+
+    fetching_helps = False
+
+
+def nothing_fits(
+    needs: ToolkitRequirements,
+    installed: Sequence[Toolkit],
+    offered: Sequence[Toolkit],
+    compilers: Sequence[Compiler],
+) -> NoToolkitError:
+    archs = [target.arch for target in needs.targets.targets]
+    if conflict := conflict_among(archs):
+        return conflict
+    lines = [f"no CUDA toolkit here can build for {listed(archs or ['all targets'])}:"]
+    lines += [f"  {t.path} (CUDA {t.version}) {objection(t, needs, compilers)}" for t in installed]
+    lines += [] if installed else ["  none was found on PATH, in CUDA_HOME or in /usr/local"]
+    hints = []
+    fetching = replace(needs, may_fetch=True)
+    fitting = [t.version for t in offered if not objection(t, fetching, compilers)]
+    completed = [t for t in installed if not objection(t, fetching, compilers)]
+    if extras := next(filter(None, (extra_libraries(t, fetching) for t in completed)), None):
+        hints.append(f"Add --fetch-toolchain to get {listed(extras)} from conda-forge.")
+    elif completed:
+        hints.append(f"Add --fetch-toolchain to get gcc {needs.gcc} from conda-forge.")
+    elif fitting:
+        hints.append(
+            f"Add --fetch-toolchain to get CUDA {fitting[0]} from conda-forge: "
+            f"about {FETCHABLE[fitting[0]][0]} MB, under NVIDIA's licence."
+        )
+    elif offered:
+        lines.append(f"  conda-forge's ({min(FETCHABLE)} to {max(FETCHABLE)}) do not fit either")
+        # Of those that build the targets, the oldest asks least of a machine.
+        able = (t for t in offered if all(t.builds(x.arch) for x in targets_with(t, needs)))
+        able = (t for t in able if in_range(t.version, needs.version))
+        if nearest := min(able, key=lambda toolkit: toolkit.version, default=None):
+            lines[-1] += f": CUDA {nearest.version} {objection(nearest, fetching, compilers)}"
+    hints += _ways_around(fetching, [*installed, *offered], compilers) if not hints else []
+    through_ptx = replace(needs, ptx=True)
+    if any(not objection(t, through_ptx, compilers) for t in installed):
+        hints.append(
+            "Add --ptx to build PTX that the driver compiles for the newer card; "
+            "the first start then takes minutes."
+        )
+    hints += _what_to_install(needs, archs, alone=not hints)
+    error = NoToolkitError("\n".join(lines), " ".join(hints))
+    error.fetching_helps = bool(fitting or completed)
+    return error
+
+
+def _what_to_install(
+    needs: ToolkitRequirements, archs: Sequence[Arch], *, alone: bool
+) -> list[str]:
+    if unknown := [arch for arch in archs if not releases.releases_for(arch)]:
+        return [
+            f"No CUDA up to {releases.RELEASES[-1]} builds {listed(unknown, 'or')}: "
+            "install a later toolkit, and name it with --toolkit."
+        ]
+    fit = [r for r in releases.RELEASES if all(r in releases.releases_for(a) for a in archs)]
+    fit = [r for r in fit if all(in_range(r, bounds) for _, bounds in needs.ranges)]
+    glibcs = [host.glibc for host in (needs.node, needs.host) if host]
+    fit = [r for r in fit if all(releases.runs_on_glibc(r, glibc) for glibc in glibcs)]
+    runs = [r for r in fit if not needs.driver or releases.runs_machine_code(needs.driver, r)]
+    driver = f"the driver of the node {needs.driver_node}" if needs.driver_node else "the driver"
+    if not runs:
+        return [f"These targets need CUDA {fit[0]} or later: upgrade {driver}."] if fit else []
+    hints = [
+        f"{'Install' if alone else 'Or install'} a full toolkit from CUDA {runs[0]} to "
+        f"{runs[-1]} with a gcc that it accepts, and name it with --toolkit."
+    ]
+    return hints + [f"For a later CUDA, upgrade {driver}."] * (len(runs) < len(fit))
+
+
+def _ways_around(
+    needs: ToolkitRequirements, toolkits: Sequence[Toolkit], compilers: Sequence[Compiler]
+) -> list[str]:
+    """The advice for each limit without which a toolkit would fit."""
+    without = {
+        "Run 'rebuild fetch' for these targets where there is a network.": replace(
+            needs, on_offer=None
+        ),
+        "Leave out --compiler, and add --fetch-toolchain.": replace(needs, gcc=FETCHED_GCC),
+    }
+    if needs.node:
+        advice = f"Leave {needs.node.name} out with --nodes, and give it an install of its own."
+        without[advice] = replace(needs, node=None)
+    newer = f"Build on a machine, or in a container, with glibc {dotted(NEWER_GLIBC)} or later."
+    without[newer] = replace(needs, host=None)
+    return [
+        advice
+        for advice, fewer in without.items()
+        if any(not objection(toolkit, fewer, compilers) for toolkit in toolkits)
+    ]
+
+
+def conflict_among(archs: Sequence[Arch]) -> NoToolkitError | None:
+    """The error for targets that no release of CUDA has ever built together."""
+    groups = compatible_groups(archs)
+    if len(groups) < 2:
+        return None
+    old = min(groups[0], key=lambda arch: releases.releases_for(arch)[-1])
+    newest_first = [arch for group in groups for arch in group][::-1]
+    new = max(newest_first, key=lambda arch: releases.releases_for(arch)[0])
+    each = " and ".join(f"--arch {','.join(map(str, group))}" for group in groups)
+    return NoToolkitError(
+        f"targets {old} and {new} conflict: CUDA {releases.releases_for(old)[-1]} is the last to "
+        f"build {old}, and {releases.releases_for(new)[0]} the first to build {new}",
+        f"Build separate installs, each with its own --prefix: {each}.",
+    )
+
+
+def compatible_groups(archs: Sequence[Arch]) -> list[list[Arch]]:
+    """As few groups as will do, each of which one release builds; the newest is the largest."""
+    groups: list[list[Arch]] = []
+    shared: set[Version] = set()
+    for arch in sorted((a for a in archs if releases.releases_for(a)), reverse=True):
+        shared &= set(releases.releases_for(arch))
+        if not shared:
+            shared = set(releases.releases_for(arch))
+            groups.insert(0, [])
+        groups[0].insert(0, arch)
+    return groups

@@ -1,0 +1,1 @@
+"""One package's build: its private install, its shims and luarocks."""

@@ -1,0 +1,129 @@
+"""A private install for one build to write to, so that what it changes there is its own."""
+
+import os
+import threading
+from collections.abc import Collection, Container, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from rebuild.artifact.merge import merge
+from rebuild.artifact.model import Artifact
+from rebuild.install import linking, record, relocate
+from rebuild.install.package_status import files_of
+from rebuild.install.tree import Install
+from rebuild.recipe.book import RecipeBook
+from rebuild.sandbox import manual_build_env
+from rebuild.system import deletion, files
+
+# Where builds look. Users keep data in a prefix too, and that may be large.
+_FOR_BUILDS = ("bin/", "etc/", "include/", "lib/", "libexec/", "share/cmake/", "share/lua/")
+_LUAROCKS_NOTES = "lib/luarocks/"
+_TOOLS_MODULES = ("luarocks", "compat53", "jit")
+# Where the path gets compiled in, that of any later generation must fit into its place.
+_ROOM = "room-for-a-longer-prefix".ljust(64, "-")
+
+
+class BaseTree:
+    """The new generation before any package is merged into it, sorted by whose files they are."""
+
+    def __init__(self, root: Path, book: RecipeBook, packages: Iterable[str]) -> None:
+        self.root, self.packages, install = root, list(packages), Install(root)
+        owners: dict[str, set[str]] = {}
+        for package in self.packages:
+            own = files_of(install, package, book.recipes[package])
+            for name in (*own, *files.links_above(root, own)):
+                owners.setdefault(name, set()).add(package)
+        # A rock's command starts a file among luarocks' notes.
+        commands = tuple(f"{rock.folder}/" for rock in install.rocks.values() if rock.commands)
+        self.unclaimed_links = list(_unclaimed_links(install))
+        self._owners = {
+            name: {owner for place in _with_parents(name) for owner in owners.get(place, ())}
+            for name, _ in files.walk(
+                root, skip=(record.OWN_FOLDER, linking.RUNTIME_FOLDER, manual_build_env.FOLDER)
+            )
+            if name.startswith(_FOR_BUILDS) and name not in self.unclaimed_links
+            if not name.startswith(_LUAROCKS_NOTES) or name.startswith(commands)
+        }
+
+    def with_only(self, packages: Collection[str]) -> Artifact:
+        """The files of these packages, and all that belong to no recipe: luarocks, other rocks."""
+        names = (n for n, owners in self._owners.items() if not owners or owners & {*packages})
+        return Artifact(self.root, tuple(names), str(self.root))
+
+
+class Sandbox:
+    """`folder` holds the install in `root`, the work copy in `source`, and the shims."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.root = folder, folder / _ROOM / "root"
+        self.source, self.programs = folder / "source", folder / "bin"
+        self.build = folder / "build"
+        self._given: dict[str, tuple[int, ...]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, artifact: Artifact) -> None:
+        """Also while the build runs. What is there already stays, or make would start again."""
+        has_commands = any(name.startswith("bin/") for name in artifact.names)
+        names = tuple(
+            name
+            for name in artifact.names
+            if has_commands or not name.startswith(_LUAROCKS_NOTES)
+            if not (name in self._given and files.same(artifact.folder / name, self.root / name))
+        )
+        with self._lock:
+            merge(replace(artifact, names=names), self.root, _lend)
+            self._given |= {name: record.stamp((self.root / name).lstat()) for name in names}
+
+    def share(self, name: str, folder: Path) -> None:
+        """Links a folder that is only read."""
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).symlink_to(folder)
+
+    def seal(self, hidden: Iterable[str]) -> None:
+        """Takes out what matches `hidden`. Whatever changes from now on is the build's."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        for path in [path for pattern in hidden for path in self.root.glob(pattern)]:
+            deletion.remove(path)
+        self._given = record.stamps(self.root)
+
+    def changes(self, passed_over: Container[str]) -> list[str]:
+        with self._lock:
+            now = record.stamps(self.root)
+            changed = (name for name in record.differing(self._given, now) if name in now)
+            # luarocks keeps a copy of a file that it finds in its way.
+            own = (n for n in changed if not (n.endswith("~") and n.rstrip("~") in self._given))
+            return [name for name in own if name not in passed_over]
+
+    def hand_over(self, names: Collection[str], folder: Path) -> Artifact:
+        # A build learns the real path from its working folder, and the store may be a link.
+        moves = dict.fromkeys([str(self.root.resolve()), str(self.root)], str(self.root))
+        relocate.relocate_files(self.root, names, moves)
+        for name in names:
+            files.make_way_for(folder / name)
+            (self.root / name).rename(folder / name)
+        return Artifact(folder, tuple(names), str(self.root))
+
+
+def _lend(source: Path, target: Path) -> None:
+    """A large library is only read, and is linked. A program's own path must be in the sandbox."""
+    is_large = source.stat().st_size > relocate.LARGEST_TEXT
+    if is_large and target.parent.name not in ("bin", "libexec"):
+        target.symlink_to(source)
+    else:
+        files.copy_file(source, target)
+
+
+def _with_parents(name: str) -> Iterator[str]:
+    while name:
+        yield name
+        name = os.path.dirname(name)
+
+
+def _unclaimed_links(install: Install) -> Iterator[str]:
+    """Linked folders among the modules that are no rock's. A new rock might write through one."""
+    root = install.root
+    claimed = files.links_above(root, (f for r in install.rocks.values() for f in r.files or ()))
+    for top in ("share", "lib"):
+        for path in sorted(root.glob(f"{top}/lua/{install.lua_version}/*")):
+            if path.is_symlink() and path.is_dir() and path.name not in _TOOLS_MODULES:
+                yield from {str(path.relative_to(root))}.difference(claimed)

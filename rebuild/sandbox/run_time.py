@@ -1,0 +1,70 @@
+"""Gives a rock what it needs as it loads, so that it still has that on another machine."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from rebuild.install import relocate
+from rebuild.install.linking import BROUGHT_FOLDER
+from rebuild.plan.model import Specification
+from rebuild.sandbox.manual_build_env import PREPROCESSED
+from rebuild.system import elf, files, process
+from rebuild.toolchain.registry import fetched_root
+
+
+def opened_libraries(spec: Specification) -> dict[str, Path | str]:
+    """Lua opens a library by its name, which the interpreter looks for in `lib`.
+
+    Each name there, with the file that it is a copy of, or the name that it links to.
+    """
+    places: dict[str, Path | str] = {}
+    for library in spec.libraries:
+        if library.opened_as or (library.prefix and not spec.recipe.build.compiles):
+            soname = elf.read_linkage(library.file).soname or library.file.name
+            places[f"lib/{library.opened_as or library.file.name}"] = soname
+            places[f"lib/{soname}"] = library.file
+    return places
+
+
+def bring_opened_libraries(spec: Specification, root: Path) -> None:
+    for name, original in opened_libraries(spec).items():
+        files.make_way_for(root / name)
+        if isinstance(original, Path):
+            files.copy_file(original, root / name)
+        else:
+            (root / name).symlink_to(original)
+
+
+def bring_named_files(spec: Specification, root: Path, names: Iterable[str]) -> None:
+    """Lua that has the path of a fetched library or of its headers gets the path of a copy."""
+    scripts = [name for name in names if name.endswith(".lua") and not (root / name).is_symlink()]
+    text = b"\n".join(relocate.read_if_text(root / name) or b"" for name in scripts)
+    moves = {}
+    for prefix in filter(fetched_root, spec.library_prefixes):
+        home = root / BROUGHT_FOLDER / spec.recipe.rock / prefix.name
+        for inner in set(re.findall(re.escape(os.fsencode(prefix)) + rb"/+([\w./+-]*\w)", text)):
+            named, copy = prefix / os.fsdecode(inner), home / os.fsdecode(inner)
+            if b".." in inner or not (named.is_file() or inner.startswith(b"include")):
+                continue
+            moves[str(named)] = str(copy)
+            inside = [name for name, _ in files.walk(named)] if named.is_dir() else ["."]
+            for name in (name for name in inside if (named / name).is_file()):
+                files.make_way_for(copy / name)
+                files.copy_file(named / name, copy / name)
+    relocate.relocate_files(root, scripts if moves else (), moves)
+
+
+def preprocess_headers(
+    spec: Specification, root: Path, names: Iterable[str], env: Mapping[str, str]
+) -> None:
+    """What gcc makes of its libraries' headers and of its own, for a machine with no gcc."""
+    headers = [library.header for library in spec.recipe.libraries if library.header]
+    headers += [str(root / name) for name in names if name.endswith(".h")]
+    for header in headers if spec.compiler else ():
+        assert spec.compiler
+        source = os.fsencode(f'#include "{header}"\n')
+        result = process.run([spec.compiler.cc, "-E", "-x", "c", "-"], stdin=source, env=env)
+        if result.ok:
+            kept = root / PREPROCESSED / spec.recipe.rock / os.path.basename(header)
+            files.write_text(kept, result.stdout)

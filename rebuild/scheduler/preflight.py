@@ -1,0 +1,84 @@
+"""Compiles a probe with the packages' own toolkit, compiler, flags and headers, in seconds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rebuild.cuda.arch import Target
+from rebuild.cuda.compilers import Compiler
+from rebuild.events import task
+from rebuild.recipe.model import Build
+from rebuild.sandbox.failure import BuildError
+from rebuild.sandbox.private_install import Sandbox
+from rebuild.scheduler.job_server import JobServer
+from rebuild.scheduler.step import BuildContext, StepRunner
+from rebuild.system import files, process
+from rebuild.toolchain.registry import fetched_root
+
+_KERNEL = """\
+#include <cmath>
+#include <cstring>
+__global__ void rebuild_probe(float *x) { x[threadIdx.x] = sqrtf(x[threadIdx.x]); }
+"""
+_HOST = "#include <cuda_runtime.h>\nint rebuild_probe(void) { return cudaGetLastError(); }\n"
+
+
+def probe(context: BuildContext, runners: Sequence[StepRunner], job_server: JobServer) -> None:
+    """One probe with all their settings will do if it passes; if not, each gets its own."""
+    if not runners:
+        return
+    with task(context.progress, "toolchain", "probe"):
+        if len(runners) > 1 and not _trouble(context, runners, job_server):
+            return
+        for runner in runners:
+            if trouble := _trouble(context, [runner], job_server):
+                toolchain, log = context.plan.toolchain, context.logs / f"{runner.name}-probe.log"
+                files.write_text(log, trouble)
+                raise BuildError(
+                    f"CUDA {toolchain.version} with {toolchain.compiler} cannot compile a probe "
+                    f"for {runner.name}",
+                    log,
+                    _advice(toolchain.compiler),
+                )
+
+
+def _advice(compiler: Compiler | None) -> str:
+    if not compiler or fetched_root(compiler.cc):
+        return "Choose others with --toolkit and --compiler; 'rebuild detect' lists them."
+    # Its own version would only name it again.
+    version = "12.3" if compiler.version[:2] == (12, 4) else "12.4"
+    return (
+        "If the system's headers are too new, conda-forge's gcc has older ones: add "
+        f"--compiler {version} --fetch-toolchain. Or choose another --toolkit."
+    )
+
+
+def _trouble(context: BuildContext, runners: Sequence[StepRunner], job_server: JobServer) -> str:
+    """The command that failed, and its output."""
+    spec, box = runners[0].spec, Sandbox(context.draft.work / ".probe")
+    # The toolkit has vouched for each target; the newest is where the headers change most.
+    extras = context.plan.toolchain.toolkit_extras
+    spec = replace(spec, targets=(Target(max(spec.targets).arch),), toolkit_extras=extras)
+    # With no slow files it counts as a small package, whose turn comes first.
+    spec = replace(
+        spec, recipe=spec.recipe.model_copy(update={"build": Build(memory_mb=spec.memory_mb)})
+    )
+    assert spec.toolkit
+    settings = [setting for runner in runners for setting in runner.settings]
+    files.write_text(box.folder / "kernel.cu", _KERNEL)
+    files.write_text(box.folder / "host.c", _HOST)
+    libraries = [f"-L{place}" for place in spec.toolkit.library_folders]
+    gpus = filter(None, (runner.spec.recipe.gpu for runner in runners))
+    libraries += [f"-l{name}" for gpu in gpus for name in gpu.libraries]
+    with job_server.client(spec, -1) as client:
+        env = context.environment(spec, settings, box).set_up(client)
+        for program, *arguments in (
+            # The pass for the GPU reads the host's headers too, in a third of the time.
+            # A cubin could not hold the further targets that a recipe's flags may name.
+            ["nvcc", "-fatbin", "kernel.cu"],
+            ["cc", "-std=c99", "-fPIC", f"-I{spec.toolkit.root}/include", "-c", "host.c"],
+            ["c++", "-shared", "-o", "probe.so", "host.o", *libraries],
+        ):
+            result = process.run([box.programs / program, *arguments], env=env, cwd=box.folder)
+            if not result.ok:
+                return f"$ {program} {' '.join(arguments)}\n{result.output}\n"
+    return ""

@@ -1,0 +1,318 @@
+"""Makes one step's artifact: by a build in a sandbox, or out of the cache."""
+
+import re
+import threading
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from rebuild.artifact.cache import PackageCache
+from rebuild.artifact.model import Artifact
+from rebuild.cuda.coverage import read_gpu_code
+from rebuild.events import Event, Progress, task
+from rebuild.install import linking
+from rebuild.install.tree import Install, own_libraries
+from rebuild.plan.inputs import Request
+from rebuild.plan.model import Plan, Specification, Step
+from rebuild.recipe.model import INTERPRETER, Setting
+from rebuild.sandbox import luarocks, own_build
+from rebuild.sandbox.environment import Environment
+from rebuild.sandbox.failure import BuildError
+from rebuild.sandbox.private_install import BaseTree, Sandbox
+from rebuild.scheduler import cache_entries
+from rebuild.scheduler.job_server import JobClient, JobServer
+from rebuild.scheduler.schedule import BlockedError, Schedule, StepResult
+from rebuild.sources.edits import Change, apply_changes
+from rebuild.sources.work_copy import make_work_copy
+from rebuild.store import launcher
+from rebuild.store.draft import Draft
+from rebuild.system import deletion
+from rebuild.system.text import some
+from rebuild.verify import binaries, flags, log
+from rebuild.verify.check import Check, require_passed
+
+_MAKE_HAS_FAILED = "*** Waiting for unfinished jobs"
+_PERCENT = re.compile(r"\[ *(\d+)%\]")
+
+
+@dataclass(frozen=True)
+class BuildContext:
+    """What all builds for one generation share."""
+
+    request: Request
+    plan: Plan
+    draft: Draft
+    progress: Progress
+
+    @property
+    def logs(self) -> Path:
+        return self.draft.store.logs(self.draft.number)
+
+    def warn(self, text: str) -> None:
+        self.progress(Event("warning", text))
+
+    def environment(
+        self, spec: Specification, held: Sequence[Setting], box: Sandbox
+    ) -> Environment:
+        jobs = self.plan.budget.jobs(spec.memory_mb)
+        return Environment(spec, held, box.root, box.folder, jobs, self.request.config.cache)
+
+
+@dataclass
+class StepRunner:
+    """`prepare` does all that can fail in seconds. `restored` is set if it found the artifact."""
+
+    context: BuildContext
+    step: Step
+    restored: StepResult | None = None
+    settings: list[Setting] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        assert self.step.specification
+        self.name, self.spec = self.step.name, self.step.specification
+        self.folder = self.context.draft.work / self.name
+        self.box = Sandbox(self.folder / "sandbox")
+        self.cache = PackageCache(self.context.request.config.cache)
+
+    @property
+    def compiles_kernels(self) -> bool:
+        recipe, sources = self.spec.recipe, self.box.source.rglob("*.cu")
+        return recipe.must_hold_kernels or bool(recipe.gpu and any(sources))
+
+    def prepare(self) -> None:
+        if self.step.action == "restore":
+            self.restored = self._unpack()
+            if self.restored:
+                return
+            self.context.warn(f"The cached {self.name} is damaged or gone; building it.")
+        self._copy_source()
+        # Older versions lack the anchor along with the fault, and a cure's check tells which it is.
+        checked = {s.cure.name for s in self.settings if s.cure and s.cure.check}
+        for change in (c for c in self.changes if not c.applied and c.cure not in checked):
+            self.context.warn(
+                f"{self.name}: no anchor in {change.file}; edit skipped ({change.why})."
+            )
+
+    def make(self, schedule: Schedule, job_server: JobServer, base_tree: BaseTree) -> StepResult:
+        if self.restored:
+            with task(self.context.progress, self.name, "restore"):
+                return self.restored
+        book = self.context.request.book
+        below = book.in_order([self.name])[:-1]
+        if self.spec.recipe.gpu:
+            schedule.wait_for_the_probe()
+        build = partial(self._build, schedule, job_server, base_tree)
+        late = [name for name in self.step.links_after if not schedule.is_done(name)]
+        try:
+            return self._cached(build(below, late))
+        except BuildError as error:
+            undeclared = self._undeclared(below, base_tree)
+            if not (late or undeclared) or schedule.is_stopped:
+                raise self._with_hint(error, base_tree) from None
+            # Its build may want more than its recipe says. If not, the first error stands.
+            for name in late:
+                schedule.result(name)
+            with suppress(BuildError):
+                return self._try_again(build, below, undeclared, schedule)
+            raise self._with_hint(error, base_tree) from None
+
+    def _try_again(
+        self,
+        build: "partial[StepResult]",
+        below: Sequence[str],
+        undeclared: Sequence[str],
+        schedule: Schedule,
+    ) -> StepResult:
+        deletion.remove(self.box.folder)
+        self.box = Sandbox(self.box.folder)
+        self._copy_source()
+        available = [name for name in undeclared if self._is_available(name, schedule)]
+        result = build([*below, *available], [], "-again")
+        if not available:
+            return self._cached(result)
+        self.context.warn(
+            f"{self.name} builds only with one of {some(available, 20)}, which its recipe does "
+            "not name. Add that to 'depends'; until then it is built twice, and never cached."
+        )
+        return result
+
+    def _undeclared(self, below: Collection[str], base_tree: BaseTree) -> list[str]:
+        """What a recipe of the user's found in the install under release 0.1, unasked."""
+        book, work = self.context.request.book, [step.name for step in self.context.plan.work]
+        if self.name not in book.own or self.spec.recipe.general_cures:
+            return []
+        left_out = {*below, *work[work.index(self.name) :], *book.dependants([self.name])}
+        return [name for name in base_tree.packages if name not in left_out]
+
+    def _is_available(self, name: str, schedule: Schedule) -> bool:
+        with suppress(BlockedError):
+            return not self._is_coming(name) or bool(schedule.result(name))
+        return False
+
+    def _is_coming(self, name: str) -> bool:
+        return any(step.name == name for step in self.context.plan.work)
+
+    def _with_hint(self, error: BuildError, base_tree: BaseTree) -> BuildError:
+        if links := base_tree.unclaimed_links:
+            text = f"{self.name} was built without the linked {some(links)}."
+            self.context.warn(f"{text} If it needs that, set env.LUA_PATH in its recipe.")
+        return error
+
+    def _copy_source(self) -> None:
+        source, origin = self.box.source, self.step.source
+        assert origin
+        kept = self.spec.recipe.source.kept
+        make_work_copy(origin, source, self.context.request.config.fetcher, kept)
+        for name in self.spec.recipe.source.stale:
+            (source / name).unlink(missing_ok=True)
+        self.settings = [
+            s for s in self.spec.settings if not s.when.file or any(source.glob(s.when.file))
+        ]
+        pinned = origin.kind == "git" and not kept
+        self.changes = apply_changes(self.name, self.settings, source, pinned=pinned)
+        if self.spec.recipe.build.kind == "luarocks":
+            luarocks.find_rockspec(self.spec, source)
+
+    def _build(
+        self,
+        schedule: Schedule,
+        job_server: JobServer,
+        base_tree: BaseTree,
+        below: Sequence[str],
+        late: Sequence[str],
+        attempt: str = "",
+    ) -> StepResult:
+        """`late` are those of `below` that only its link waits for."""
+        context, box, spec = self.context, self.box, self.spec
+        coming = [name for name in below if self._is_coming(name)]
+        inputs = [schedule.result(name).artifact for name in coming if name not in late]
+        recipes = context.request.book.recipes
+        inputs += [schedule.headers(name) for name in late if recipes[name].build.headers]
+        file = context.logs / f"{self.name}{attempt}.log"
+        with (
+            schedule.room(may_wait_inside=bool(late)),
+            task(context.progress, self.name, "build"),
+            job_server.client(
+                spec,
+                context.plan.steps.index(self.step),
+                may_link=not late,
+                on_configured=partial(self._offer_headers, schedule),
+                on_compiled=self._on_compiled,
+            ) as client,
+        ):
+            self._populate_sandbox(
+                base_tree.with_only({*below} - {*coming}), inputs, INTERPRETER in coming
+            )
+            arrived = self._add_when_done(late, schedule, job_server, client)
+            env = context.environment(spec, self.settings, box).set_up(client)
+            try:
+                own_build.run_build(
+                    self.name, spec, box, env, file, partial(self._on_line, job_server, client)
+                )
+            except BuildError:
+                if spec.targets and flags.GATE_MESSAGE in file.read_text(errors="replace"):
+                    require_passed([flags.check_flags(self.name, box.folder, spec.targets)])
+                raise
+            finally:
+                # They add to this sandbox, which must not go before they have.
+                for event in arrived:
+                    event.wait()
+                for name in late:
+                    schedule.result(name)
+            names = own_build.collect_installed_files(self.name, spec, box, env, file)
+            checks = self._check(names, file)
+            artifact = box.hand_over(names, self.folder / "artifact")
+            deletion.remove(box.folder)
+        applied = {setting.cure.name for setting in self.settings if setting.cure}
+        applied -= {change.cure for change in self.changes if not change.applied}
+        return self._result(artifact, self.changes, {*spec.cures} - applied, checks)
+
+    def _populate_sandbox(
+        self, base: Artifact, inputs: Sequence[Artifact], new_interpreter: bool
+    ) -> None:
+        box, draft = self.box, self.context.draft
+        for artifact in (base, *inputs):
+            box.add(artifact)
+        if (runtime := draft.root / linking.RUNTIME_FOLDER).is_dir():
+            box.share(linking.RUNTIME_FOLDER, runtime)
+        if new_interpreter:
+            launcher.launch_luajit(draft.store, box.root)
+        box.seal(pattern for setting in self.settings for pattern in setting.hide)
+
+    def _add_when_done(
+        self, late: Sequence[str], schedule: Schedule, job_server: JobServer, client: JobClient
+    ) -> list[threading.Event]:
+        arrived, box = {name: threading.Event() for name in late}, self.box
+
+        def add(name: str) -> None:
+            try:
+                box.add(schedule.result(name).artifact)
+            except (BlockedError, OSError):
+                job_server.give_up(client)
+            arrived[name].set()
+            if all(event.is_set() for event in arrived.values()):
+                job_server.allow_links(client)
+
+        for name in late:
+            schedule.when_done(name, partial(add, name))
+        return list(arrived.values())
+
+    def _offer_headers(self, schedule: Schedule) -> None:
+        folder, wanted = self.folder / "headers", self.spec.recipe.build.headers
+        if not folder.exists() and (
+            names := own_build.copy_matches(self.box.source, wanted, folder)
+        ):
+            schedule.offer_headers(self.name, Artifact(folder, tuple(names), str(self.box.root)))
+
+    def _on_line(self, job_server: JobServer, client: JobClient, line: str) -> None:
+        if _MAKE_HAS_FAILED in line:
+            job_server.dismiss_waiting(client)
+        # Where make starts all files at once, its percentages mean nothing.
+        percent = None if self.spec.recipe.build.slow_files else _PERCENT.match(line)
+        fraction = int(percent[1]) / 100 if percent else None
+        self.context.progress(Event("output", line, self.name, fraction=fraction))
+
+    def _on_compiled(self, file: str, share: float) -> None:
+        if self.spec.recipe.build.slow_files:
+            self.context.progress(Event("output", f"compiled {file}", self.name, fraction=share))
+
+    def _check(self, names: Sequence[str], file: Path) -> list[Check]:
+        spec, root = self.spec, self.box.root
+        if not (gpu := spec.recipe.gpu):
+            return []
+        libraries = Install(root).matching(gpu.files) if gpu.files else own_libraries(root, names)
+        code = list(map(read_gpu_code, libraries))
+        checks = [binaries.check_exact(self.name, code, spec.targets, required=bool(gpu.files))]
+        # With the cures, what a build says of architectures is not what nvcc gets.
+        if gpu.files and not spec.recipe.general_cures:
+            checks[:0] = [
+                log.check_log(self.name, file, spec.targets),
+                flags.check_flags(self.name, self.box.folder, spec.targets),
+            ]
+        require_passed(checks)
+        return checks
+
+    def _unpack(self) -> StepResult | None:
+        found = cache_entries.restore(self.cache, self.step, self.folder / "artifact")
+        return self._result(*found) if found else None
+
+    def _cached(self, result: StepResult) -> StepResult:
+        try:
+            cache_entries.keep(self.cache, self.spec, result)
+        except OSError as error:
+            self.context.warn(f"{self.name} was not cached: {error.strerror}.")
+        return result
+
+    def _result(
+        self,
+        artifact: Artifact,
+        changes: Sequence[Change],
+        skipped_cures: Collection[str],
+        checks: Sequence[Check] = (),
+    ) -> StepResult:
+        edits = [str(change) for change in changes if change.applied]
+        package = self.step.package(self.context.request.book, edits, skipped_cures)
+        return StepResult(artifact, package, tuple(checks), tuple(changes))
