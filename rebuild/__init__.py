@@ -8,12 +8,6 @@ __version__ = "0.2.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from rebuild.api.added_rocks import (
-        add_rocks,
-        build_project,
-        remove_rocks,
-        run_in_build_environment,
-    )
     from rebuild.cluster.api import (
         collect_cluster_garbage,
         deploy_cluster,
@@ -22,10 +16,14 @@ if TYPE_CHECKING:
         verify_cluster,
     )
     from rebuild.cluster.selection import Nodes
+    from rebuild.commands.add import add_rocks, remove_rocks
     from rebuild.commands.build import build, plan_build
     from rebuild.commands.bundles import export_bundle, import_bundle
+    from rebuild.commands.exec_command import run_in_build_environment
     from rebuild.commands.fetch import fetch
     from rebuild.commands.generations import collect_garbage, list_generations, rollback
+    from rebuild.commands.lock import lock_install, sync_install
+    from rebuild.commands.project import build_project
     from rebuild.commands.queries import detect, doctor, list_recipes, verify_install
     from rebuild.commands.repair import repair
     from rebuild.cuda.inspection import inspect_files
@@ -55,6 +53,7 @@ __all__ = [
     "inspect_files",
     "list_generations",
     "list_recipes",
+    "lock_install",
     "plan_build",
     "remove_rocks",
     "repair",
@@ -62,18 +61,22 @@ __all__ = [
     "rollback_cluster",
     "run_in_build_environment",
     "survey_cluster",
+    "sync_install",
     "verify_cluster",
     "verify_install",
 ]
 
 _HOMES = {
-    "api.building": ("build", "plan_build"),
-    "api.export_import": ("export_bundle", "import_bundle"),
-    "api.queries": ("detect", "doctor", "list_recipes", "verify_install"),
-    "api.offline": ("fetch",),
-    "api.generations": ("collect_garbage", "list_generations", "rollback"),
-    "api.mending": ("repair",),
-    "api.added_rocks": ("add_rocks", "build_project", "remove_rocks", "run_in_build_environment"),
+    "commands.add": ("add_rocks", "remove_rocks"),
+    "commands.build": ("build", "plan_build"),
+    "commands.bundles": ("export_bundle", "import_bundle"),
+    "commands.exec_command": ("run_in_build_environment",),
+    "commands.fetch": ("fetch",),
+    "commands.generations": ("collect_garbage", "list_generations", "rollback"),
+    "commands.lock": ("lock_install", "sync_install"),
+    "commands.project": ("build_project",),
+    "commands.queries": ("detect", "doctor", "list_recipes", "verify_install"),
+    "commands.repair": ("repair",),
     "cluster.api": (
         "collect_cluster_garbage",
         "deploy_cluster",

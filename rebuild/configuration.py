@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, ValidationError, ValidationInfo, cr
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import ARCH_LIST, TargetList, parse_targets
 from rebuild.errors import UsageError
-from rebuild.recipe.model import Heap
+from rebuild.recipe.model import Heap, Name
 from rebuild.request import Options, StrPath, flag_of
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.store.prefix import default_prefix, resolve_prefix
@@ -70,6 +70,7 @@ _Path = Annotated[Path, BeforeValidator(_path)]
 _Place = Annotated[str, BeforeValidator(_url_or_path)]
 _KINDS: dict[str, Any] = {
     "targets": Annotated[str, BeforeValidator(_text)],
+    "names": Annotated[tuple[Name, ...], BeforeValidator(_several)],
     "path": _Path,
     "paths": Annotated[tuple[_Path, ...], BeforeValidator(_several)],
     "place": _Place,
@@ -82,7 +83,7 @@ _KINDS: dict[str, Any] = {
 }
 _KEYS: dict[str, Any] = {o.name: (_KINDS[o.metadata["kind"]], None) for o in fields(Options)}
 # The options from one place. Paths count from that place's folder.
-_Layer = create_model("Layer", __base__=Table, format=(Literal[1, 2], 2), **_KEYS)
+_Layer = create_model("Layer", __base__=Table, format=(Literal[1, 2, 3], 3), **_KEYS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +98,7 @@ class Configuration(Options):
     cache: Path
     source: Path | None = None
     recipes: tuple[Path, ...] = ()
+    forget: tuple[str, ...] = ()
     server: tuple[str, ...] = ()
     mirror: str | None = None
     toolkit: str | None = None
@@ -152,6 +154,20 @@ def resolve(options: Options | None, *, alone: bool = False) -> Configuration:
     return Configuration(**{"cache": places.cache_folder(), **values})
 
 
+def is_version(named: str | None) -> bool:
+    """Whether a tool was named by its version, as against its path or not at all."""
+    return bool(named) and not Path(str(named)).is_absolute()
+
+
+def release_named(toolkit: str | None) -> str:
+    """`12.4` of `12.4.1`. Empty unless the toolkit was named by its version."""
+    return ".".join(str(toolkit).split(".")[:2]) if is_version(toolkit) else ""
+
+
+def absolute(path: StrPath) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(path)))
+
+
 def prefix_named(path: StrPath, flag: str) -> Path:
     """A second prefix, checked and resolved as --prefix is."""
     layer = _checked({"prefix": path}, {"prefix": flag})
@@ -187,8 +203,7 @@ def _from_variables() -> tuple[Table, str]:
     }
     if "recipes" in data:
         data["recipes"] = list(filter(None, data["recipes"].split(os.pathsep)))
-    if "server" in data:
-        data["server"] = data["server"].split()
+    data |= {name: data[name].split() for name in ("server", "forget") if name in data}
     return _checked(data, {name: f"REBUILD_{name.upper()}" for name in data}), "REBUILD_ARCH"
 
 

@@ -6,25 +6,20 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from rebuild.verify.check import Check
-
 NO_SPACE_HINT = "Free some space ('rebuild gc' may help) and run again. The install is intact."
 
 
 class RebuildError(Exception):
     """The job failed or was refused. `hint` is the next step.
 
-    A failed build has its `log`, and a failed verification its `checks`. Where packages
-    failed, `failures` has each one's own error, and `blocked` those that needed them. `culprits`
-    is like `failures`, for packages that cannot even be planned.
+    For the report, a failed build has its `log`. Where packages failed, `failures` has each one's
+    own error, and `blocked` those that needed them.
     """
 
     exit_status = 1
     log: "Path | None" = None
-    checks: "tuple[Check, ...]" = ()
     failures: "tuple[tuple[str, RebuildError], ...]" = ()
     blocked: tuple[str, ...] = ()
-    culprits: "tuple[tuple[str, RebuildError], ...]" = ()
 
     def __init__(self, message: str, hint: str = "") -> None:
         super().__init__(message)

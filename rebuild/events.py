@@ -3,15 +3,12 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    from rebuild.plan.model import Plan
+from typing import Literal
 
 
 @dataclass(frozen=True)
 class Event:
-    """`started`, `output`, `finished` and `failed` belong to a task; `planned` has the plan.
+    """`started`, `output`, `finished` and `failed` belong to a task; `planned` is a `Planned`.
 
     An `output` may say what `fraction` of its task is done.
     """
@@ -19,7 +16,6 @@ class Event:
     kind: Literal["planned", "note", "warning", "started", "output", "finished", "failed"]
     text: str = ""
     task: str = ""
-    plan: "Plan | None" = None
     fraction: float | None = None
 
 

@@ -40,6 +40,9 @@ class Options:
     )
     upstream: bool | None = _switch("build the pinned commits, not the checkout used before")
     recipes: StrPath | Sequence[StrPath] | None = _option("paths", "DIR", "add or override recipes")
+    forget: str | Sequence[str] | None = _option(
+        "names", "NAME", "stop using your recipe or amendment of this name"
+    )
     server: StrPath | Sequence[StrPath] | None = _option(
         "places", "URL|DIR", "a rocks server, in place of Torch's and luarocks.org"
     )

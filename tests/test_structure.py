@@ -11,9 +11,11 @@ from rebuild.recipe.model import INTERPRETER
 from tests.support import PROJECT
 
 # A part imports only those after it.
-PARTS = """__main__ cli __init__ api cluster diagnose builder verify plan configuration rocks
-artifact store sources install toolchain recipe cuda system request events errors"""
+PARTS = """__main__ cli __init__ commands cluster diagnose follow_up sync generation project resolve
+scheduler sandbox verify plan configuration rocks artifact store migrations sources install
+toolchain recipe cuda system request events errors"""
 PARTS = PARTS.split()
+CHOICES = ["choose", "source_choice", "target_choice", "tool_choice", "toolkit_choice"]
 PACKAGE = PROJECT / "rebuild"
 SOURCES = sorted(PACKAGE.rglob("*.py"))
 
@@ -23,12 +25,8 @@ def name_of(file):
 
 
 def imports(file):
-    """What it imports when it runs, as against for type checking only."""
-    tree = ast.parse(file.read_text())
-    tree.body = [
-        n for n in tree.body if not (isinstance(n, ast.If) and "TYPE_" in ast.unparse(n.test))
-    ]
-    for node in ast.walk(tree):
+    """For type checking only, too."""
+    for node in ast.walk(ast.parse(file.read_text())):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -37,7 +35,13 @@ def imports(file):
 
 
 def files_with(pattern, *parts):
-    files = (f for f in SOURCES if not parts or f.parent.name in parts)
+    """`parts` are folders or modules. One that is gone must not pass for one that is clean."""
+    inside = {
+        part: [f for f in SOURCES if f"{name_of(f)}.".startswith(f"rebuild.{part}.")]
+        for part in parts
+    }
+    assert all(inside.values()), inside
+    files = [file for found in inside.values() for file in found] or SOURCES
     return [name_of(file) for file in files if re.search(pattern, file.read_text())]
 
 
@@ -67,19 +71,24 @@ def test_one_module_starts_programs_and_none_deletes_trees_unguarded():
     assert files_with(r"rmtree|os\.rmdir") == ["rebuild.system.deletion"]
 
 
-def test_the_planner_reads_nothing():
+def test_comparing_and_choosing_read_nothing():
     reading = (
         r"import (os|process)\b|\.(read_\w+|exists|is_file|is_dir|glob|stat|resolve)\(|\bopen\("
     )
-    assert files_with(reading, "plan") == []
+    assert files_with(reading, "plan", *(f"resolve.{name}" for name in CHOICES)) == []
 
 
 def test_the_code_names_no_rock():
     rocks = load_recipes().recipes.keys() - {INTERPRETER}
     quoted = "|".join(rf"""["'](lib)?{name}["'.]""" for name in (*rocks, "TH", "THC", "THCUNN"))
-    assert files_with(quoted, "plan", "builder", "verify", "diagnose", "rocks") == []
+    assert files_with(quoted, *PARTS[PARTS.index("commands") : PARTS.index("artifact")]) == []
 
 
 def test_the_product_does_not_know_the_test_rig():
     files = (f for top in ("rebuild", "recipes") for f in (PROJECT / top).rglob("*") if f.is_file())
     assert [f for f in files if b"mini-torch" in f.read_bytes().lower().replace(b"_", b"-")] == []
+
+
+def test_a_rule_about_a_folder_that_is_gone_fails():
+    with pytest.raises(AssertionError):
+        files_with("anything", "builder")

@@ -18,9 +18,9 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.install import linking, relocate
 from rebuild.install.record import StoredModel
 from rebuild.install.tree import Install
+from rebuild.migrations import holds_logins
 from rebuild.store.draft import drafting
 from rebuild.store.layout import UNFINISHED, Store
-from rebuild.store.old_logins import holds_logins
 from rebuild.system import files
 from rebuild.system.glibc import dotted, needed_by
 from rebuild.system.mounts import mounts_in

@@ -42,6 +42,7 @@ def _argument_for(option: "Field[Any]") -> "tuple[str, dict[str, Any]]":
 
 _HANDLING: "dict[str, dict[str, Any]]" = {
     "targets": {"action": "append"},
+    "names": {"action": "append"},
     "paths": {"action": "append"},
     "places": {"action": "append"},
     "count": {"type": int},
@@ -51,12 +52,17 @@ _ARGUMENTS = {
     "name": _value("NAME", "the recipe or stack to show", nargs="?"),
     "paths": _value("PATH", "files or folders", nargs="+"),
     "rocks": _value("ROCK", "NAME[@VERSION], a rockspec, a folder or GIT-URL[#REF]", nargs="+"),
-    "wanted": _value("NAME", "recipes, stacks, rocks as for add, or projects' folders", nargs="+"),
+    "wanted": _value(
+        "NAME", "recipes, stacks, rocks as for add, projects, or a lock file", nargs="+"
+    ),
     "installed": _value("ROCK", "installed rocks", nargs="+"),
     "project": _value("DIR", "the project's folder, or one of its scripts"),
     "words": _value("COMMAND", "the command and its arguments, after --", nargs="*"),
     "log": _value("LOG", "a run's or a build's output; - for standard input"),
     "file": _value("FILE", "the bundle"),
+    "lock": _value(
+        "FILE", "the lock file (default: rebuild.lock)", nargs="?", default="rebuild.lock"
+    ),
     "number": _value("N", "the generation (default: the one live before)", nargs="?", type=int),
     "numbers": _value("N", "remove only these generations", nargs="*", type=int),
     "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
@@ -111,6 +117,16 @@ COMMANDS = {
         "build rocks that have no recipe, and keep them up to date",
         f"rocks {_BUILDING} --server --dry-run",
         "add threads lua-cjson",
+    ),
+    "lock": (
+        "write down exactly what the install is made of",
+        "lock --prefix --force",
+        "lock ~/paper/rebuild.lock",
+    ),
+    "sync": (
+        "make the install what a lock file says",
+        f"lock {_BUILDING} --dry-run",
+        "sync ~/paper/rebuild.lock --fetch-toolchain",
     ),
     "fetch": (
         "download all that a build needs, for a machine with no network",

@@ -57,6 +57,11 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
         case "project":
             done = rebuild.build_project(given.project, options, dry_run=dry_run, progress=progress)
             return reports.project(done, verbose=given.verbose)
+        case "lock":
+            return reports.locked(rebuild.lock_install(given.lock, options))
+        case "sync":
+            made = rebuild.sync_install(given.lock, options, dry_run=dry_run, progress=progress)
+            return reports.build(made, verbose=given.verbose)
         case "fetch":
             filled = rebuild.fetch(given.wanted, given.to, options, progress=progress)
             return fetch_report(filled)

@@ -11,7 +11,7 @@ from rebuild.errors import RebuildError
 from rebuild.system.text import listed, size, some
 
 if TYPE_CHECKING:
-    from rebuild.builder.fill_mirror import Fetched
+    from rebuild.commands.fetch import Fetched
 
 
 def fetch_report(done: Fetched) -> Report:

@@ -50,7 +50,9 @@ def show_error(error: RebuildError, as_json: bool) -> int:
 
 def _attachments(error: RebuildError) -> tuple[list[str], dict[str, Any]]:
     """A failed verification brings its checks; a failed build ends with its explanation."""
-    if error.checks:
+    from rebuild.verify.check import VerificationError
+
+    if isinstance(error, VerificationError):
         return parts.check_lines(error.checks), {"checks": parts.checks_data(error.checks)}
     if log := error.log:
         from rebuild.diagnose.explain import explain_log

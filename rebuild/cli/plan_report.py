@@ -18,14 +18,9 @@ def plan_lines(plan: Plan, *, verbose: bool = False) -> list[str]:
     """With `verbose`, each step's specification too."""
     lines = [*table(_facts(plan)), "", *table((s.action, s.name, s.reason) for s in plan.steps)]
     lines += table(("remove", name) for name in plan.removed)
-    added = [s for s in plan.work if s.specification and s.specification.recipe.source.kept]
-    if added:
-        lines += ["", *table((step.name, "comes from", step.source) for step in added)]
-    if plan.relocates:
-        lines.append("  The install is in a new place; a new generation gets the right paths.")
-    if plan.copies_runtime:
-        lines.append("  A new generation gets copies of the libraries that others cannot reach.")
-    lines += [f"  {relink}; nothing is compiled for that." for relink in plan.relinks]
+    if others := [step for step in plan.work if _has_another_source(step, plan)]:
+        lines += ["", *table((step.name, "comes from", step.source) for step in others)]
+    lines += [f"  {chore}" for chore in plan.chores]
     for step in plan.work if verbose else ():
         lines += ["", step.name, *table(_specification_rows(step))]
     lines += [
@@ -71,6 +66,13 @@ def plan_data(plan: Plan) -> dict[str, Any]:
         ],
         "warnings": plan.warnings,
     }
+
+
+def _has_another_source(step: Step, plan: Plan) -> bool:
+    """Than the checkout, or what we ship."""
+    assert step.source
+    in_checkout = plan.checkout and step.source.location.startswith(f"{plan.checkout}/")
+    return not (in_checkout or step.is_as_shipped)
 
 
 def _estimate(plan: Plan) -> float:

@@ -50,7 +50,10 @@ class Display:
                 self._say(f"warning: {event.text}")
             elif event.kind == "note":
                 self._say(event.text)
-            elif event.plan:
+            elif event.kind == "planned":
+                from rebuild.plan.model import Planned
+
+                assert isinstance(event, Planned)
                 self._plan, self._shares, self._planned_at = event.plan, {}, time.monotonic()
                 lines = [*plan_lines(event.plan, verbose=self._verbose), ""]
                 self._say(*(line for line in lines if not self._quiet or line.startswith("warn")))

@@ -17,12 +17,13 @@ from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
     from rebuild.artifact.bundle import Bundle
+    from rebuild.commands.lock import Locked
     from rebuild.commands.project import ProjectResult
     from rebuild.commands.queries import Machine, Verification
+    from rebuild.commands.repair import RepairResult
     from rebuild.cuda.inspection import InspectedFile
     from rebuild.diagnose.doctor import Diagnosis
     from rebuild.diagnose.finding import Finding
-    from rebuild.diagnose.repair import RepairResult
     from rebuild.generation.from_bundle import Imported
     from rebuild.plan.model import Plan
     from rebuild.recipe.book import RecipeBook
@@ -70,6 +71,13 @@ def project(result: ProjectResult, *, verbose: bool = False) -> Report:
     faults += [f"the install hides the project's own {hidden}"] * bool(hidden)
     failure = RebuildError(", and ".join(faults), "The report has a next step for each.")
     return Report(lines, built.data | {"modules": modules}, failure if result.lacking else None)
+
+
+def locked(result: Locked) -> Report:
+    sources = [{"name": name, **origin.model_dump()} for name, origin in result.sources.items()]
+    lines = [f"Locked {len(sources)} packages in {result.path}."]
+    lines += [f"warning: {text}" for text in result.warnings]
+    return Report(lines, {"path": result.path, "sources": sources, "warnings": result.warnings})
 
 
 def repair(result: RepairResult) -> Report:

@@ -1,10 +1,11 @@
 """Survey, build once for all, verify on the nodes, switch."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from rebuild.cluster import remote
 from rebuild.cluster.groups import common_toolkits
-from rebuild.cluster.job import request_for
+from rebuild.cluster.job import order_for
 from rebuild.cluster.model import fold
 from rebuild.cluster.refusal import GroupsError, Invocation
 from rebuild.cluster.remote_build import RemoteBuild
@@ -14,17 +15,20 @@ from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_inventory import Row, node_of
 from rebuild.cluster.survey import Survey, ask_again
 from rebuild.configuration import Configuration
+from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import Event
+from rebuild.follow_up import sync_or_fail
 from rebuild.install.tree import Install
-from rebuild.plan.inputs import Request
-from rebuild.plan.model import Plan
-from rebuild.resolve.gather import make_plan
+from rebuild.plan.model import Plan, Planned
+from rebuild.recipe.book import RecipeBook
+from rebuild.resolve.resolver import fetch_needs
 from rebuild.resolve.toolkit_refusal import NoToolkitError
+from rebuild.resolve.workspace import Workspace
 from rebuild.store.prefix import check_usable
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, exclusive, switch
-from rebuild.sync import carry_out, fetch_needs
+from rebuild.sync import opened, sync
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class Deployment:
 
     def rehearse(self) -> ClusterResult:
         survey = self._survey(token="")
-        _, plan = self._plan(survey)
+        plan, _ = self._plan(survey)
         return ClusterResult(survey.nodes, plan.targets, plan=plan)
 
     def run(self) -> ClusterResult:
@@ -54,9 +58,9 @@ class Deployment:
         check_usable(store.prefix)
         with self.session.exclusive() as token:
             survey = self._survey(token)
-            request, plan = self._plan(survey)
+            plan, book = self._plan(survey)
             before = Snapshot(store)
-            number = self._build(request, plan, survey) if plan.changes_anything else None
+            number = self._build(plan, survey) if plan.changes_anything else None
             with exclusive(store):
                 install = Install(store.generation(number)) if number else store.require_install()
 
@@ -66,7 +70,7 @@ class Deployment:
                         switch(store, number)
 
                 rollout = Rollout(
-                    self.session, token, install, request.book, survey.nodes, strict=self.strict
+                    self.session, token, install, book, survey.nodes, strict=self.strict
                 )
                 try:
                     went_on = rollout.run(switch_here)
@@ -108,35 +112,44 @@ class Deployment:
             self._warn(f"{text}; --driver-cuda states the oldest driver.")
         return survey
 
-    def _plan(self, survey: Survey) -> tuple[Request, Plan]:
-        request = request_for(self.invocation.names, self.config, survey.cluster)
+    def _plan(self, survey: Survey) -> tuple[Plan, RecipeBook]:
         groups = survey.groups
         commands = self.invocation.for_groups(groups, self.config)
         grouped = (node for group in groups for node in group.nodes)
         if len(groups) > 1 and not common_toolkits(grouped) and not self.config.ptx:
             raise GroupsError(survey, commands)
         try:
-            return request, make_plan(request)
+            with self._opened(survey, dry_run=True) as workspace:
+                planned = sync(workspace, workspace.request(self.invocation.names))
+            assert planned.inputs
+            return planned.plan, planned.inputs.book
         except NoToolkitError as error:
             if len(groups) > 1:
                 raise GroupsError(survey, commands, error) from None
             raise
 
-    def _build(self, request: Request, plan: Plan, survey: Survey) -> int | None:
-        progress = self.session.progress
+    def _build(self, plan: Plan, survey: Survey) -> int | None:
+        progress, names = self.session.progress, self.invocation.names
         if self.in_job:
             job = RemoteBuild(self.in_job.slurm, self.session.store, progress)
-            if number := job.pick_up(request, plan):
+            order = order_for(names, self.config, survey.cluster)
+            if number := job.pick_up(order, plan):
                 return number
             if any(step.action == "build" for step in plan.steps):
                 candidates = _builders(self.in_job, survey, self.config)
                 # Compute nodes often have no network.
-                fetch_needs(request, plan, progress)
-                plan = make_plan(request)
-                progress(Event("planned", plan=plan))
-                return job.run(request, plan, candidates)
-        built = carry_out(request, progress, make_live=False)
+                with self._opened(survey, dry_run=True) as workspace:
+                    fetch_needs(workspace, plan)
+                progress(Planned(plan=(plan := self._plan(survey)[0])))
+                return job.run(order, plan, candidates)
+        with self._opened(survey, dry_run=False) as workspace:
+            built = sync_or_fail(workspace, workspace.request(names), make_live=False)
         return built.generation if built.logs else None
+
+    def _opened(self, survey: Survey, *, dry_run: bool) -> AbstractContextManager[Workspace]:
+        """This machine's own cards do not count."""
+        progress, cluster = self.session.progress, survey.cluster
+        return opened(self.config, GpuSurvey(), progress, dry_run=dry_run, cluster=cluster)
 
     def _warn(self, text: str) -> None:
         self.session.progress(Event("warning", text))

@@ -9,9 +9,8 @@ from rebuild.cuda import releases
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
-from rebuild.resolve.toolkit_choice import choose_toolkit
+from rebuild.resolve.toolkit_choice import Choice, choose_toolkit
 from rebuild.resolve.toolkit_fit import ToolkitRequirements
-from rebuild.resolve.toolkit_refusal import NoToolkitError
 
 
 @dataclass(frozen=True)
@@ -95,10 +94,5 @@ def _releases_for(
 @cache
 def _can_be_fetched(release: Version) -> bool:
     """The planner is asked, so that a group is never promised what it would refuse."""
-    try:
-        choose_toolkit(
-            ToolkitRequirements(TargetList(()), version=str(release), may_fetch=True), [], []
-        )
-    except NoToolkitError:
-        return False
-    return True
+    needs = ToolkitRequirements(TargetList(()), version=str(release), may_fetch=True)
+    return isinstance(choose_toolkit(needs, [], []), Choice)

@@ -11,30 +11,23 @@ from typing import Any
 from rebuild import configuration
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
+from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.events import Event
-from rebuild.plan.inputs import Cluster, Request
+from rebuild.follow_up import sync_or_fail
+from rebuild.plan.inputs import Cluster
 from rebuild.request import Options
-from rebuild.resolve.known_recipes import recipes_for
-from rebuild.sync import carry_out
+from rebuild.sync import opened
 
 TAG = "::job:: "
 
 
-def request_for(names: Sequence[str], config: Configuration, cluster: Cluster) -> Request:
-    """The login node and the job both make it here, so that they plan alike."""
-    book = recipes_for(config, names, has_gpus=bool(cluster.targets))
-    return Request(names, config, book, cluster=cluster)
-
-
-def order_for(request: Request) -> dict[str, Any]:
+def order_for(names: Sequence[str], config: Configuration, cluster: Cluster) -> dict[str, Any]:
     """All that the job is told, as JSON has it."""
-    cluster = request.cluster
-    assert cluster
     order = {
-        "names": request.names,
-        "options": request.config.as_options(),
+        "names": names,
+        "options": config.as_options(),
         "targets": list(map(str, cluster.targets)),
         "driver": cluster.oldest_driver and str(cluster.oldest_driver),
         "glibc": cluster.oldest_glibc,
@@ -44,7 +37,7 @@ def order_for(request: Request) -> dict[str, Any]:
     return dict(json.loads(json.dumps(order, default=os.fspath)))
 
 
-def request_in(order: dict[str, Any]) -> Request:
+def read_order(order: dict[str, Any]) -> tuple[Configuration, Cluster]:
     # The node's own variables and rebuild.toml must not change what the plan has shown.
     config = configuration.resolve(Options(**order["options"]), alone=True)
     cluster = Cluster(
@@ -54,7 +47,7 @@ def request_in(order: dict[str, Any]) -> Request:
         glibc_node=order["glibc_node"],
         driver_node=order["driver_node"],
     )
-    return request_for(order["names"], config, cluster)
+    return config, cluster
 
 
 def _say(**facts: object) -> None:
@@ -63,15 +56,16 @@ def _say(**facts: object) -> None:
 
 
 def _relay(event: Event) -> None:
-    if not event.plan:
+    if event.kind != "planned":
         _say(kind=event.kind, text=event.text, task=event.task, fraction=event.fraction)
 
 
 def _main(note: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        request = request_in(json.loads(note.read_bytes())["order"])
-        built = carry_out(request, _relay, make_live=False)
+        config, cluster = read_order(order := json.loads(note.read_bytes())["order"])
+        with opened(config, GpuSurvey(), _relay, cluster=cluster) as workspace:
+            built = sync_or_fail(workspace, workspace.request(order["names"]), make_live=False)
         _say(generation=built.generation if built.logs else None)
     except RebuildError as error:
         _say(message=error.message, hint=error.hint, log=error.log)

@@ -9,12 +9,11 @@ from pathlib import Path
 from rebuild.cluster.groups import Group
 from rebuild.cluster.model import fold
 from rebuild.cluster.survey import Survey
-from rebuild.configuration import Configuration
+from rebuild.configuration import Configuration, release_named
 from rebuild.cuda import releases
 from rebuild.errors import RebuildError
 from rebuild.recipe.model import in_range
 from rebuild.request import Options, flag_of
-from rebuild.resolve.tool_choice import release_named
 from rebuild.system.text import some
 
 

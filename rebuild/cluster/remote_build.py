@@ -21,8 +21,7 @@ from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
 from rebuild.install import record
 from rebuild.install.record import StoredModel
-from rebuild.plan.inputs import Request
-from rebuild.plan.model import Plan
+from rebuild.plan.model import Plan, Planned
 from rebuild.store.layout import Store
 from rebuild.system import files
 
@@ -49,11 +48,11 @@ class RemoteBuild:
         self._slurm, self._store, self._progress = slurm, store, progress
         self._note_file, self._output = store.path / "build-job", store.path / "build-job.out"
 
-    def pick_up(self, request: Request, plan: Plan) -> int | None:
+    def pick_up(self, order: dict[str, Any], plan: Plan) -> int | None:
         """The generation from an earlier run's job, if that is still what `plan` would make."""
         if not (note := self._read_note()):
             return None
-        order, jobs = job.order_for(request), self._slurm.client.jobs(note.name)
+        jobs = self._slurm.client.jobs(note.name)
         if jobs and any(order[key] != note.order.get(key) for key in ("names", "options")):
             raise RebuildError(
                 f"job {jobs[0].id} is building {self._store.prefix} with other names or options",
@@ -67,21 +66,21 @@ class RemoteBuild:
         which = f"job {jobs[0].id}" if jobs else "the job"
         self._progress(Event("note", f"Picking up {which} that an earlier run started."))
         if jobs:
-            self._progress(Event("planned", plan=plan))
+            self._progress(Planned(plan=plan))
         number = self._follow(note.name)
         # Its packages are in the cache, so the next build does only what has changed.
         return number if is_current and number in self._store.finished() else None
 
-    def run(self, request: Request, plan: Plan, candidates: Sequence[Row]) -> int | None:
+    def run(self, order: dict[str, Any], plan: Plan, candidates: Sequence[Row]) -> int | None:
         """The number of the generation that a new job built, which is not yet live."""
         name = f"rebuild-build-{os.urandom(4).hex()}"
-        note = _Note(name=name, outcome=self._outcome(plan), order=job.order_for(request))
+        note = _Note(name=name, outcome=self._outcome(plan), order=order)
         # Before the job exists, so that there is never a job without its note.
         self._forget()
         with files.replacing(self._note_file) as file:
             file.write(json.dumps(note.model_dump()).encode())
         command = shlex.join([sys.executable, "-m", job.__name__, str(self._note_file)])
-        script, cores = f"#!/bin/sh\nexec {command}\n", request.config.jobs
+        script, cores = f"#!/bin/sh\nexec {command}\n", order["options"]["jobs"]
         job_id = self._slurm.submit_build(name, candidates, cores, script, self._output)
         text = f"Building in job {job_id}. If this login is lost, run the same command again."
         self._progress(Event("note", text))

@@ -6,32 +6,27 @@ from rebuild import configuration
 from rebuild.cuda.compat import usable_gpus
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
-from rebuild.plan.inputs import Request
+from rebuild.follow_up import sync_or_fail
 from rebuild.plan.model import Plan
 from rebuild.request import Options
-from rebuild.resolve.gather import make_plan
-from rebuild.resolve.known_recipes import recipes_for
-from rebuild.sync import BuildResult, carry_out
+from rebuild.sync import BuildResult, opened, sync
 
 
 def build(
     names: str | Iterable[str], options: Options | None = None, *, progress: Progress = silent
 ) -> BuildResult:
     """Bring recipes or stacks up to date for the targets, in a new, verified generation."""
-    return carry_out(_request(names, options), progress)
+    with opened(configuration.resolve(options), usable_gpus(), progress) as workspace:
+        return sync_or_fail(workspace, workspace.request(_several(names)))
 
 
 def plan_build(names: str | Iterable[str], options: Options | None = None) -> Plan:
-    """What `build` would do, and why. Writes nothing and downloads nothing."""
-    return make_plan(_request(names, options))
+    """What `build` would do, and why. It writes nothing, and fetches no package."""
+    with opened(configuration.resolve(options), usable_gpus(), silent, dry_run=True) as workspace:
+        return sync(workspace, workspace.request(_several(names))).plan
 
 
-def _request(names: str | Iterable[str], options: Options | None) -> Request:
-    resolved = configuration.resolve(options)
-    several = [names] if isinstance(names, str) else list(names)
-    if not several:
+def _several(names: str | Iterable[str]) -> list[str]:
+    if not (several := [names] if isinstance(names, str) else list(names)):
         raise UsageError("no recipe or stack was named", "Try: rebuild torch-stack")
-    gpus = usable_gpus()
-    return Request(
-        several, resolved, recipes_for(resolved, several, has_gpus=bool(gpus.gpus)), gpus
-    )
+    return several

@@ -1,8 +1,5 @@
 """One built install as one file."""
 
-import os
-from pathlib import Path
-
 from rebuild import configuration
 from rebuild.artifact import bundle
 from rebuild.cuda.compat import usable_gpus
@@ -19,7 +16,7 @@ def export_bundle(
     file: StrPath, options: Options | None = None, *, progress: Progress = silent
 ) -> bundle.Bundle:
     """Write the live install, and what it needs from fetched toolchains, as one file."""
-    resolved, path = configuration.resolve(options), _absolute(file)
+    resolved, path = configuration.resolve(options), configuration.absolute(file)
     store = Store(resolved.prefix)
     install = store.require_install()
     inside = any(path.resolve().is_relative_to(own.resolve()) for own in (install.root, store.path))
@@ -39,8 +36,6 @@ def import_bundle(
 ) -> from_bundle.Imported:
     """Make a file from `export_bundle` the live install, at any prefix, with no compiler."""
     resolved = configuration.resolve(options)
-    return from_bundle.import_bundle(_absolute(file), resolved, usable_gpus(), progress)
-
-
-def _absolute(file: StrPath) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(file)))
+    return from_bundle.import_bundle(
+        configuration.absolute(file), resolved, usable_gpus(), progress
+    )

@@ -3,37 +3,41 @@
 import os
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from rebuild.configuration import Configuration
-from rebuild.events import Event, Progress
-from rebuild.plan.inputs import Request
+from rebuild import configuration
+from rebuild.cuda.arch import Target
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import UsageError
+from rebuild.events import Event, Progress, silent
+from rebuild.install.package_status import installed_packages, served_targets
+from rebuild.plan.conditions import Conditions
+from rebuild.plan.inputs import Facts, LiveInstall, PlanInputs
+from rebuild.plan.lock import Lock
+from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
-from rebuild.resolve.gather import gather_tools
-from rebuild.resolve.known_recipes import recipes_for
+from rebuild.request import Options
+from rebuild.resolve.gather import tools_for
 from rebuild.resolve.manual_build_tools import specify_manual_build_env
-from rebuild.resolve.target_choice import served_targets
+from rebuild.resolve.workspace import Workspace
 from rebuild.sandbox.manual_build_env import write_manual_build_env
-from rebuild.store.layout import Store
+from rebuild.sync import opened
 from rebuild.system import files, places, process, trust
 from rebuild.system.lock import locked
 from rebuild.system.text import listed
-from rebuild.toolchain.model import Toolchain
 from rebuild.toolchain.own_cmake import cmake_program
 
 
-def run_in_manual_build_env(
-    command: Sequence[str], config: Configuration, progress: Progress
+def run_in_build_environment(
+    command: Sequence[str], options: Options | None = None, *, progress: Progress = silent
 ) -> int:
-    """The tools are looked for afresh: the install may be from another machine or release."""
-    install = Store(config.prefix).require_install()
-    request = Request([conventions().gpu_base], config, recipes_for(config))
-    facts = gather_tools(request, install)
-    targets = served_targets(facts.installed.values())
-    if named := config.own_targets:
-        targets = named.spelled_out(install.toolkit)
-    spec = specify_manual_build_env(request, facts, targets, Toolchain())
-    assert spec
+    """Run a command with the install's tools, targets and cures. Returns its exit status."""
+    if not command:
+        raise UsageError("no command was given", "Try: rebuild exec -- make")
+    config = configuration.resolve(options)
+    with opened(config, GpuSurvey(), progress, dry_run=True) as workspace:
+        spec, targets = _specify(workspace)
     if targets and not spec.toolkit:
         text = f"No CUDA toolkit here builds {listed(targets)}, so the command gets none."
         progress(Event("warning", f"{text} Name one with --toolkit."))
@@ -50,3 +54,19 @@ def run_in_manual_build_env(
             if not (folder / "run").exists():
                 write_manual_build_env(spec, config.prefix, folder)
         return process.run_for_the_user([folder / "run", *command], env)
+
+
+def _specify(workspace: Workspace) -> tuple[Specification, tuple[Target, ...]]:
+    """The tools are looked for afresh: the install may be from another machine or release."""
+    install, base = workspace.store.require_install(), conventions().gpu_base
+    book = workspace.book_for(request := workspace.request([base]))
+    facts = Facts(LiveInstall(installed_packages(install, book)))
+    facts = replace(facts, tools=tools_for(workspace, facts, [book.recipes[base]]))
+    named = workspace.config.own_targets
+    targets = (
+        named.spelled_out(install.toolkit) if named else served_targets(facts.installed.values())
+    )
+    lock = Lock(book, {}, Conditions(targets))
+    spec = specify_manual_build_env(PlanInputs(request, workspace.config, facts, lock))
+    assert spec
+    return spec, targets

@@ -1,15 +1,54 @@
-"""Prepares a build for a machine with no network."""
+"""Fills a mirror folder with all that a build needs, for a machine that has nothing."""
 
 import os
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from rebuild import configuration
-from rebuild.builder.fill_mirror import Fetched, fetch_for
-from rebuild.cuda.gpus import detect_gpus
-from rebuild.errors import UsageError
-from rebuild.events import Progress, silent
+from rebuild.commands.add import adding, words_in
+from rebuild.commands.project import lock_file_in, modules_and_recipes
+from rebuild.configuration import Configuration
+from rebuild.cuda.arch import Target, merge_targets
+from rebuild.cuda.gpus import GpuSurvey, detect_gpus
+from rebuild.errors import RebuildError, UsageError
+from rebuild.events import Progress, silent, task
+from rebuild.install.lock_file import LockFile, is_lock_file, read_lock_file
+from rebuild.install.record import Origin
+from rebuild.project.modules import Module
+from rebuild.recipe.shipped import SHIPPED
 from rebuild.request import Options, StrPath
+from rebuild.resolve.bare_machine import BareMachineLock, resolve_for_bare_machine
+from rebuild.resolve.workspace import Workspace
+from rebuild.rocks.rockspec import home_of, rockspecs_in
+from rebuild.rocks.servers import users_folder
+from rebuild.scheduler.run import SOURCES_AT_ONCE
+from rebuild.sources.fetcher import SourceFetcher
+from rebuild.system import files, process
+from rebuild.system.download import file_name
+from rebuild.system.mirror import Mirror, copy_whole, filling
+from rebuild.toolchain.model import Download
+
+
+@dataclass(frozen=True)
+class Fetched:
+    """`carry_too` are folders of the user's that the build reads, and that were not copied.
+
+    `not_fetched` names what the other machine must have, and `lacking` the modules that a project
+    cannot do without and that no rock gives.
+    """
+
+    path: Path
+    size: int
+    targets: tuple[Target, ...]
+    toolkit: str
+    toolchains: tuple[Download, ...]
+    sources: dict[str, Origin]
+    carry_too: tuple[str, ...]
+    not_fetched: tuple[str, ...]
+    lacking: tuple[Module, ...]
 
 
 def fetch(
@@ -19,15 +58,124 @@ def fetch(
     *,
     progress: Progress = silent,
 ) -> Fetched:
-    """Download into a folder all that recipes, stacks, rocks or projects need to be built.
+    """Download into a folder all that recipes, stacks, rocks, projects or a lock file need.
 
     Another machine then names that folder as its `mirror`.
     """
-    several = [names] if isinstance(names, str | os.PathLike) else list(names)
-    if not several or "" in several or not to:
-        raise UsageError(
-            "a name and a folder are needed", "Try: rebuild fetch torch-stack --arch 8.6 --to DIR"
+    from rebuild.toolchain import channel
+    from rebuild.toolchain.fetch import fetch_into
+
+    example = "rebuild fetch torch-stack --arch 8.6 --to DIR"
+    if not to:
+        raise UsageError("a folder is needed", f"Try: {example}")
+    config, folder = configuration.resolve(options), configuration.absolute(to)
+    lock_file, words = _lock_file_among(words_in(names, example), progress)
+    # This machine's driver counts only if its cards stand for the other's.
+    gpus = GpuSurvey() if config.targets else detect_gpus()
+    with filling(folder) as keeper, tempfile.TemporaryDirectory(prefix="rebuild-fetch-") as scratch:
+        # An install here would spare us what the other machine lacks.
+        workspace = Workspace(
+            config, None, gpus, progress, Path(scratch), lock_file=lock_file, keeper=keeper
         )
-    words = [word if isinstance(word, str) else os.path.abspath(word) for word in several]
-    folder = Path(os.path.abspath(os.path.expanduser(to)))
-    return fetch_for(words, folder, configuration.resolve(options), detect_gpus(), progress)
+        parts, lacking = _fetch_sources(workspace, words)
+        _keep_rockspecs(workspace, keeper)
+        downloads = tuple(dict.fromkeys(d for part in parts for d in part.downloads))
+        with channel.opened(config.mirror, Path(scratch, "index")) as conda_forge:
+            fetch_into(keeper, downloads, conda_forge, progress)
+    sources = {name: origin for part in parts for name, origin in part.sources.items()}
+    return Fetched(
+        path=folder,
+        size=files.tree_size(folder),
+        targets=merge_targets([target for part in parts for target in part.targets]),
+        toolkit=next((part.toolkit for part in parts if part.toolkit), ""),
+        toolchains=downloads,
+        sources={name: origin for name, origin in sources.items() if origin.kind != "folder"},
+        carry_too=_own_folders(sources.values(), config),
+        not_fetched=tuple(dict.fromkeys(n for part in parts for n in part.left_to_the_machine)),
+        lacking=tuple(lacking),
+    )
+
+
+def _lock_file_among(words: list[str], progress: Progress) -> tuple[LockFile | None, list[str]]:
+    """The one that is named, or that a project has; and the other words."""
+    paths = {word: configuration.absolute(word) for word in words}
+    named = [word for word, path in paths.items() if word.endswith(".lock") or is_lock_file(path)]
+    locks = [read_lock_file(paths[word]) for word in named]
+    places = (path for word, path in paths.items() if word not in named and path.exists())
+    locks += filter(None, (lock_file_in(path, progress) for path in places if _is_a_place(path)))
+    if len(locks) > 1:
+        raise UsageError("more than one lock file applies", "Fetch for each into the same folder.")
+    return next(iter(locks), None), [word for word in words if word not in named]
+
+
+def _fetch_sources(
+    workspace: Workspace, words: Sequence[str]
+) -> tuple[list[BareMachineLock], list[Module]]:
+    recipes = workspace.resolver.catalogue.book.files
+    paths = {word: configuration.absolute(word) for word in words if word.lower() not in recipes}
+    places = {word: path for word, path in paths.items() if _is_a_place(path)}
+    projects = {word: path for word, path in places.items() if _is_project(path)}
+    with task(workspace.progress, "rocks", "resolve"):
+        names = [*adding(workspace, [word for word in words if word not in projects]).names]
+        lacking = []
+        for path in projects.values():
+            modules, needed = modules_and_recipes(path, workspace)
+            names += needed
+            lacking += [module for module in modules if module.problem and not module.optional]
+    parts = [_fetch_commits(workspace, names)]
+    # A folder with a rockspec may be meant for `project` as well as for `add`.
+    for path in (path for word, path in places.items() if word not in projects):
+        try:
+            parts.append(
+                _fetch_commits(workspace, [*names, *modules_and_recipes(path, workspace)[1]])
+            )
+        except RebuildError as error:
+            workspace.warn(f"{path} is fetched as a rock, and not as a project: {error.message}")
+    return parts, lacking
+
+
+def _fetch_commits(workspace: Workspace, names: Sequence[str]) -> BareMachineLock:
+    """The workspace's fetcher copies all that it gets into the mirror."""
+    needed = resolve_for_bare_machine(workspace, workspace.request(names))
+    pinned = [
+        partial(_export, workspace.acquirer.fetcher, origin)
+        for name, origin in needed.sources.items()
+        if origin.kind == "git" and name not in workspace.new
+    ]
+    with task(workspace.progress, "sources", "fetch"):
+        process.in_parallel(pinned, SOURCES_AT_ONCE)
+    return needed
+
+
+def _keep_rockspecs(workspace: Workspace, keeper: Mirror) -> None:
+    """They make the mirror a rocks server that has only the versions which were chosen."""
+    for offer in workspace.resolver.offers_taken():
+        workspace.acquirer.fetcher.download(offer.place, workspace.scratch / "rock")
+        if kept := keeper.file(offer.place):
+            copy_whole(kept, keeper.rocks / users_folder(offer.owner) / file_name(offer.place))
+    keeper.contents.modules |= workspace.resolver.guesses()
+
+
+def _is_a_place(path: Path) -> bool:
+    return os.path.isdir(path) or (path.suffix == ".lua" and os.path.isfile(path))
+
+
+def _is_project(path: Path) -> bool:
+    """As against a rock's folder, which has its rockspec at the top, or no Lua outside it."""
+    if not path.is_dir():
+        return True
+    homes = [home_of(file) for file in rockspecs_in(path).values()]
+    scripts = (path / name for name, _ in files.walk(path) if name.endswith(".lua"))
+    return not homes or any(not any(map(script.is_relative_to, homes)) for script in scripts)
+
+
+def _export(fetcher: SourceFetcher, origin: Origin) -> None:
+    with tempfile.TemporaryDirectory() as passing:
+        fetcher.export_commit(origin.location, origin.identity, Path(passing))
+
+
+def _own_folders(origins: Iterable[Origin], config: Configuration) -> tuple[str, ...]:
+    named = [*filter(None, [config.source]), *config.recipes]
+    folders = [Path(origin.location) for origin in origins if origin.kind == "folder"]
+    outside = (folder for folder in folders if not any(map(folder.is_relative_to, named)))
+    return tuple(dict.fromkeys(str(f) for f in (*named, *outside) if not f.is_relative_to(SHIPPED)))

@@ -1,21 +1,25 @@
 """Builds what a project requires, and says what became of each module."""
 
+import os
 import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rebuild.commands.add import plan_or_build, request_for, resolving
-from rebuild.configuration import Configuration
-from rebuild.cuda.gpus import GpuSurvey
-from rebuild.events import Progress, task
+from rebuild import configuration
+from rebuild.cuda.compat import usable_gpus
+from rebuild.events import Event, Progress, silent, task
+from rebuild.follow_up import sync_or_fail
+from rebuild.install.lock_file import DEFAULT_NAME, LockFile, read_lock_file
 from rebuild.project import hiding
-from rebuild.project.modules import Module, Project
+from rebuild.project.modules import Module, Project, root_of
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
-from rebuild.resolve.rock_choice import Resolver
+from rebuild.request import Options, StrPath
+from rebuild.resolve.added_rocks import fetch_again
+from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.store.layout import Store
-from rebuild.sync import BuildResult
+from rebuild.sources.selection import select
+from rebuild.sync import BuildResult, opened
 
 
 @dataclass(frozen=True)
@@ -30,38 +34,67 @@ class ProjectResult:
 
 
 def build_project(
-    path: Path, config: Configuration, gpus: GpuSurvey, progress: Progress, dry_run: bool
+    path: StrPath,
+    options: Options | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Progress = silent,
 ) -> ProjectResult:
-    with resolving(config, progress, dry_run=dry_run) as resolver:
+    """Build all that a folder's Lua files, or one script, require. What can be had goes live."""
+    config, place = configuration.resolve(options), configuration.absolute(path)
+    file = lock_file_in(place, progress)
+    with opened(config, usable_gpus(), progress, dry_run=dry_run, lock_file=file) as workspace:
         with task(progress, "rocks", "resolve"):
-            modules, names = modules_and_recipes(path, resolver, config, gpus)
-        request = request_for(names, resolver, config, gpus)
-        order = request.book.in_order(names)
-        request = replace(
-            request,
-            faults={name: why for name, why in request.faults.items() if name in order},
-            optional=frozenset(order) - {*request.book.in_order([conventions().loaded_first])},
-        )
-        built = plan_or_build(request, progress, dry_run)
-    after = Catalogue(request.book, Store(config.prefix).live_install())
-    rocks = (request.book.recipes[name].rock for name in order if dry_run)
-    coming = {rock: resolver.chosen_rockspec(rock) for rock in rocks}
+            modules, names = modules_and_recipes(place, workspace)
+        request = workspace.request(names)
+        book = workspace.book_for(request)
+        order = book.in_order(request.names)
+        optional = frozenset(order) - {*book.in_order([conventions().loaded_first])}
+        built = sync_or_fail(workspace, replace(request, optional=optional))
+    after = Catalogue(book, workspace.store.live_install())
+    rocks = (book.recipes[name].rock for name in order if dry_run)
+    coming = {rock: workspace.resolver.chosen_rockspec(rock) for rock in rocks}
     fates = (_fate(module, built, after, dry_run) for module in modules)
     return ProjectResult(built, tuple(hiding.checked(module, after, coming) for module in fates))
 
 
-def modules_and_recipes(
-    path: Path, resolver: Resolver, config: Configuration, gpus: GpuSurvey
-) -> tuple[list[Module], list[str]]:
+def lock_file_in(path: Path, progress: Progress) -> LockFile | None:
+    if not os.path.isfile(file := root_of(path) / DEFAULT_NAME):
+        return None
+    progress(Event("note", f"Following {file}."))
+    return read_lock_file(file)
+
+
+def modules_and_recipes(path: Path, workspace: Workspace) -> tuple[list[Module], list[str]]:
     """What the project requires, and the recipes that give it."""
-    modules = Project(path, resolver).modules()
-    install, known = resolver.catalogue.install, conventions()
-    book = request_for((), resolver, config, gpus).book
+    project, install, known = Project(path, workspace.resolver), workspace.install, conventions()
+    edited = _edited_rocks_in(project.root, workspace)
+    for name in edited:
+        fetch_again(name, workspace.wanted.rocks[name], workspace)
+    modules = project.modules()
+    book = workspace.book_for(workspace.request(()))
     recipes = {recipe.rock: name for name, recipe in book.recipes.items()}
-    if not (config.targets or gpus.gpus or (install and known.gpu_base in install.rocks)):
+    has_gpu_part = known.gpu_base in (
+        *(install.rocks if install else ()),
+        *workspace.request(()).names,
+    )
+    if not (workspace.config.targets or workspace.gpus.gpus or has_gpu_part):
         modules = [_on_the_cpu(m, recipes.get(m.rock or ""), book, path) for m in modules]
     needed = (recipes.get(module.rock or "") for module in modules if not module.problem)
-    return modules, list(dict.fromkeys([*known.prompt, *filter(None, needed)]))
+    return modules, list(dict.fromkeys([*known.prompt, *filter(None, needed), *edited]))
+
+
+def _edited_rocks_in(root: Path, workspace: Workspace) -> list[str]:
+    """Those that were added from one of its folders, which has changed since."""
+    recipes, locked = workspace.resolver.catalogue.book.recipes, workspace.request(()).names
+    sources = {name: recipes[name].source for name in workspace.wanted.rocks if name not in locked}
+    inside = {n: s for n, s in sources.items() if Path(s.taken_from).is_relative_to(root)}
+    return [
+        name
+        for name, source in inside.items()
+        if os.path.isdir(source.taken_from)
+        and select(Path(source.taken_from), fetched=False).digest() != source.sha256
+    ]
 
 
 def _on_the_cpu(module: Module, recipe: str | None, book: RecipeBook, path: Path) -> Module:

@@ -1,13 +1,54 @@
-"""Mends what `doctor` finds."""
+"""The least work that mends what doctor found."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rebuild import configuration
+from rebuild.configuration import Configuration
 from rebuild.cuda.compat import usable_gpus
-from rebuild.diagnose.repair import RepairResult
-from rebuild.diagnose.repair import repair as run_repair
-from rebuild.diagnose.repair_copy import repair_copy
-from rebuild.events import Progress, silent
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.diagnose import machine
+from rebuild.diagnose.doctor import examine, failed_checks, lost_link
+from rebuild.diagnose.examination import Examination, Fault
+from rebuild.diagnose.finding import Finding
+from rebuild.errors import RebuildError
+from rebuild.events import Event, Progress, silent
+from rebuild.follow_up import require_verified, sync_with_follow_up
+from rebuild.install.package_status import served_targets
+from rebuild.plan.cautions import of_adoption
+from rebuild.plan.compare import NEW_PLACE
+from rebuild.plan.model import Plan, Step
+from rebuild.recipe.model import INTERPRETER
 from rebuild.request import Options, StrPath
 from rebuild.resolve.known_recipes import recipes_for
+from rebuild.resolve.target_choice import THE_INSTALL
+from rebuild.resolve.toolkit_refusal import NoToolkitError
+from rebuild.store import copying
+from rebuild.store.history import roll_back
+from rebuild.store.layout import Store
+from rebuild.store.prefix import ReadOnlyError
+from rebuild.store.switch import exclusive, is_interrupted
+from rebuild.sync import BuildResult, opened
+from rebuild.system.lock import locked
+
+
+@dataclass(frozen=True)
+class RepairResult:
+    """`found` is what was wrong before; `remaining` is what is wrong still.
+
+    It `works` if all that remains can be lived with, as a slow start can. `blocking` is the rest.
+    """
+
+    build: BuildResult
+    found: tuple[Finding, ...] = ()
+    remaining: tuple[Finding, ...] = ()
+    works: bool = True
+    blocking: tuple[Finding, ...] = ()
+
+    def without_needing_a_gpu(self) -> "RepairResult":
+        blocking = tuple(finding for finding in self.blocking if finding.cause != machine.NO_DEVICE)
+        return replace(self, works=not blocking, blocking=blocking)
 
 
 def repair(
@@ -23,10 +64,175 @@ def repair(
     With `into`, the install is only read, and a copy at that prefix is mended.
     With `gpu_optional`, it `works` on a machine where no GPU is visible.
     """
-    resolved, gpus = configuration.resolve(options), usable_gpus()
-    if into is None:
-        result = run_repair(resolved, recipes_for(resolved), gpus, progress, dry_run=dry_run)
-    else:
-        copy = configuration.prefix_named(into, "--into")
-        result = repair_copy(resolved, copy, gpus, progress, dry_run=dry_run)
+    mender = _Mender(configuration.resolve(options), usable_gpus(), progress, dry_run)
+    result = (
+        mender.in_place()
+        if into is None
+        else mender.in_a_copy(configuration.prefix_named(into, "--into"))
+    )
     return result.without_needing_a_gpu() if gpu_optional else result
+
+
+@dataclass(frozen=True)
+class _Mender:
+    """`for_a_copy`: a dry run on an install that stands for its copy, and need not be writable."""
+
+    config: Configuration
+    gpus: GpuSurvey
+    progress: Progress
+    dry_run: bool
+    for_a_copy: bool = False
+
+    def in_place(self) -> RepairResult:
+        store = Store(self.config.prefix)
+        if lost := lost_link(store):
+            _mend_link(store, lost, self.progress, self.dry_run)
+        exam = self._examination()
+        found, checks = examine(exam)
+        built, left = BuildResult(_idle_plan(exam), store.live(), checks=tuple(checks)), found
+        try:
+            if mended := self._mend(exam, found):
+                built, hidden, left = mended
+                found = [*found, *hidden]
+        except ReadOnlyError as error:
+            error.hint = f"Mend a copy: {exam.repair} --into DIR. {error.hint}"
+            raise
+        except NoToolkitError as error:
+            if not found or not all(fault.tolerable for fault in found):
+                raise
+            self.progress(Event("warning", f"The install works, and stays on PTX: {error.message}"))
+        return RepairResult(
+            built,
+            found=(*filter(None, [lost]), *(fault.finding for fault in found)),
+            remaining=tuple(fault.finding for fault in left),
+            works=all(fault.tolerable for fault in left),
+            blocking=tuple(fault.finding for fault in left if not fault.tolerable),
+        )
+
+    def in_a_copy(self, into: Path) -> RepairResult:
+        """A copy that is current and needs nothing is only read."""
+        source, store = Store(self.config.prefix), Store(into)
+        own, original = (
+            replace(self, config=replace(self.config, prefix=into)),
+            copying.describe(source),
+        )
+        if copying.is_copy(store, original):
+            foreseen = replace(own, dry_run=True).in_place()
+            if self.dry_run or not foreseen.build.plan.changes_anything:
+                return foreseen
+        copying.check_place(store, source)
+        if self.dry_run:
+            # There is no copy to look at yet, but it will have the faults of the original.
+            return _as_copied(replace(self, for_a_copy=True).in_place(), into, switched=False)
+        store.create()
+        # Many jobs may start at once with one home. The first mends the copy for all of them.
+        with locked(store.path / "copy.lock", str(into), wait=True):
+            if is_new := not copying.is_copy(store, original):
+                copying.copy_install(source, original, store, self.progress)
+            result = own.in_place()
+        return _as_copied(result, into, switched=True) if is_new else result
+
+    def _examination(self) -> Examination:
+        install = Store(self.config.prefix).require_install()
+        return Examination(install, self.config, recipes_for(self.config), self.gpus)
+
+    def _mend(
+        self, exam: Examination, faults: list[Fault]
+    ) -> tuple[BuildResult, list[Fault], list[Fault]] | None:
+        """The build, the faults that came to light on the way, and those that are left.
+
+        An install that cannot load hides what only running it shows, so there may be a second sync.
+        """
+        if not (first := self._sync(exam, faults)):
+            return None
+        if self.dry_run:
+            changes = first.plan.changes_anything
+            return first, [], [fault for fault in faults if not (changes and _is_mendable(fault))]
+        if hidden := _untouched(failed_checks(exam, first.checks), first.plan):
+            second = require_verified(self._sync(exam, [*faults, *hidden]) or first)
+            return second, hidden, examine(self._examination())[0]
+        require_verified(first)
+        left, _ = examine(mended := self._examination())
+        if not ((hidden := _untouched(left, first.plan)) and (again := self._sync(mended, left))):
+            return first, [], left
+        earlier = {step.name: step for step in first.plan.work}
+        steps = (earlier.get(s.name, s) if s.action == "keep" else s for s in again.plan.steps)
+        plan = replace(require_verified(again).plan, steps=tuple(steps))
+        both = replace(again, plan=plan, edits=first.edits + again.edits)
+        return both, hidden, examine(self._examination())[0]
+
+    def _sync(self, exam: Examination, faults: Sequence[Fault]) -> BuildResult | None:
+        """None if there is nothing that a new generation would mend."""
+        config, gpus, causes = self.config, self.gpus, {fault.finding.cause for fault in faults}
+        on_gpu = [name for name in exam.packages if exam.book.recipes[name].gpu]
+        # An older toolkit does cure an old driver, but that move is the user's to ask for.
+        cured = causes & {"driver-insufficient"} if config.toolkit else set()
+        if causes & set(machine.CAUSES) - cured and exam.cards:
+            # Cards that cannot be used are no guide for a build, but the rest can still be mended.
+            faults = [fault for fault in faults if {*on_gpu}.isdisjoint(fault.packages)]
+            gpus, cured = GpuSurvey(), set()
+        reasons = {n: _as_reason(f.finding.summary) for f in reversed(faults) for n in f.packages}
+        reasons |= dict.fromkeys(
+            on_gpu if cured else (), "the driver cannot run the CUDA it was built with"
+        )
+        has_work = reasons or config.force or config.forget or any(f.relinkable for f in faults)
+        if not (has_work or exam.install.moved_from):
+            return None
+        # An interpreter that was adopted, and works, outlasts even --force.
+        adopted = set() if exam.install.interpreter_package else {INTERPRETER} - reasons.keys()
+        # With nothing to rebuild, a plan that names no package only relocates.
+        names = [name for name in exam.packages if has_work and name not in adopted]
+        # What is only added must not stand in the way of the rest.
+        added = frozenset(reasons) - exam.packages.keys()
+        with opened(config, gpus, self.progress, dry_run=self.dry_run) as workspace:
+            workspace.refusal = None if self.for_a_copy else workspace.refusal
+            request = workspace.request(
+                [*names, *sorted(added)], mend_only=True, rebuild_reasons=reasons, optional=added
+            )
+            return sync_with_follow_up(workspace, request)
+
+
+def _is_mendable(fault: Fault) -> bool:
+    return bool(fault.packages) or fault.relinkable or fault.finding.rebuild_helps == "yes"
+
+
+def _as_copied(result: RepairResult, into: Path, *, switched: bool) -> RepairResult:
+    plan, generation = result.build.plan, result.build.generation if switched else None
+    warnings = tuple(text for text in plan.warnings if text != of_adoption(plan.prefix))
+    chores = tuple(dict.fromkeys([NEW_PLACE, *plan.chores]))
+    plan = replace(plan, prefix=into, chores=chores, warnings=warnings)
+    return replace(
+        result, build=replace(result.build, plan=plan, generation=generation, switched=switched)
+    )
+
+
+def _untouched(faults: Iterable[Fault], plan: Plan) -> list[Fault]:
+    """Those in packages that the plan leaves as they are; building another twice cures nothing."""
+    done = {*(step.name for step in plan.work), *plan.left_out}
+    return [fault for fault in faults if fault.packages and done.isdisjoint(fault.packages)]
+
+
+def _mend_link(store: Store, lost: Finding, progress: Progress, dry_run: bool) -> None:
+    if dry_run or not store.finished():
+        raise RebuildError(f"{lost.summary} {lost.evidence}", lost.remedy)
+    if is_interrupted(store):
+        with exclusive(store):
+            progress(Event("note", "Finished the adoption that was cut short."))
+    if not store.live_install():
+        finished = store.finished()
+        once_live = [entry.generation for entry in store.history() if entry.generation in finished]
+        number = roll_back(store, (once_live or finished)[-1]).generation
+        progress(Event("note", f"{store.prefix} points to generation {number} again."))
+
+
+def _as_reason(sentence: str) -> str:
+    """A name such as LookupTable keeps its capital."""
+    first, space, rest = sentence.rstrip(".").partition(" ")
+    return (first.lower() if first.istitle() else first) + space + rest
+
+
+def _idle_plan(exam: Examination) -> Plan:
+    served = served_targets(exam.packages.values())
+    steps = tuple(Step(name, "keep", "nothing that a rebuild would mend") for name in exam.packages)
+    toolkit = str(exam.runtime or "")
+    return Plan(exam.config.prefix, served, THE_INSTALL, steps, toolkit=toolkit)

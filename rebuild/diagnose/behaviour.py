@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+from rebuild import migrations
 from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding, Helps
 from rebuild.install.relink import find_relinks
-from rebuild.plan.specify import due_cures, missing_cures
+from rebuild.plan.conditions import due_cures, missing_cures
 from rebuild.recipe.model import INTERPRETER, Cure
 from rebuild.verify.check import Check
 from rebuild.verify.lua_checks import cannot_start
@@ -38,7 +39,10 @@ def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], li
     lacking: dict[Cure, dict[str, str]] = {}
     unchecked = []
     for name, found in exam.packages.items():
-        package, recipe = found.package, exam.book.recipes[name]
+        package, recipe = (
+            found.package and migrations.upgraded(found.package),
+            exam.book.recipes[name],
+        )
         untried = missing_cures(exam.book, name, package) if package else []
         for cure in due_cures(exam.book, name, package):
             # The name of a check on a GPU ends with the card's.

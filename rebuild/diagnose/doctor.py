@@ -121,7 +121,7 @@ def _idle_gpus(exam: Examination) -> Iterator[Check]:
 
 
 def _machine_findings(exam: Examination) -> Iterator[Finding]:
-    if exam.uses_gpus and not exam.config.own_targets:
+    if exam.uses_gpus and (exam.gpus.gpus or not exam.config.own_targets):
         yield from machine.device_findings(exam.gpus)
     if set(exam.cards) & set(exam.gpus.archs):
         yield from machine.driver_findings(exam.gpus, exam.runtime, exam.repair)

@@ -1,128 +1,108 @@
-"""Makes the new generation of a plan: prepare, build side by side, merge, verify."""
+"""Makes a generation of the outcomes: merge, write down what it is, and verify."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from rebuild.artifact.merge import merge
 from rebuild.errors import RebuildError
 from rebuild.events import task
-from rebuild.generation.collisions import require_own_files
+from rebuild.generation.collisions import collisions
 from rebuild.install import linking
-from rebuild.install.package_status import files_of, installed_packages
+from rebuild.install.lock_file import store_lock, stored_lock
+from rebuild.install.package_status import files_of, installed_packages, served_targets
 from rebuild.install.record import fingerprint
 from rebuild.install.relink import binaries_to_relink, find_relinks
 from rebuild.install.rocks import read_rocks
 from rebuild.install.tree import Install
-from rebuild.plan.model import Step
+from rebuild.plan.cautions import of_leaving_out
+from rebuild.plan.model import Plan
 from rebuild.recipe.model import INTERPRETER
-from rebuild.resolve.target_choice import served_targets
+from rebuild.resolve.choose import with_all_that_need
+from rebuild.resolve.locking import lock_file_of
 from rebuild.rocks import kept
 from rebuild.sandbox import luarocks, manual_build_env
-from rebuild.sandbox.private_install import BaseTree
-from rebuild.scheduler import preflight
-from rebuild.scheduler.job_server import serving
-from rebuild.scheduler.schedule import Schedule, StepResult
-from rebuild.scheduler.step import BuildContext, StepRunner
+from rebuild.scheduler.schedule import Outcomes, StepResult
+from rebuild.scheduler.step import BuildContext
 from rebuild.sources.edits import Change
-from rebuild.sources.work_copy import to_keep
+from rebuild.sources.work_copy import with_omissions
 from rebuild.store import launcher
 from rebuild.store.bundle_libraries import bring_libraries
-from rebuild.system import deletion, files, process
+from rebuild.system import deletion, files
+from rebuild.system.text import listed
 from rebuild.toolchain import registry
 from rebuild.verify.all_checks import check_carried_rocks, check_packages
-from rebuild.verify.check import Check, require_passed
-from rebuild.verify.lua_checks import lua_checks, run_on_cpu
-
-SOURCES_AT_ONCE = 6
+from rebuild.verify.check import Check
+from rebuild.verify.lua_checks import SYMBOLS, lua_checks, run_on_cpu
 
 
 @dataclass(frozen=True)
 class GenerationResult:
-    """In `steps`, a restore may have turned into a build."""
+    """`plan` is as carried out: without what failed, and a restore may have become a build."""
 
-    steps: tuple[Step, ...]
-    checks: tuple[Check, ...]
-    changes: tuple[Change, ...]
+    plan: Plan
+    checks: tuple[Check, ...] = ()
+    changes: tuple[Change, ...] = ()
 
-
-def make_generation(context: BuildContext) -> GenerationResult:
-    live = context.draft.store.live_install()
-    runners = {step.name: StepRunner(context, step) for step in context.plan.work}
-    _prepare(context, live, list(runners.values()))
-    try:
-        results = _build(context, runners)
-        with task(context.progress, "packages", "install"):
-            _install(context, results)
-        with task(context.progress, "checks", "verify"):
-            checks = _verify(context, live, [c for made in results.values() for c in made.checks])
-    except RebuildError as error:
-        _name_what_was_left_out(context, error)
-        raise
-    built = {name for name, runner in runners.items() if not runner.restored}
-    return GenerationResult(
-        tuple(replace(s, action="build") if s.name in built else s for s in context.plan.steps),
-        tuple(checks),
-        tuple(change for result in results.values() for change in result.changes),
-    )
+    @property
+    def may_go_live(self) -> bool:
+        return self.plan.changes_anything and all(c.status != "failed" for c in self.checks)
 
 
-def _name_what_was_left_out(context: BuildContext, error: RebuildError) -> None:
-    """A rock from a folder of the user's may have failed for lack of it."""
-    failures = dict(error.failures)
-    failed = {*failures, *(check.package for check in error.checks if check.status == "failed")}
-    for name in sorted(failed & context.request.book.recipes.keys()):
-        source = context.request.book.recipes[name].source
-        if not (source.kept and source.kept.is_dir()):
-            continue
-        if (selection := to_keep(source.kept, source.taken_from)).left_out:
-            for told in filter(None, (error, failures.get(name))):
-                told.message += f"\n{name} was built without {selection.omissions(told.message)}."
-                told.hint += (
-                    "\nIf it needs one of those, put that into its folder, let others read it, "
-                    "and run 'git add --force' on it."
-                )
-
-
-def _prepare(context: BuildContext, live: Install | None, runners: Sequence[StepRunner]) -> None:
-    """Everything that can fail in seconds comes before anything that takes minutes."""
+def begin(context: BuildContext, live: Install | None) -> None:
+    """The draft starts as a copy of the live install, or with only luarocks."""
     plan, draft = context.plan, context.draft
-
-    def start() -> None:
-        if live:
-            draft.copy(live)
-        else:
-            assert plan.toolchain.luarocks
-            luarocks.install(plan.toolchain.luarocks, draft.root)
-            launcher.write_scripts(draft.store, draft.root)
-        if plan.checkout or plan.upstream:
-            draft.checkout = str(plan.checkout or "")
-
     # Or a gc for another prefix could take them away in mid-build.
     registry.register(draft.root, filter(None, map(registry.fetched_root, plan.toolchain.paths)))
-    with task(context.progress, "sources", "prepare"):
-        process.in_parallel([start, *(runner.prepare for runner in runners)], SOURCES_AT_ONCE)
+    if live:
+        draft.copy(live)
+    else:
+        assert plan.toolchain.luarocks
+        luarocks.install(plan.toolchain.luarocks, draft.root)
+        launcher.write_scripts(draft.store, draft.root)
 
 
-def _build(context: BuildContext, runners: Mapping[str, StepRunner]) -> dict[str, StepResult]:
-    root, book, schedule = context.draft.root, context.request.book, Schedule(context.plan)
-    to_build = [runner for runner in runners.values() if not runner.restored]
-    present = {*installed_packages(Install(root), book), *runners} if to_build else set()
-    base_tree = BaseTree(
-        root, book, (name for name in book.in_order(sorted(present)) if name in present)
+def assemble(context: BuildContext, live: Install | None, outcomes: Outcomes) -> GenerationResult:
+    """Raises if a package has failed that cannot be done without."""
+    context = replace(context, plan=_as_carried_out(context, outcomes))
+    if not context.plan.changes_anything:
+        return GenerationResult(context.plan)
+    results = {step.name: outcomes.results[step.name] for step in context.plan.work}
+    with task(context.progress, "packages", "install"):
+        _install(context, results)
+        _write_down(context)
+    with task(context.progress, "checks", "verify"):
+        checks = _verify(context, live, [c for made in results.values() for c in made.checks])
+    changes = tuple(change for result in results.values() for change in result.changes)
+    return GenerationResult(context.plan, tuple(checks), changes)
+
+
+def _as_carried_out(context: BuildContext, outcomes: Outcomes) -> Plan:
+    plan, inputs = context.plan, context.inputs
+    failures = {
+        name: with_omissions(error, name, inputs.book.recipes[name].source)
+        for name, error in outcomes.failures.items()
+    } | collisions(context, outcomes.results)
+    failed = with_all_that_need(failures, inputs)
+    for name in (name for name in outcomes.blocked if name not in failed):
+        failed[name] = RebuildError(f"{name} needs {listed(failures, 'or')}", "Mend that first.")
+    if not failed.keys() <= plan.optional:
+        raise replace(outcomes, failures=failures).error()
+    warnings = [of_leaving_out(name, error, inputs) for name, error in failed.items()]
+    for text in warnings:
+        context.warn(text)
+    built = {name for name, result in outcomes.results.items() if not result.was_restored}
+    steps = (replace(s, action="build") if s.name in built else s for s in plan.steps)
+    return replace(
+        plan,
+        steps=tuple(step for step in steps if step.name not in failed),
+        left_out={**plan.left_out, **failed},
+        warnings=(*plan.warnings, *warnings),
     )
-    with serving(context.plan.budget) as job_server:
-        return schedule.run(
-            lambda step: runners[step.name].make(schedule, job_server, base_tree),
-            lambda: preflight.probe(
-                context, [m for m in to_build if m.compiles_kernels], job_server
-            ),
-        )
 
 
 def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
-    draft, book = context.draft, context.request.book
-    require_own_files(context, results)
+    draft, book = context.draft, context.inputs.book
     for name in context.plan.removed:
         _remove_old(context, name)
     for name, result in results.items():
@@ -148,7 +128,7 @@ def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
 
 def _provide_for_later_builds(context: BuildContext) -> None:
     """The recipes and sources of added rocks, and the environment for builds by hand."""
-    draft, book = context.draft, context.request.book
+    draft, book = context.draft, context.inputs.book
     rocks = read_rocks(draft.root, Install(draft.root).lua_version)
     present = [
         n for n, recipe in book.recipes.items() if recipe.rock in rocks or n in draft.packages
@@ -156,11 +136,27 @@ def _provide_for_later_builds(context: BuildContext) -> None:
     kept.keep(
         draft.root, book, present, unchanged=context.plan.left_out.keys() & draft.packages.keys()
     )
-    if context.plan.kit:
+    if spec := context.inputs.lock.manual_build_env:
         recipes = [book.recipes[name] for name in present]
-        manual_build_env.install_manual_build_env(
-            context.plan.kit, draft.root, draft.by_hand, recipes
-        )
+        manual_build_env.install_manual_build_env(spec, draft.root, draft.by_hand, recipes)
+
+
+def _write_down(context: BuildContext) -> None:
+    """What the generation is meant to be, and what exactly it is made of."""
+    draft, lock, wanted = context.draft, context.inputs.lock, context.inputs.request.wanted
+    has_gpu_code = any(package.targets for package in draft.packages.values())
+    wanted = wanted.edited(
+        names=tuple(sorted(draft.packages)),
+        targets=tuple(map(str, context.plan.targets)) or wanted.targets if has_gpu_code else (),
+        checkout="" if lock.upstream else str(lock.checkout or wanted.checkout),
+        rocks={
+            name: wanted.rocks[name] for name in kept.read_kept(draft.root) if name in wanted.rocks
+        },
+    )
+    fresh, former = [step.name for step in context.plan.work], stored_lock(draft.root)
+    file = lock_file_of(draft.root, draft.packages, lock.book, wanted, former, fresh)
+    store_lock(file, draft.root)
+    draft.wanted = wanted.edited(recipes=tuple(recipe.path for recipe in file.recipes))
 
 
 def _remove_old(context: BuildContext, name: str) -> dict[str, str]:
@@ -168,7 +164,7 @@ def _remove_old(context: BuildContext, name: str) -> dict[str, str]:
     draft, root = context.draft, context.draft.root
     draft.packages.pop(name, None)
     others = {file for package in draft.packages.values() for file in package.files}
-    old = files_of(Install(root), name, context.request.book.recipes.get(name)) - others
+    old = files_of(Install(root), name, context.inputs.book.recipes.get(name)) - others
     links = {link: os.readlink(root / link) for link in files.links_above(root, old)}
     for file in (*links, *old):
         deletion.remove(root / file)
@@ -180,7 +176,9 @@ def _launch_new_interpreter(context: BuildContext) -> None:
     draft, script = context.draft, "bin/luajit"
     if script in draft.by_hand:
         install = Install(draft.root)
-        due = lua_checks(install, context.request.book, [INTERPRETER], context.plan.lua_heap)
+        due = lua_checks(
+            install, context.inputs.book, [INTERPRETER], context.inputs.lock.conditions.lua_heap
+        )
         if all(check.status != "failed" for check in run_on_cpu(install, list(due))):
             return
         draft.by_hand.remove(script)
@@ -191,21 +189,26 @@ def _launch_new_interpreter(context: BuildContext) -> None:
 
 def _verify(context: BuildContext, live: Install | None, earlier: list[Check]) -> list[Check]:
     """The plan's packages, and all that need one that changed."""
-    draft, request, plan = context.draft, context.request, context.plan
-    bring_libraries(draft, for_nodes=bool(request.cluster))
+    draft, book, plan = context.draft, context.inputs.book, context.plan
+    bring_libraries(draft, for_nodes=bool(context.inputs.facts.cluster))
     draft.finish()
     for text in draft.warnings:
         context.warn(text)
     install = Install(draft.root)
-    installed = installed_packages(install, request.book)
+    installed = installed_packages(install, book)
     planned, changed = [s.name for s in plan.steps], [s.name for s in plan.work]
-    due = request.book.dependants(changed) | {*planned} if changed else installed.keys()
+    due = book.dependants(changed) | {*planned} if changed else installed.keys()
     names = [name for name in dict.fromkeys([*planned, *installed]) if name in due]
     targets = plan.targets or served_targets(installed[n] for n in names if n in installed)
-    done = {(check.package, check.name) for check in earlier}
-    carried = installed.keys() - changed
-    later = check_packages(install, request.book, names, targets, request.gpus, carried=carried)
-    checks = [*earlier, *(check for check in later if (check.package, check.name) not in done)]
-    checks += check_carried_rocks(install, live) if live else []
-    require_passed(checks)
-    return checks
+    done, carried = {(c.package, c.name) for c in earlier}, installed.keys() - changed
+    checks = [*earlier]
+    for check in check_packages(
+        install, book, names, targets, context.inputs.facts.gpus, carried=carried
+    ):
+        # It was compiled for an interpreter that had more functions, and will stop at one of those.
+        is_stranded = INTERPRETER in changed and check.package in carried & draft.packages.keys()
+        if is_stranded and (check.name, check.status) == (SYMBOLS, "warning"):
+            checks.append(replace(check, status="failed"))
+        elif (check.package, check.name) not in done:
+            checks.append(check)
+    return checks + (check_carried_rocks(install, live) if live else [])

@@ -1,4 +1,4 @@
-"""Refuses a package that would take a file from another."""
+"""Finds a package that would take a file from another."""
 
 from collections.abc import Mapping
 
@@ -11,9 +11,9 @@ from rebuild.scheduler.step import BuildContext
 from rebuild.system.text import some
 
 
-def require_own_files(context: BuildContext, results: Mapping[str, StepResult]) -> None:
+def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict[str, RebuildError]:
     """Two that were installed side by side before may still be rebuilt, or `repair` would stop."""
-    packages, recipes = context.draft.packages, context.request.book.recipes
+    packages, recipes = context.draft.packages, context.inputs.book.recipes
     rocks = Install(context.draft.root).rocks
     names = {recipe.rock: name for name, recipe in recipes.items()}
 
@@ -34,7 +34,8 @@ def require_own_files(context: BuildContext, results: Mapping[str, StepResult]) 
     held = {names.get(r.name, r.name): {*(r.files or ()), *r.commands} for r in rocks.values()}
     held |= {name: held.get(name, set()) | {*package.files} for name, package in packages.items()}
     held = {n: own for n, own in held.items() if n not in (*results, *context.plan.removed)}
-    for step in context.plan.work:
+    failures = {}
+    for step in (step for step in context.plan.work if step.name in results):
         assert step.specification
         name, brought = step.name, run_time.opened_libraries(step.specification)
         own = {*results[name].artifact.names} - brought.keys()
@@ -42,11 +43,10 @@ def require_own_files(context: BuildContext, results: Mapping[str, StepResult]) 
             is_allowed = rock_of(name) == rock_of(other) or (is_shipped(name) and is_shipped(other))
             if (both := own & theirs) and (is_new(name) or is_new(other)) and not is_allowed:
                 newcomer, holder = (name, other) if is_new(name) else (other, name)
-                error = RebuildError(
+                failures[newcomer] = RebuildError(
                     f"{holder} and {newcomer} both install {some(sorted(both))}",
                     f"Keep one of them. To have {newcomer}, do without {holder}: "
                     f"rebuild remove {holder}",
                 )
-                error.culprits = ((newcomer, RebuildError(error.message, error.hint)),)
-                raise error
         held[name] = own
+    return failures

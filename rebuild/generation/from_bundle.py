@@ -16,7 +16,7 @@ from rebuild.install.package_status import installed_packages
 from rebuild.install.record import read_record
 from rebuild.install.tree import Install
 from rebuild.plan.cautions import of_adoption
-from rebuild.resolve.known_recipes import recipes_of, with_or_without_cuda
+from rebuild.resolve.known_recipes import recipes_of
 from rebuild.store.draft import drafting
 from rebuild.store.history import hand_changes
 from rebuild.store.layout import Store
@@ -57,7 +57,7 @@ def import_bundle(
 
     def verify(install: Install) -> tuple[Check, ...]:
         with task(progress, "checks", "verify"):
-            book = with_or_without_cuda(recipes_of(install, config), install, (), has_targets=False)
+            book = recipes_of(install, config)
             names = list(installed_packages(install, book))
             checks = check_packages(install, book, names, targets, gpus, carried=names)
             require_passed(checks)

@@ -1,10 +1,11 @@
 """How each package stands in an install: as we built it, edited, damaged, or put in by hand."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.coverage import GpuCode
 from rebuild.install.record import Package
 from rebuild.install.rocks import Rock
@@ -144,3 +145,14 @@ def _is_followed_link(package: Package, name: str, now: str | None) -> bool:
         seen.add(name)
         name = os.path.normpath(os.path.join(os.path.dirname(name), digest.removeprefix("-> ")))
     return now is not None and package.files.get(name) == now
+
+
+def served_targets(installed: Iterable[InstalledPackage]) -> tuple[Target, ...]:
+    """The targets that an install's GPU libraries hold, or were built for if they are gone."""
+    targets: list[Target] = []
+    with_code = [f for f in installed if f.gpu_code or (f.package and f.package.targets)]
+    leading = [found for found in with_code if not found.follows]
+    for found in leading or [found for found in with_code if found.package]:
+        held = [target for code in found.gpu_code for target in code.targets()]
+        targets += map(Target.parse, found.package.targets) if found.package else held
+    return merge_targets(targets)

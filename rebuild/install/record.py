@@ -5,9 +5,9 @@ import json
 import os
 import stat
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from rebuild.errors import RebuildError
 from rebuild.install import relocate
@@ -61,15 +61,11 @@ class Origin(StoredModel):
 class Package(StoredModel):
     """`files` keeps each digest as built, so a hand edit stays visible in later generations.
 
-    Release 0.1 wrote no `specification`, `own_recipe` or `compiler_digest`.
     `cures` were applied; for `skipped_cures` the source lacked an anchor.
     """
 
     key: str
-    recipe: str
     specification: str = ""
-    recipe_file: str = ""
-    own_recipe: bool | None = None
     origin: Origin
     targets: tuple[str, ...] = ()
     toolkit: str = ""
@@ -83,14 +79,29 @@ class Package(StoredModel):
     libraries: dict[str, str] = {}
     files: dict[_Inside, str] = {}
 
-    @model_validator(mode="before")
-    @classmethod
-    def _tell_skipped_cures(cls, data: Any) -> Any:
-        """Up to version 2, the one cure that was an edit was listed even if it was skipped."""
-        cures, cure = data.get("cures", ()), "sorted-embedding"
-        if "skipped_cures" in data or cure not in cures or "LookupTable.cu" in str(data["edits"]):
-            return data
-        return data | {"cures": [c for c in cures if c != cure], "skipped_cures": [cure]}
+
+class AddedRock(StoredModel):
+    """Where a rock came from: what `add` was given, and the servers if those were named."""
+
+    asked: str
+    servers: tuple[str, ...] = ()
+
+
+class Wanted(StoredModel):
+    """What an install should be. `names` are its packages and rocks.
+
+    `recipes` are the user's own files and amendments. With no `checkout`, it has the pins.
+    """
+
+    names: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    lua_heap: str = "small"
+    checkout: str = ""
+    recipes: tuple[str, ...] = ()
+    rocks: dict[str, AddedRock] = {}
+
+    def edited(self, **changes: object) -> "Wanted":
+        return self.model_copy(update=changes)
 
 
 class Original(StoredModel):
@@ -103,14 +114,15 @@ class Original(StoredModel):
 class Record(StoredModel):
     """`by_hand` names the files that people added or changed in the generations before it.
 
-    `bundle` is the checksum of the bundle that it was imported from.
+    `bundle` is the checksum of the bundle that it was imported from. It has no `wanted` if it
+    is of an earlier version.
     """
 
     format: int = FORMAT
     id: str
     path: str
     created: int
-    checkout: str = ""
+    wanted: Wanted | None = None
     bundle: str = ""
     copy_of: Original | None = None
     packages: dict[str, Package] = {}

@@ -1,27 +1,30 @@
 """What the user should know of a plan before it is carried out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
-from rebuild.cuda.arch import Target
 from rebuild.cuda.releases import runs_machine_code
+from rebuild.errors import RebuildError
+from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Plan
-from rebuild.plan.reasons import PlanInputs
 from rebuild.recipe.model import INTERPRETER
+from rebuild.rocks.knowledge import known
 from rebuild.system.text import listed
 
 
-def cautions(plan: Plan, inputs: PlanInputs, asked: Sequence[Target]) -> Iterator[str]:
-    yield from _of_ptx(plan, asked)
+def cautions(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     yield from _of_sources(plan, inputs)
     yield from _of_libraries(plan, inputs)
-    for name, error in plan.left_out.items():
-        fate = "stays as it was" if name in inputs.facts.installed else "is left out"
-        yield f"{name} {fate}: {' '.join(error.message.split())}. {error.hint}"
+    yield from (of_leaving_out(name, error, inputs) for name, error in plan.left_out.items())
     yield from _of_the_driver(plan, inputs)
-    yield from _of_the_interpreter(inputs)
-    if plan.adopts:
+    yield from _of_the_interpreter(plan, inputs)
+    if plan.changes_anything and inputs.facts.install and inputs.facts.install.is_plain:
         yield of_adoption(plan.prefix)
+
+
+def of_leaving_out(name: str, error: RebuildError, inputs: PlanInputs) -> str:
+    fate = "stays as it was" if name in inputs.facts.installed else "is left out"
+    return f"{name} {fate}: {' '.join(error.message.split())}. {error.hint}"
 
 
 def of_adoption(prefix: Path) -> str:
@@ -31,17 +34,8 @@ def of_adoption(prefix: Path) -> str:
     )
 
 
-def _of_ptx(plan: Plan, asked: Sequence[Target]) -> Iterator[str]:
-    for target in asked:
-        if not any(built.arch.machine_code_runs_on(target.arch) for built in plan.targets):
-            yield (
-                f"CUDA {plan.toolkit} cannot build {target.arch}, so that card gets PTX. The first "
-                "start takes minutes while the driver compiles it."
-            )
-
-
 def _of_the_driver(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
-    gpus, used = inputs.request.gpus, plan.toolchain.toolkit
+    gpus, used = inputs.facts.gpus, plan.toolchain.toolkit
     if not (used and gpus.driver_cuda and inputs.facts.tools):
         return
     # A card that the newer toolkits have dropped would gain nothing from a newer driver.
@@ -54,8 +48,13 @@ def _of_the_driver(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
         )
 
 
-def _of_the_interpreter(inputs: PlanInputs) -> Iterator[str]:
-    asked, live = inputs.request.config.torch_lua_version, inputs.facts.install
+def _of_the_interpreter(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
+    built = {step.name for step in plan.work}
+    if inputs.lock.conditions.lua_heap == "large":
+        for name, recipe in ((name, inputs.book.recipes[name]) for name in inputs.lock.sources):
+            if built & {name, INTERPRETER} and (why := known().small_heap.get(recipe.rock)):
+                yield f"{name} needs the small heap: {why} Build with --lua-heap small."
+    asked, live = inputs.config.torch_lua_version, inputs.facts.install
     version = live.lua_version if live else "5.1"
     in_use = "LUAJIT21" if version == "5.1" else f"LUA{version.replace('.', '')}"
     if asked and asked.upper() != in_use:
@@ -71,23 +70,22 @@ def _of_sources(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     for step in plan.work:
         assert step.source
         found = inputs.facts.installed.get(step.name)
-        if inputs.request.book.recipes[step.name].source.kept:
+        if inputs.book.recipes[step.name].source.kept or step.name in inputs.facts.locked:
             continue
-        yield from filter(None, [inputs.sources[step.name].warning])
-        if step.source.kind == "folder":
-            if inputs.sources[step.name].differs:
+        if warning := inputs.lock.sources[step.name].warning:
+            yield warning
+        elif step.source.kind == "folder":
+            if inputs.lock.sources[step.name].differs:
                 yield f"{step.source} differs from the installed {step.name}, and may be older."
-        elif unfit := inputs.sources[step.name].unfit:
-            yield f"The checkout's {step.name} is {unfit}; it comes from {step.source}."
         elif (
             step.name != INTERPRETER
             and found
             and not (found.package and found.package.origin.kind == "git")
         ):
             replaced.append(step.name)
-        elif plan.checkout and inputs.request.book.recipes[step.name].source.folder:
+        elif plan.checkout and inputs.book.recipes[step.name].source.folder:
             yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
-    if replaced and plan.upstream:
+    if replaced and inputs.lock.upstream:
         yield f"{listed(replaced)} will come from the pinned commits, which may be older."
     elif replaced:
         yield (
@@ -105,7 +103,7 @@ def _of_libraries(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
         )
     coming = {download.name for download in plan.toolchain.downloads}
     for step in plan.work:
-        for library in inputs.request.book.recipes[step.name].libraries:
+        for library in inputs.book.recipes[step.name].libraries:
             is_had = library in plan.toolchain.libraries or library.name in coming
             if not is_had and not library.if_present:
                 yield (

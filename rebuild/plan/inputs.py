@@ -1,15 +1,17 @@
-"""What the planner is asked for, and all that it knows. `builder.gather` collects the facts."""
+"""What a command asks for, and all that is known of the install and the machine."""
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from rebuild.configuration import Configuration
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.install.package_status import InstalledPackage
+from rebuild.install.record import Origin, Package, Wanted
 from rebuild.install.relink import Relink
+from rebuild.plan.lock import Lock
 from rebuild.recipe.book import RecipeBook
 from rebuild.sources.checkout import Checkout, Folder
 from rebuild.system.glibc import Glibc, Host
@@ -18,18 +20,8 @@ from rebuild.toolchain.model import Tools
 
 
 @dataclass(frozen=True)
-class Repair:
-    """A build that mends faults: nothing is built merely because its source or recipe moved on.
-
-    The install keeps its targets, and gains `cards`.
-    """
-
-    cards: tuple[Arch, ...] = ()
-
-
-@dataclass(frozen=True)
 class Cluster:
-    """A build for other machines, which may not see this one's fetched toolchains.
+    """Other machines that must run the install, and may not see this one's fetched toolchains.
 
     `glibc_node` and `driver_node` name a node that has the oldest glibc, and the oldest driver.
     """
@@ -40,71 +32,72 @@ class Cluster:
     glibc_node: str = ""
     driver_node: str = ""
 
+    @property
+    def oldest_node(self) -> Host | None:
+        name = f"the node {self.glibc_node}" if self.glibc_node else "a node"
+        return Host(self.oldest_glibc, name) if self.oldest_glibc else None
+
 
 @dataclass(frozen=True)
 class Request:
-    """`faults` names packages that must be built, each with the reason.
+    """The install shall be as `wanted`. Of its packages, `names` are brought up to date.
 
-    When `adding`, the install keeps its targets. `removed` are recipes or rocks that must go.
-    Those that are `dispensable` end up `left_out` if they fail, and the others still go live.
+    With `mend_only`, none is built merely because its source or its recipe has moved on.
+    Those in `rebuild_reasons` are built in any case. If only `optional` ones fail, the others
+    still go live; those in `left_out` are known to fail.
     """
 
-    names: Sequence[str]
-    config: Configuration
-    book: RecipeBook
-    gpus: GpuSurvey = field(default_factory=GpuSurvey)
-    faults: Mapping[str, str] = field(default_factory=dict)
-    repair: Repair | None = None
-    cluster: Cluster | None = None
-    adding: bool = False
-    removed: tuple[str, ...] = ()
+    wanted: Wanted
+    names: Sequence[str] = ()
+    mend_only: bool = False
+    rebuild_reasons: Mapping[str, str] = field(default_factory=dict)
     optional: frozenset[str] = frozenset()
     left_out: Mapping[str, RebuildError] = field(default_factory=dict)
-
-    @property
-    def oldest_node(self) -> Host | None:
-        if not (self.cluster and self.cluster.oldest_glibc):
-            return None
-        name = self.cluster.glibc_node
-        return Host(self.cluster.oldest_glibc, f"the node {name}" if name else "a node")
 
 
 @dataclass(frozen=True)
 class LiveInstall:
-    """`broken` has the packages that do not run, each with the reason.
+    """`packages` are those that stay; the `unwanted` go, and so do the `forgotten` recipes.
 
-    `lua_headers` stands for an interpreter that we did not build. `glibc_needed` is read only
-    for a cluster.
+    `broken` has the packages that must be put back, each with the reason. `lua_headers` stands for
+    an interpreter that we did not build, and `loose_files` for all that belongs to no package.
+    `glibc_needed` is read only for a cluster.
     """
 
     packages: Mapping[str, InstalledPackage]
+    unwanted: tuple[str, ...] = ()
+    forgotten: tuple[str, ...] = ()
     broken: Mapping[str, str] = field(default_factory=dict)
     relinks: tuple[Relink, ...] = ()
-    built_from: str = ""
-    lua_heap: str = "small"
     lua_version: str = "5.1"
     has_luarocks_2: bool = False
     lua_headers: tuple[str, ...] = ()
+    loose_files: str = ""
     is_plain: bool = False
     was_moved: bool = False
-    leans_on_toolchains: bool = False
-    leans_on_private_files: bool = False
-    was_changed_by_hand: bool = False
+    needs_own_libraries: bool = False
+    has_changes_for_nodes: bool = False
     glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Facts:
-    """`folders` are those that recipes name themselves. `cached` holds cache keys.
+    """`folders` are those that recipes or a lock file name. `cached` holds cache keys.
 
-    `tools` is None until `needs_tools` says that they matter: finding them starts compilers.
-    `pace` is the seconds that this machine took for each that was estimated.
+    `pins` are the commits that the install keeps; `locked` are the sources of a lock file.
+    `tools` is None until they matter: finding them starts compilers. `shims` stands for those that
+    every build gets. `pace` is the seconds that this machine took for each that was estimated.
     """
 
     install: LiveInstall | None = None
+    gpus: GpuSurvey = field(default_factory=GpuSurvey)
+    cluster: Cluster | None = None
     checkout: Checkout | None = None
     folders: Mapping[str, Folder] = field(default_factory=dict)
+    pins: Mapping[str, Origin] = field(default_factory=dict)
+    locked: Mapping[str, Origin] = field(default_factory=dict)
     tools: Tools | None = None
+    shims: str = ""
     cached: Container[str] = frozenset()
     machine: Resources = field(default_factory=lambda: Resources(1, 1 << 40))
     pace: float = 1
@@ -112,3 +105,46 @@ class Facts:
     @property
     def installed(self) -> Mapping[str, InstalledPackage]:
         return self.install.packages if self.install else {}
+
+    @property
+    def oldest_node(self) -> Host | None:
+        return self.cluster.oldest_node if self.cluster else None
+
+    @property
+    def last_gpu_build(self) -> Package | None:
+        packages = (found.package for found in self.installed.values())
+        return next((package for package in packages if package and package.toolkit), None)
+
+
+@dataclass(frozen=True)
+class PlanInputs:
+    """All that a package is judged by."""
+
+    request: Request
+    config: Configuration
+    facts: Facts
+    lock: Lock
+
+    @property
+    def book(self) -> RecipeBook:
+        return self.lock.book
+
+    @property
+    def to_update(self) -> list[str]:
+        """What the request names and all that this needs, as far as it can be had."""
+        order, lock = self.book.in_order(self.request.names), self.lock
+        return [name for name in order if name in lock.sources and name not in lock.left_out]
+
+    @property
+    def optional(self) -> frozenset[str]:
+        """A rock that was only adopted has no claim to be built, unless it was asked for."""
+        by_hand = {name for name, found in self.facts.installed.items() if not found.package}
+        adopted = (by_hand & self.book.derived.keys()) - self.request.rebuild_reasons.keys()
+        return self.request.optional | adopted
+
+    @property
+    def driver_limit(self) -> Version | None:
+        """The oldest driver that the build was said to be for."""
+        cluster = self.facts.cluster
+        drivers = (self.config.driver, cluster.oldest_driver if cluster else None)
+        return min(filter(None, drivers), default=None)

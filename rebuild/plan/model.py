@@ -9,9 +9,9 @@ from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.errors import RebuildError
+from rebuild.events import Event
 from rebuild.install.record import Origin, Package
 from rebuild.plan import arch_flags
-from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe, Setting
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import FoundLibrary, Toolchain
@@ -76,6 +76,7 @@ class Step:
     """`replaces` lists files that were edited by hand, and that this step would overwrite.
 
     It starts when the steps `waits_for` are done, and links when those in `links_after` are.
+    `is_as_shipped`: its source is the one that our own recipe names.
     """
 
     name: str
@@ -87,22 +88,15 @@ class Step:
     specification: Specification | None = None
     waits_for: tuple[str, ...] = ()
     links_after: tuple[str, ...] = ()
+    is_as_shipped: bool = False
 
-    def package(
-        self, book: RecipeBook, edits: Iterable[str] = (), skipped: Collection[str] = ()
-    ) -> Package:
+    def package(self, edits: Iterable[str] = (), skipped: Collection[str] = ()) -> Package:
         """What the record says of it once it is done, but for its files. `skipped` are cures."""
         spec = self.specification
         assert spec and self.source
-        derived = book.derived.get(self.name)
-        # The install keeps that one itself.
-        file = "" if derived and derived.file == book.files[self.name] else book.files[self.name]
         return Package(
             key=self.key,
-            recipe=book.digests[self.name],
             specification=spec.digest,
-            recipe_file=str(file),
-            own_recipe=self.name in book.own,
             origin=self.source,
             targets=tuple(map(str, spec.targets)),
             toolkit=str(spec.toolkit.version) if spec.toolkit else "",
@@ -121,9 +115,8 @@ class Step:
 class Plan:
     """`toolkit` is the CUDA version that the GPU packages are, or will be, built with.
 
-    `records_changes`: nodes get changes by hand only as part of a new generation.
-    `relinks` says which packages get another build of a library.
-    `left_out` has the packages that failed and are done without. `kit` is for builds by hand.
+    `chores` are the reasons for a new generation that need no build; `relinks` are some of them.
+    `left_out` has the packages that failed and are done without, which only `optional` ones may be.
     `budget` is what all compilers together may use; `pace` is as in `Facts`.
     """
 
@@ -135,19 +128,14 @@ class Plan:
     toolkit: str = ""
     toolkit_path: str = ""
     checkout: Path | None = None
-    upstream: bool = False
     budget: Resources = field(default_factory=lambda: Resources(1, 1 << 40))
     pace: float = 1
-    lua_heap: str = "small"
+    chores: tuple[str, ...] = ()
     relinks: tuple[str, ...] = ()
-    adopts: bool = False
-    relocates: bool = False
-    copies_runtime: bool = False
-    records_changes: bool = False
     warnings: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
+    optional: frozenset[str] = frozenset()
     left_out: Mapping[str, RebuildError] = field(default_factory=dict)
-    kit: Specification | None = None
 
     @property
     def env(self) -> dict[str, str]:
@@ -159,5 +147,12 @@ class Plan:
 
     @property
     def changes_anything(self) -> bool:
-        chores = (self.relinks, self.relocates, self.copies_runtime, self.records_changes)
-        return bool(self.work or self.removed) or any(chores)
+        return bool(self.work or self.removed or self.chores)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned(Event):
+    """The plan that is about to be carried out."""
+
+    kind: Literal["planned"] = "planned"
+    plan: Plan

@@ -1,62 +1,42 @@
 """Which packages must be built, and the reason for each."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from pathlib import Path
 
+from rebuild.configuration import is_version, release_named
 from rebuild.cuda.releases import Version, runs_machine_code
 from rebuild.install.package_status import InstalledPackage
 from rebuild.install.record import Package
-from rebuild.plan.inputs import Facts, Request
-from rebuild.plan.specify import Conditions, missing_cures, recipe_digest
+from rebuild.plan.conditions import Conditions, missing_cures
+from rebuild.plan.inputs import PlanInputs
+from rebuild.plan.specify import recipe_digest
 from rebuild.recipe.model import Recipe, in_range
-from rebuild.resolve.source_choice import SourceChoice
-from rebuild.resolve.tool_choice import driver_limit, is_version, release_named
 from rebuild.system.glibc import dotted, is_too_old
 from rebuild.system.text import listed, some
 
 
-@dataclass(frozen=True)
-class PlanInputs:
-    """All that a package is judged by. `sources` is in install order.
-
-    `toolkit` is the path of the one chosen, once GPU code is to be built.
-    """
-
-    request: Request
-    facts: Facts
-    sources: Mapping[str, SourceChoice]
-    conditions: Conditions
-    toolkit: str = ""
-
-    @property
-    def wanted(self) -> list[str]:
-        order, left_out = self.request.book.in_order(self.request.names), self.request.left_out
-        return [name for name in order if name in self.sources and name not in left_out]
-
-
 def find_reasons(inputs: PlanInputs) -> dict[str, str]:
     """For the packages that are wanted, and for those that their builds drag in."""
-    request, wanted = inputs.request, set(inputs.wanted)
-    forced = request.book.members(request.names) if request.config.force else set()
+    request, wanted = inputs.request, set(inputs.to_update)
+    forced = inputs.book.members(request.names) if inputs.config.force else set()
     reasons = {}
-    for name in (name for name in inputs.sources if name not in request.left_out):
+    for name in (name for name in inputs.lock.sources if name not in inputs.lock.left_out):
         found = inputs.facts.installed.get(name)
-        why = request.faults.get(name) or ("--force" if name in forced else "")
+        why = request.rebuild_reasons.get(name) or ("--force" if name in forced else "")
         if not why and name in wanted:
             why = _own_reason(name, found, inputs) if found else "not installed"
         if not why and found and found.package:
             why = _other_tools(found.package, inputs) or _too_new_for_a_node(name, inputs)
-            if not why and (recipe := request.book.recipes[name]).follows_the_targets:
-                why = _reason_in_gpu_code(found, recipe, inputs.conditions)
+            if not why and (recipe := inputs.book.recipes[name]).follows_the_targets:
+                why = _reason_in_gpu_code(found, recipe, inputs.lock.conditions)
         if why:
             reasons[name] = why
-    _spread(reasons, list(inputs.sources), inputs)
+    _spread(reasons, list(inputs.lock.sources), inputs)
     return reasons
 
 
 def _own_reason(name: str, found: InstalledPackage, inputs: PlanInputs) -> str:
-    book, package, live = inputs.request.book, found.package, inputs.facts.install
+    book, package, live = inputs.book, found.package, inputs.facts.install
     if found.missing:
         return f"files are missing: {some(found.missing)}"
     if found.damaged:
@@ -64,34 +44,35 @@ def _own_reason(name: str, found: InstalledPackage, inputs: PlanInputs) -> str:
     if package and (why := _unwanted_toolkit(package, inputs)):
         return why
     if (recipe := book.recipes[name]).gpu and (
-        why := _reason_in_gpu_code(found, recipe, inputs.conditions)
+        why := _reason_in_gpu_code(found, recipe, inputs.lock.conditions)
     ):
         return why
-    if package and package.lua_heap not in ("", inputs.conditions.lua_heap):
-        return f"the heap changes from {package.lua_heap} to {inputs.conditions.lua_heap}"
+    if package and package.lua_heap not in ("", inputs.lock.conditions.lua_heap):
+        return f"the heap changes from {package.lua_heap} to {inputs.lock.conditions.lua_heap}"
     if live and name in live.broken:
         return live.broken[name]
     if package and (cures := missing_cures(book, name, package)):
         return f"it was built without the cure {listed(cure.name for cure in cures)}"
-    return "" if inputs.request.repair else _moved_on(name, package, inputs)
+    return "" if inputs.request.mend_only else _moved_on(name, package, inputs)
 
 
 def _moved_on(name: str, package: Package | None, inputs: PlanInputs) -> str:
-    book, source = inputs.request.book, inputs.sources[name]
+    book, source = inputs.book, inputs.lock.sources[name]
     if not package:
         outdated = source.must_match and source.differs
         return "the installed Lua files differ from --source" if outdated else ""
     if source.must_match and source.origin and source.origin.identity != package.origin.identity:
         return "its source changed"
     if package.specification:
-        same = package.specification == recipe_digest(book, name, inputs.conditions)
+        same = package.specification == recipe_digest(book, name, inputs.lock.conditions)
     else:
-        same = package.recipe in (book.digests[name], *book.recipes[name].still_good)
+        # Release 0.1 noted none. What it built from our recipes needs no more than the cures.
+        same = not book.users_files[name]
     return "" if same else "its recipe changed"
 
 
 def _unwanted_toolkit(package: Package, inputs: PlanInputs) -> str:
-    named, tools = inputs.request.config.toolkit, inputs.facts.tools
+    named, tools = inputs.config.toolkit, inputs.facts.tools
     if not package.toolkit:
         return ""
     version = Version.parse(package.toolkit)
@@ -102,14 +83,14 @@ def _unwanted_toolkit(package: Package, inputs: PlanInputs) -> str:
         same = not (named and tools) or tools.toolkits[0].path == Path(package.toolkit_path)
     if not same:
         return f"built with CUDA {version}, not with the toolkit asked for"
-    if (driver := driver_limit(inputs.request)) and not runs_machine_code(driver, version):
+    if (driver := inputs.driver_limit) and not runs_machine_code(driver, version):
         return f"built with CUDA {version}, which a driver at CUDA {driver} cannot run"
     return ""
 
 
 def _other_tools(package: Package, inputs: PlanInputs) -> str:
     """An install has one compiler and one toolkit, so these reach packages that were not named."""
-    named, tools = inputs.request.config.compiler, inputs.facts.tools
+    named, tools = inputs.config.compiler, inputs.facts.tools
     if named and package.compiler:
         if is_version(named):
             same = f"{package.compiler}.".startswith(f"gcc {named}.")
@@ -120,15 +101,19 @@ def _other_tools(package: Package, inputs: PlanInputs) -> str:
             same = True
         if not same:
             return f"built with {package.compiler}, not with the compiler asked for"
-    if package.toolkit and inputs.toolkit and package.toolkit != str(inputs.conditions.cuda):
-        return f"the toolkit changes from CUDA {package.toolkit} to {inputs.conditions.cuda}"
-    if package.toolkit and inputs.toolkit not in ("", package.toolkit_path):
-        return f"the toolkit changes from {package.toolkit_path} to {inputs.toolkit}"
+    if (
+        package.toolkit
+        and inputs.lock.toolkit
+        and package.toolkit != str(inputs.lock.conditions.cuda)
+    ):
+        return f"the toolkit changes from CUDA {package.toolkit} to {inputs.lock.conditions.cuda}"
+    if package.toolkit and inputs.lock.toolkit not in ("", package.toolkit_path):
+        return f"the toolkit changes from {package.toolkit_path} to {inputs.lock.toolkit}"
     return ""
 
 
 def _too_new_for_a_node(name: str, inputs: PlanInputs) -> str:
-    live, node = inputs.facts.install, inputs.request.oldest_node
+    live, node = inputs.facts.install, inputs.facts.oldest_node
     if live and (needed := live.glibc_needed.get(name)) and is_too_old(node, needed):
         return f"it needs glibc {dotted(needed)}, and {node}"
     return ""
@@ -155,7 +140,7 @@ def _reason_in_gpu_code(found: InstalledPackage, recipe: Recipe, conditions: Con
 
 def _spread(reasons: dict[str, str], order: Sequence[str], inputs: PlanInputs) -> None:
     """Adds what the builds drag in: below them, what may not match; above, what links to them."""
-    recipes, installed = inputs.request.book.recipes, inputs.facts.installed
+    recipes, installed = inputs.book.recipes, inputs.facts.installed
     dependants: dict[str, list[str]] = {name: [] for name in order}
     for name in order:
         for dependency in recipes[name].depends:
@@ -167,21 +152,21 @@ def _spread(reasons: dict[str, str], order: Sequence[str], inputs: PlanInputs) -
             for other in dependants[name]
             if other in installed
         }
-        for need in (need for need in recipes[name].needs if need in inputs.sources):
+        for need in (need for need in recipes[name].needs if need in inputs.lock.sources):
             if need not in installed:
                 dragged[need] = f"not installed, and {name} needs it"
             elif need in recipes[name].depends and (why := _may_not_match(need, name, inputs)):
                 dragged[need] = why
-        for other in (o for o in dragged if o not in reasons and o not in inputs.request.left_out):
+        for other in (o for o in dragged if o not in reasons and o not in inputs.lock.left_out):
             reasons[other] = dragged[other]
             pending.append(other)
 
 
 def _may_not_match(name: str, dependant: str, inputs: PlanInputs) -> str:
     """Torch7's own packages must be of one date. Other rocks are written for any."""
-    if inputs.request.book.recipes[dependant].general_cures:
+    if inputs.book.recipes[dependant].general_cures:
         return ""
-    package, origin = inputs.facts.installed[name].package, inputs.sources[name].origin
+    package, origin = inputs.facts.installed[name].package, inputs.lock.sources[name].origin
     if not package:
         return f"nothing records that the installed {name} matches the {dependant} to be built"
     is_lost = not origin and package.origin.kind == "folder"

@@ -2,24 +2,27 @@
 
 from collections.abc import Container, Mapping
 
+from rebuild.plan.cache_keys import cache_keys
+from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Step
-from rebuild.plan.reasons import PlanInputs
-from rebuild.plan.specify import cache_keys, specify
+from rebuild.plan.specify import specify
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system.text import some
-from rebuild.toolchain.model import Toolchain, Tools
+from rebuild.toolchain.model import Tools
 
 
-def make_steps(
-    inputs: PlanInputs, reasons: Mapping[str, str], toolchain: Toolchain
-) -> tuple[Step, ...]:
-    book, facts, order = inputs.request.book, inputs.facts, list(inputs.sources)
+def make_steps(inputs: PlanInputs, reasons: Mapping[str, str]) -> tuple[Step, ...]:
+    toolchain = inputs.lock.toolchain
+    book, facts, order = inputs.book, inputs.facts, list(inputs.lock.sources)
     builds = {
-        name: (origin, specify(book, name, inputs.conditions, toolchain, facts.tools or Tools()))
+        name: (
+            origin,
+            specify(book, name, inputs.lock.conditions, toolchain, facts.tools or Tools()),
+        )
         for name in reasons
-        if (origin := inputs.sources[name].origin)
+        if (origin := inputs.lock.sources[name].origin)
     }
-    keys, waits = cache_keys(book, order, builds, facts), _nearest_builds(inputs, reasons)
+    keys, waits = cache_keys(inputs, builds), _nearest_builds(inputs, reasons)
     # Until the downloads are in, the keys are not the final ones.
     uncached = reasons if toolchain.downloads else _forced(inputs)
 
@@ -38,18 +41,23 @@ def make_steps(
             specification=specification,
             waits_for=tuple(other for other in waits[name] if other not in late),
             links_after=tuple(other for other in waits[name] if other in late),
+            is_as_shipped=name not in book.forked
+            and (
+                origin.identity in specification.recipe.source.commits
+                or origin.location == str(specification.recipe.source.path)
+            ),
         )
 
-    shown = {*inputs.wanted, *reasons}
+    shown = {*inputs.to_update, *reasons}
     return tuple(step(name) for name in order if name in shown)
 
 
 def _forced(inputs: PlanInputs) -> set[str]:
     """What --force names, and what is compiled against that."""
     request = inputs.request
-    forced = request.book.members(request.names) if request.config.force else set()
-    for name in inputs.sources:
-        if not forced.isdisjoint(request.book.recipes[name].depends):
+    forced = inputs.book.members(request.names) if inputs.config.force else set()
+    for name in inputs.lock.sources:
+        if not forced.isdisjoint(inputs.book.recipes[name].depends):
             forced.add(name)
     return forced
 
@@ -57,8 +65,8 @@ def _forced(inputs: PlanInputs) -> set[str]:
 def _nearest_builds(inputs: PlanInputs, built: Container[str]) -> dict[str, list[str]]:
     """For each package, the builds among what it needs; one that is kept passes on its own."""
     nearest: dict[str, list[str]] = {}
-    for name in inputs.sources:
-        needs = [*inputs.request.book.recipes[name].needs, *[INTERPRETER] * (name != INTERPRETER)]
+    for name in inputs.lock.sources:
+        needs = [*inputs.book.recipes[name].needs, *[INTERPRETER] * (name != INTERPRETER)]
         below = (b for need in needs for b in ([need] if need in built else nearest.get(need, ())))
         nearest[name] = list(dict.fromkeys(below))
     return nearest

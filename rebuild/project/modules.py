@@ -52,7 +52,7 @@ class Project:
         if not os.path.exists(path):
             raise UsageError(f"there is no folder or script {path}", "Give a project's folder.")
         self._script = None if path.is_dir() else path
-        self.root = _top_above(path) if self._script else path
+        self.root = root_of(path)
         self._resolver, self._catalogue = resolver, resolver.catalogue
         self._tree = LuaTree(self.root, self._catalogue.is_known)
         self._settled: dict[str, bool] = {}
@@ -204,6 +204,10 @@ class Project:
 
 def _tops_of(spec: Rockspec) -> set[str]:
     return {spec.name, f"lib{spec.name}", *map(top_of, spec.modules)}
+
+
+def root_of(path: Path) -> Path:
+    return path if os.path.isdir(path) else _top_above(path)
 
 
 def _top_above(script: Path) -> Path:

@@ -27,21 +27,21 @@ class Derived:
 
 @dataclass(frozen=True)
 class RecipeBook:
-    """`digests` stands for each recipe as release 0.1 recorded it.
+    """`contents` stands for what each header, patch or rockspec beside a recipe holds.
 
-    `contents` stands for what each header, patch or rockspec beside a recipe holds; `rockspecs`
-    are those rockspecs. `own` names the recipes that are the user's, and change no shipped one.
-    `pinned` names those whose code is as we ship it: no amendment has another source or an edit.
+    `rockspecs` are those rockspecs. `users_files` has the recipes and amendments of the user's that
+    are in force, each by its own path and with the file that was read for it. Those that are
+    `forked` have another source than we ship, and those that are `pinned` no edit either.
     """
 
     recipes: Mapping[str, Recipe]
     stacks: Mapping[str, Stack]
     files: Mapping[str, Path]
-    digests: Mapping[str, str]
     contents: Mapping[Path, Sequence[str]]
     rockspecs: Mapping[str, Path]
-    own: frozenset[str]
+    users_files: Mapping[str, Mapping[Path, Path]]
     derived: Mapping[str, Derived] = field(default_factory=dict)
+    forked: frozenset[str] = frozenset()
     pinned: frozenset[str] = frozenset()
 
     def name_of(self, typed: str) -> str:

@@ -1,19 +1,19 @@
 """Reads the shipped recipes and the user's, one TOML file each."""
 
 import hashlib
-import json
 import os
 import re
 from collections.abc import Container, Iterable, Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rebuild.errors import UsageError
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions, general_cures
 from rebuild.recipe.model import INTERPRETER, NAME, Gpu, Recipe, Stack
 from rebuild.recipe.shipped import SHIPPED
-from rebuild.system.files import digest_of, digest_text
+from rebuild.system.files import digest_of
 from rebuild.system.logins import without_source_logins
 from rebuild.system.text import read_toml
 from rebuild.system.validation import validate
@@ -26,41 +26,50 @@ _GROWING = ("depends", "lua_depends", "stack", *_TABLE_LISTS)
 _COPY = ("kept", "taken_from", "sha256", "stale", "fallback")
 
 
+class _File(NamedTuple):
+    """`path` is where the user wrote it. It is `read` from a copy if that is gone."""
+
+    name: str
+    path: Path
+    read: Path
+    data: dict[str, Any]
+
+    @property
+    def amends(self) -> bool:
+        return self.data.get("amend") is True
+
+
 def load_recipes(
     folders: Iterable[Path] = (),
-    also: Mapping[str, Path] | None = None,
+    remembered: Mapping[Path, Path] | None = None,
     derived: Mapping[str, Derived] | None = None,
+    *,
+    more_to_come: bool = False,
 ) -> RecipeBook:
-    """The shipped recipes, overridden by those in `folders`; a later folder wins.
+    """The shipped recipes, then the `derived`, then the user's; a later one wins.
 
-    `also` holds single files of the user's own, by name. They win over a shipped namesake, and
-    over one of the `derived`.
+    `remembered` are files that were named before, each with the place to read it from.
+    With `more_to_come`, an amendment may be of a recipe that is yet to be derived.
     """
     shipped, derived = files_in(SHIPPED), dict(derived or {})
-    written: dict[str, tuple[dict[str, Any], list[Path]]] = {}
-    named = list(map(files_in, folders))
-    # A file that is named now takes the place of one that is remembered, even if that is broken.
-    remembered = {n: file for n, file in (also or {}).items() if not any(n in f for f in named)}
-    users = [(n, file, read_toml(file)) for f in (remembered, *named) for n, file in f.items()]
-    for name, file, data in (
-        *((name, file, read_toml(file)) for name, file in shipped.items()),
-        *((name, one.file, one.data) for name, one in derived.items()),
+    users = _users_files(folders, remembered or {})
+    stacked: dict[str, list[_File]] = {}
+    for file in (
+        *(_read(path, path) for path in shipped.values()),
+        *(_File(name, one.file, one.file, one.data) for name, one in derived.items()),
         *users,
     ):
-        if data.get("amend") is not True:
-            written[name] = data, [file]
-        elif name in written:
-            base, files = _without(written[name][0], ["still_good"]), [file, *written[name][1]]
-            # First without the base's tables, so that an error counts those in this file.
-            _parse(name, _amended(_without(base, _TABLE_LISTS), data), files)
-            written[name] = _amended(base, data), files
-        else:
+        if not file.amends:
+            stacked[file.name] = [file]
+        elif file.name in stacked:
+            stacked[file.name].append(file)
+        elif not more_to_come:
             raise UsageError(
-                f"{file}: key 'amend': there is no recipe '{name}' to amend",
+                f"{file.path}: key 'amend': there is no recipe '{file.name}' to amend",
                 "Name the file like the recipe that it changes, or remove the key.",
             )
-    derived = {name: one for name, one in derived.items() if one.file in written[name][1]}
-    entries = {name: _parse(name, data, files) for name, (data, files) in written.items()}
+    derived = {n: one for n, one in derived.items() if any(f.path == one.file for f in stacked[n])}
+    entries = {name: _combined(name, files) for name, files in stacked.items()}
     recipes = {
         name: _with_cuda(entry, surveyed=name in derived)
         for name, entry in entries.items()
@@ -72,8 +81,8 @@ def load_recipes(
     rockspecs = {
         name: beside
         for name, recipe in recipes.items()
-        for file in reversed(written[name][1])
-        if recipe.build.rockspec and (beside := file.parent / recipe.build.rockspec).is_file()
+        for file in stacked[name]
+        if recipe.build.rockspec and (beside := file.read.parent / recipe.build.rockspec).is_file()
     }
     rockspecs |= {
         name: one.rockspec
@@ -91,24 +100,38 @@ def load_recipes(
         file: [os.path.basename(str(recipes[name].build.rockspec)), _rockspec_digest(file)]
         for name, file in rockspecs.items()
     }
-    changed = {*derived, *(name for name, _, data in users if _changes_the_code(data))}
+    changes = {n: [f for f in files if f.path != shipped.get(n)] for n, files in stacked.items()}
+    forked = {n for n, files in changes.items() if any("source" in f.data for f in files)}
     book = RecipeBook(
         recipes,
         stacks,
-        files={name: files[0] for name, (_, files) in written.items()},
-        digests={name: _digest(recipe, contents) for name, recipe in recipes.items()},
+        files={name: files[-1].read for name, files in stacked.items()},
         contents=contents,
         rockspecs=rockspecs,
-        own=frozenset({name for name, _, _ in users} - shipped.keys() | (also or {}).keys()),
+        users_files={
+            name: {file.path: file.read for file in files if file in users}
+            for name, files in changes.items()
+        },
         derived=derived,
-        pinned=frozenset(
-            name
-            for name, (_, files) in written.items()
-            if name in shipped and files[-1] == shipped[name] and name not in changed
-        ),
+        forked=frozenset(forked),
+        pinned=frozenset(n for n in recipes.keys() - forked if not any(map(_edits, changes[n]))),
     )
     book.in_order(book.files)
     return book
+
+
+def files_named_by(book: RecipeBook, name: str) -> set[Path]:
+    """The headers, patches and the like that a recipe needs besides its source."""
+    recipe = book.recipes[name]
+    named = [book.rockspecs.get(name), recipe.suite.prelude if recipe.suite else None]
+    named += [file for check in recipe.checks for file in (check.prelude, check.data)]
+    for setting in recipe.settings:
+        named += setting.patches
+        named += [
+            f for h in (*setting.nvcc_headers, *setting.c_headers) for f in with_neighbours(h)
+        ]
+        named += [file for folder in setting.header_folders for file in headers_in(folder)]
+    return set(filter(None, named))
 
 
 def with_neighbours(header: Path) -> list[Path]:
@@ -135,11 +158,39 @@ def files_in(folder: Path) -> dict[str, Path]:
     return found
 
 
-def _parse(name: str, data: dict[str, Any], files: list[Path]) -> Recipe | Stack:
+def _read(path: Path, place: Path) -> _File:
+    # Releases 0.1 and 0.2 knew this key, and people have copied their recipes.
+    return _File(path.stem.lower(), path, place, _without(read_toml(place), ["still_good"]))
+
+
+def _users_files(folders: Iterable[Path], remembered: Mapping[Path, Path]) -> list[_File]:
+    """One that is named now takes the place of those before, but amends a recipe of the user's."""
+    named = [_read(path, path) for folder in folders for path in files_in(folder).values()]
+    earlier = []
+    for path, place in remembered.items():
+        now = [file for file in named if file.name == path.stem.lower()]
+        if all(file.amends and file.path != path for file in now):
+            # A broken one gives way too.
+            with suppress(UsageError) if now else nullcontext():
+                file = _read(path, place)
+                earlier += [] if now and file.amends else [file]
+    return [*earlier, *named]
+
+
+def _combined(name: str, files: list[_File]) -> Recipe | Stack:
+    data = files[0].data
+    for count, file in enumerate(files[1:], 2):
+        # First without the base's tables, so that an error counts those in this file.
+        _parse(name, _amended(_without(data, _TABLE_LISTS), file.data), files[:count])
+        data = _amended(data, file.data)
+    return _parse(name, data, files)
+
+
+def _parse(name: str, data: dict[str, Any], files: list[_File]) -> Recipe | Stack:
     if "stack" in data and name != INTERPRETER:
-        return validate(Stack, data, files[0])
-    context = [*(file.parent for file in files), SHIPPED]
-    return validate(Recipe, {"rock": name, **data}, files[0], context)
+        return validate(Stack, data, files[-1].read)
+    homes = (place.parent for file in reversed(files) for place in (file.read, file.path))
+    return validate(Recipe, {"rock": name, **data}, files[-1].read, [*homes, SHIPPED])
 
 
 def _with_cuda(recipe: Recipe, *, surveyed: bool) -> Recipe:
@@ -154,9 +205,8 @@ def _with_cuda(recipe: Recipe, *, surveyed: bool) -> Recipe:
     return recipe.model_copy(update={"gpu": gpu, "depends": (*recipe.depends, base)})
 
 
-def _changes_the_code(data: dict[str, Any]) -> bool:
-    edits = (setting.keys() & {"edits", "patches"} for setting in data.get("settings", ()))
-    return "source" in data or any(edits)
+def _edits(file: _File) -> bool:
+    return any(setting.keys() & {"edits", "patches"} for setting in file.data.get("settings", ()))
 
 
 def _without(data: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
@@ -181,21 +231,6 @@ def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     tables = (key for key in new if isinstance(new[key], dict) and isinstance(old.get(key), dict))
     return old | new | {key: old[key] | new[key] for key in tables}
-
-
-def _digest(recipe: Recipe, contents: Mapping[Path, list[str]]) -> str:
-    """Defaults are left out, so that a release that adds a key rebuilds nothing."""
-    deciding = recipe.model_dump(
-        include={
-            "rock": True,
-            "depends": True,
-            "build": {"kind", "rockspec", "exports"},
-            "gpu": {"libraries"},
-            "settings": True,
-        },
-        exclude_defaults=True,
-    )
-    return digest_text(json.dumps(deciding, sort_keys=True, default=contents.get))
 
 
 def _rockspec_digest(file: Path) -> str:

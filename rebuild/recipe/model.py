@@ -151,6 +151,10 @@ class Source(Table):
     generated: tuple[str, ...] = _key((), "Names of installed Lua files that the build writes.")
     unfit: tuple[Unfit, ...] = _key((), "When to pass over a checkout's folder.")
 
+    @property
+    def commits(self) -> tuple[str | None, ...]:
+        return self.commit, self.fallback.commit if self.fallback else None
+
     @model_validator(mode="after")
     def _is_somewhere(self) -> Self:
         if bool(self.git) != bool(self.commit):
@@ -380,9 +384,6 @@ class Recipe(Table):
     load: Load = _key(Load(), "The load check.")
     checks: tuple[Check, ...] = _key((), "Checks of its results.")
     suite: Suite | None = _key(None, "Its own tests.")
-    still_good: tuple[str, ...] = _key(
-        (), "Digests of its versions in release 0.1 whose builds need no more than the cures."
-    )
 
     @property
     def needs(self) -> tuple[str, ...]:

@@ -1,169 +1,177 @@
-"""The planner's main function: a request and facts in, a plan out."""
+"""Makes the choices of a lock from the facts: sources, targets, then tools. It reads nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
-from rebuild.cuda.arch import Target
+from rebuild.configuration import Configuration, is_version
+from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
 from rebuild.errors import RebuildError, UsageError
-from rebuild.plan.cautions import cautions
-from rebuild.plan.inputs import Facts, Request
-from rebuild.plan.leaving_out import without_the_failed
-from rebuild.plan.model import Plan
-from rebuild.plan.reasons import PlanInputs, find_reasons
-from rebuild.plan.specify import Conditions
-from rebuild.plan.steps import make_steps
+from rebuild.install.package_status import served_targets
+from rebuild.plan.conditions import Conditions
+from rebuild.plan.inputs import Facts, PlanInputs, Request
+from rebuild.plan.lock import Lock
+from rebuild.plan.reasons import find_reasons
+from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.manual_build_tools import specify_manual_build_env
 from rebuild.resolve.source_choice import choose_sources
-from rebuild.resolve.target_choice import (
-    TargetChoice,
-    choose_targets,
-    most_that_fit,
-    served_targets,
-)
-from rebuild.resolve.tool_choice import choose_cuda, choose_toolchain, is_version, last_gpu_build
+from rebuild.resolve.target_choice import TargetChoice, choose_targets
+from rebuild.resolve.tool_choice import ToolChoice, choose_cuda, choose_toolchain, not_to_be_had
 from rebuild.resolve.toolkit_choice import Choice
-from rebuild.resolve.toolkit_refusal import NoToolkitError
-from rebuild.system.text import listed
+from rebuild.resolve.toolkit_refusal import NoToolkit, NoToolkitError
+from rebuild.system.text import listed, some
 
 
-def plan(request: Request, facts: Facts) -> Plan:
-    try:
-        return _plan_all(request, facts)
-    except RebuildError as error:
-        if not (rest := without_the_failed(request, facts.installed, error)):
-            raise
-    return plan(rest, facts)
-
-
-def _plan_all(request: Request, facts: Facts) -> Plan:
-    """If a checkout that the user did not name is too old to build, the pinned commits are used."""
-    inputs, checkout, targets = _open_case(request, facts, upstream=bool(request.config.upstream))
-    try:
-        return _decide(inputs, checkout, targets, upstream=bool(request.config.upstream))
-    except NoToolkitError as error:
-        obstacles = [
-            f"{source.origin} needs CUDA {limit.cuda}: {limit.why}."
-            for source in inputs.sources.values()
-            for limit in source.limits
-        ]
-        if not obstacles or request.config.upstream:
-            raise
-        if request.config.source:
-            hint = f"{obstacles[0]} Use --upstream in place of --source. {error.hint}"
-            raise NoToolkitError(error.message, hint.strip()) from None
-    pinned = _decide(*_open_case(request, facts, upstream=True), upstream=True)
-    return replace(pinned, warnings=(*obstacles, *pinned.warnings))
-
-
-def needs_tools(request: Request, facts: Facts) -> bool:
-    """Whether `plan` must know this machine's tools. With nothing to do, it need not."""
-    config = request.config
-    inputs, _, targets = _open_case(request, facts, upstream=bool(config.upstream))
-    by_path = any(tool and not is_version(tool) for tool in (config.toolkit, config.compiler))
-    relinks = facts.install and facts.install.relinks and config.fetch_toolchain
-    return bool(by_path or relinks or _is_open_ended(request, targets) or find_reasons(inputs))
-
-
-def _open_case(
-    request: Request, facts: Facts, *, upstream: bool
-) -> tuple[PlanInputs, Path | None, TargetChoice | None]:
-    """All that is decided before the tools. There are no targets without a GPU package."""
-    book, last = request.book, last_gpu_build(facts)
+def lock_sources(
+    request: Request, config: Configuration, book: RecipeBook, facts: Facts, *, upstream: bool
+) -> PlanInputs:
+    """With the install's own targets and toolkit, for now."""
     recipes = {n: book.recipes[n] for n in book.in_order([*request.names, *facts.installed])}
-    heap = request.config.lua_heap or (facts.install.lua_heap if facts.install else "small")
-    checkout, sources = choose_sources(recipes, facts, heap, upstream=upstream)
-    served = served_targets(facts.installed.values())
-    conditions = Conditions(served, Version.parse(last.toolkit) if last else None, heap)
-    inputs = PlanInputs(request, facts, sources, conditions)
-    if not any(recipes[name].gpu for name in (*inputs.wanted, *find_reasons(inputs))):
-        return inputs, checkout, None
-    targets = choose_targets(request, facts.installed.values())
-    conditions = replace(conditions, targets=targets.asked.targets)
-    return replace(inputs, conditions=conditions), checkout, targets
+    checkout, sources = choose_sources(recipes, request.wanted, facts, upstream=upstream)
+    cuda = Version.parse(last.toolkit) if (last := facts.last_gpu_build) else None
+    conditions = Conditions(served_targets(facts.installed.values()), cuda, request.wanted.lua_heap)
+    lock = Lock(book, sources, conditions, checkout, upstream, left_out=request.left_out)
+    return PlanInputs(request, config, facts, lock)
 
 
-def _decide(
-    inputs: PlanInputs, checkout: Path | None, targets: TargetChoice | None, *, upstream: bool
-) -> Plan:
-    request, facts = inputs.request, inputs.facts
-    recipes, live = request.book.recipes, facts.install
-    reasons, cuda = find_reasons(inputs), None
-    warnings: list[str] = []
-    if targets and (_is_open_ended(request, targets) or any(recipes[n].gpu for n in reasons)):
-        cuda, warnings = _choose_cuda(inputs, targets)
-        conditions = replace(inputs.conditions, targets=cuda.targets, cuda=cuda.toolkit.version)
-        inputs = replace(inputs, conditions=conditions)
-        if any(recipes[name].gpu for name in find_reasons(inputs)) or _changes_version(facts, cuda):
-            inputs = replace(inputs, toolkit=str(cuda.toolkit.path))
-        reasons = find_reasons(inputs)
-    _require_possible(inputs, reasons)
-    toolchain = choose_toolchain(request, facts, {name: recipes[name] for name in reasons}, cuda)
-    last = last_gpu_build(facts)
-    relinks = (r for r in (live.relinks if live else ()) if r.library not in toolchain.second_best)
-    decided = Plan(
-        prefix=request.config.prefix,
-        targets=inputs.conditions.targets if targets else (),
-        targets_from=targets.origin if targets else "",
-        steps=make_steps(inputs, reasons, toolchain),
-        toolchain=toolchain,
-        toolkit=str(cuda.toolkit.version) if cuda else last.toolkit if last else "",
-        toolkit_path=str(cuda.toolkit.path) if cuda else last.toolkit_path if last else "",
-        checkout=checkout,
-        upstream=upstream,
-        budget=replace(facts.machine, cores=request.config.jobs or facts.machine.cores),
-        pace=facts.pace,
-        lua_heap=inputs.conditions.lua_heap,
-        relinks=tuple(map(str, relinks)),
-        relocates=bool(live and live.was_moved),
-        copies_runtime=bool(request.cluster and live and live.leans_on_toolchains)
-        or bool(live and live.leans_on_private_files),
-        records_changes=bool(request.cluster and live and live.was_changed_by_hand),
-        removed=request.removed,
-        left_out=request.left_out,
-        kit=specify_manual_build_env(request, facts, inputs.conditions.targets, toolchain),
-    )
-    decided = replace(decided, adopts=decided.changes_anything and bool(live and live.is_plain))
-    asked = targets.asked.targets if targets and not warnings else ()
-    return replace(decided, warnings=(*warnings, *cautions(decided, inputs, asked)))
+def needs_tools(inputs: PlanInputs) -> bool:
+    """Whether this machine's tools must be known. With nothing to do, they need not."""
+    config, live, (inputs, targets) = inputs.config, inputs.facts.install, _lock_targets(inputs)
+    by_path = any(tool and not is_version(tool) for tool in (config.toolkit, config.compiler))
+    relinks = live and live.relinks and config.fetch_toolchain
+    return bool(by_path or relinks or _is_open_ended(inputs, targets) or find_reasons(inputs))
 
 
-def _is_open_ended(request: Request, targets: TargetChoice | None) -> bool:
+def lock_tools(inputs: PlanInputs) -> PlanInputs:
+    """The targets, the toolkit for them, and all else that the packages to be built need."""
+    inputs, targets = _lock_targets(inputs)
+    cuda = None
+    if targets and (_is_open_ended(inputs, targets) or _builds_gpu_code(inputs)):
+        inputs, cuda = _lock_toolkit(_with_sources_that_build(inputs, targets), targets)
+    may_fetch = bool(inputs.config.fetch_toolchain)
+    _require_possible(inputs, reasons := find_reasons(inputs))
+    tools = choose_toolchain(inputs, reasons, cuda, may_fetch=may_fetch)
+    if unbuildable := _optional_and_unbuildable(inputs, tools):
+        inputs = _with(inputs, left_out={**inputs.lock.left_out, **unbuildable})
+        tools = choose_toolchain(inputs, find_reasons(inputs), cuda, may_fetch=may_fetch)
+    if error := not_to_be_had(tools.all_missing, may_fetch):
+        raise error
+    inputs = _with(inputs, toolchain=tools.toolchain)
+    return _with(inputs, manual_build_env=specify_manual_build_env(inputs))
+
+
+def with_all_that_need(
+    failed: Mapping[str, RebuildError], inputs: PlanInputs
+) -> dict[str, RebuildError]:
+    """A package that is installed stays, and still serves those that need it."""
+    installed, found = inputs.facts.installed, dict(failed)
+    for name in (name for name in inputs.to_update if name not in found and name not in installed):
+        needs = inputs.book.recipes[name].needs
+        if lacking := [need for need in needs if need in found and need not in installed]:
+            found[name] = RebuildError(f"{name} needs {listed(lacking)}", found[lacking[0]].hint)
+    return found
+
+
+def _with(inputs: PlanInputs, **choices: Any) -> PlanInputs:
+    return replace(inputs, lock=replace(inputs.lock, **choices))
+
+
+def _lock_targets(inputs: PlanInputs) -> tuple[PlanInputs, TargetChoice | None]:
+    """There are none without a GPU package."""
+    if not (any(inputs.book.recipes[n].gpu for n in inputs.to_update) or _builds_gpu_code(inputs)):
+        return inputs, None
+    targets = choose_targets(inputs)
+    conditions = replace(inputs.lock.conditions, targets=targets.asked.targets)
+    return _with(inputs, conditions=conditions, targets_from=targets.origin), targets
+
+
+def _builds_gpu_code(inputs: PlanInputs) -> bool:
+    return any(inputs.book.recipes[name].gpu for name in find_reasons(inputs))
+
+
+def _is_open_ended(inputs: PlanInputs, targets: TargetChoice | None) -> bool:
     """What `all` and --ptx mean is for the toolkit to say, even if nothing is to be built."""
-    return bool(targets and (targets.asked.everything or request.config.ptx))
+    return bool(targets and (targets.asked.everything or inputs.config.ptx))
 
 
-def _changes_version(facts: Facts, cuda: Choice) -> bool:
-    last = last_gpu_build(facts)
-    return bool(last and last.toolkit != str(cuda.toolkit.version))
+def _toolkit_for(inputs: PlanInputs, asked: TargetList) -> Choice | NoToolkit:
+    return choose_cuda(inputs, asked, may_fetch=bool(inputs.config.fetch_toolchain))
 
 
-def _choose_cuda(inputs: PlanInputs, targets: TargetChoice) -> tuple[Choice, list[str]]:
-    """The toolkit, and a warning if the install's old targets had to go for it."""
+def _with_sources_that_build(inputs: PlanInputs, targets: TargetChoice) -> PlanInputs:
+    """If a checkout that the user did not name is too old for the toolkits, the pins are used."""
+    obstacles = tuple(
+        f"{source.origin} needs CUDA {limit.cuda}: {limit.why}."
+        for source in inputs.lock.sources.values()
+        for limit in source.limits
+    )
+    if not obstacles or isinstance(refusal := _toolkit_for(inputs, targets.asked), Choice):
+        return inputs
+    if inputs.config.source or inputs.facts.locked:
+        hint = f"{obstacles[0]} Use --upstream in place of --source. {refusal.hint}"
+        raise NoToolkitError(refusal.message, hint.strip())
+    pinned = lock_sources(inputs.request, inputs.config, inputs.book, inputs.facts, upstream=True)
+    return _with(_lock_targets(pinned)[0], warnings=obstacles)
 
-    def choose(some: Sequence[Target]) -> Choice:
-        asked = TargetList(tuple(sorted(some)), targets.asked.everything)
-        return choose_cuda(inputs.request, inputs.facts, inputs.sources, asked)
 
-    def fits(some: Sequence[Target]) -> bool:
-        try:
-            return bool(choose(some))
-        except NoToolkitError:
-            return False
+def _lock_toolkit(inputs: PlanInputs, targets: TargetChoice) -> tuple[PlanInputs, Choice]:
+    asked, cuda = targets.asked, _toolkit_for(inputs, targets.asked)
+    if isinstance(cuda, NoToolkit):
+        asked, cuda = _without_spare_targets(inputs, targets, cuda)
+    warnings = (*inputs.lock.warnings, *_of_the_targets(targets, asked.targets, cuda))
+    conditions = replace(inputs.lock.conditions, targets=cuda.targets, cuda=cuda.toolkit.version)
+    inputs, last = (
+        _with(inputs, conditions=conditions, warnings=warnings),
+        inputs.facts.last_gpu_build,
+    )
+    if _builds_gpu_code(inputs) or (last and last.toolkit != str(cuda.toolkit.version)):
+        inputs = _with(inputs, toolkit=str(cuda.toolkit.path))
+    return inputs, cuda
 
-    try:
-        return choose(targets.asked.targets), []
-    except NoToolkitError as error:
-        error.hint = f"{error.hint} {targets.hint}".strip()
-        kept = most_that_fit(targets, fits)
-        # With the flag it would keep them all, so that is the download to announce.
-        if not targets.droppable or (error.fetching_helps and not fits(kept)):
-            raise
-    dropped = [target for target in targets.droppable if target not in kept]
-    return choose(kept), [f"No toolkit within reach builds {listed(dropped)} too; that is dropped."]
+
+def _without_spare_targets(
+    inputs: PlanInputs, targets: TargetChoice, refusal: NoToolkit
+) -> tuple[TargetList, Choice]:
+    """Only a repair may drop any, and it keeps as many as it can, the newest first."""
+    kept = [target for target in targets.asked.targets if target not in targets.spare]
+    hint = refusal.hint
+    if targets.spare:
+        hint += (
+            f" The install's {some(targets.spare, 9)} stay, since other machines may need them; to "
+            f"drop them, add --arch {TargetList(tuple(kept))}."
+        )
+    if inputs.request.mend_only and targets.spare:
+        for target in reversed(targets.spare):
+            more = TargetList(merge_targets([*kept, target]))
+            kept += [target] if isinstance(_toolkit_for(inputs, more), Choice) else []
+        cuda = _toolkit_for(inputs, fewer := TargetList(merge_targets(kept)))
+        if isinstance(cuda, Choice):
+            return fewer, cuda
+        # If the flag would keep them all, that is the download to announce.
+        refusal, hint = (refusal, refusal.hint) if refusal.fetching_helps else (cuda, cuda.hint)
+    raise NoToolkitError(refusal.message, hint.strip())
+
+
+def _of_the_targets(targets: TargetChoice, kept: Sequence[Target], cuda: Choice) -> Iterator[str]:
+    if dropped := [target for target in targets.spare if target not in kept]:
+        yield f"No toolkit within reach builds {listed(dropped)} too; that is dropped."
+    for target in kept:
+        if not any(built.arch.machine_code_runs_on(target.arch) for built in cuda.targets):
+            yield (
+                f"CUDA {cuda.toolkit.version} cannot build {target.arch}, so that card gets PTX. "
+                "The first start takes minutes while the driver compiles it."
+            )
+
+
+def _optional_and_unbuildable(inputs: PlanInputs, tools: ToolChoice) -> dict[str, RebuildError]:
+    """The packages that lack a library, if all of them can be done without."""
+    may_fetch = bool(inputs.config.fetch_toolchain)
+    errors = {name: not_to_be_had(own, may_fetch) for name, own in tools.libraries.items()}
+    failed = with_all_that_need({name: e for name, e in errors.items() if e}, inputs)
+    return failed if failed.keys() <= inputs.optional else {}
 
 
 def _require_possible(inputs: PlanInputs, reasons: Mapping[str, str]) -> None:
@@ -175,6 +183,6 @@ def _require_possible(inputs: PlanInputs, reasons: Mapping[str, str]) -> None:
             f"({reasons[INTERPRETER]})",
             "Mend the interpreter by hand, or build a new install with --prefix.",
         )
-    for source in (inputs.sources[name] for name in reasons):
+    for source in (inputs.lock.sources[name] for name in reasons):
         if source.problem:
             raise UsageError(source.problem, source.hint)

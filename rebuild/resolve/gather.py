@@ -1,7 +1,4 @@
-"""Collects the facts about sources, install and machine, and hands them to the planner.
-
-Writes nothing and downloads nothing. When nothing is to be built, it starts no compiler.
-"""
+"""Collects the facts about sources, install and machine. It writes and downloads nothing."""
 
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -12,90 +9,77 @@ from rebuild.artifact.cache import PackageCache
 from rebuild.cuda import toolkits
 from rebuild.cuda.releases import Version
 from rebuild.install.linking import fetched_libraries
-from rebuild.install.package_status import InstalledPackage, installed_packages
-from rebuild.install.record import Package
+from rebuild.install.lock_file import LockFile
+from rebuild.install.package_status import installed_packages
+from rebuild.install.record import Origin, Package
 from rebuild.install.relink import find_relinks
 from rebuild.install.sharing import private_libraries
 from rebuild.install.tree import Install
 from rebuild.plan.inputs import Facts, LiveInstall, Request
-from rebuild.plan.model import Plan
-from rebuild.recipe.model import Recipe
-from rebuild.resolve import choose
+from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import INTERPRETER, Recipe
 from rebuild.resolve.live_checks import find_broken
-from rebuild.resolve.tool_choice import last_gpu_build
+from rebuild.resolve.workspace import Workspace
+from rebuild.sandbox.private_install import BaseTree, digest_of_shims
 from rebuild.scheduler import pace
 from rebuild.sources.checkout import Folder, find_checkout, read_folder
 from rebuild.store.draft import linked_folders
-from rebuild.store.layout import Store
-from rebuild.store.prefix import check_usable
-from rebuild.system import files, glibc, places, resources
+from rebuild.system import files, glibc, resources
+from rebuild.toolchain import registry
 from rebuild.toolchain.discovery import find_tools
-from rebuild.toolchain.model import Tools
-from rebuild.toolchain.registry import MARKER, check_toolchains_folder
+from rebuild.toolchain.libraries import find_library
+from rebuild.toolchain.model import Download, Tools
 
 
-def make_plan(request: Request) -> Plan:
-    plan = choose.plan(request, gather(request))
-    if plan.changes_anything:
-        check_usable(plan.prefix)
-    if plan.toolchain.downloads:
-        check_toolchains_folder()
-    return plan
-
-
-def gather(request: Request) -> Facts:
-    config, book, store = request.config, request.book, Store(request.config.prefix)
-    places.require_plain(config.prefix, "its prefix", "Choose a plainer --prefix.")
-    install = store.live_install()
-    installed = _staying(install, request) if install else {}
+def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
+    """All but the tools: with nothing to build, no compiler is started."""
+    config, install, file = workspace.config, workspace.install, workspace.lock_file
+    live = _read_live(workspace, install, request, book) if install else None
+    installed = live.packages if live else {}
     recipes = {name: book.recipes[name] for name in book.in_order([*request.names, *installed])}
+    prefix = install.first_prefix(config.prefix) if install else config.prefix
     checkout = None
     if not config.upstream:
-        prefix = install.first_prefix(config.prefix) if install else config.prefix
-        checkout = find_checkout(config.source, prefix, recipes, install, installed)
-    facts = Facts(
-        install=_read_live(request, store, install, LiveInstall(installed)) if install else None,
-        checkout=checkout,
-        folders=_own_folders(recipes),
-    )
-    return (
-        _with_tools(request, facts, recipes, install)
-        if choose.needs_tools(request, facts)
-        else facts
-    )
-
-
-def gather_sources(request: Request) -> Facts:
-    """For another machine, of which nothing is known."""
-    config, book = request.config, request.book
-    recipes = {name: book.recipes[name] for name in book.in_order(request.names)}
+        recorded = request.wanted.checkout
+        checkout = find_checkout(config.source, recorded, prefix, recipes, install, installed)
+    folders = {n: read_folder(r.source.path, r) for n, r in recipes.items() if r.source.path}
+    if file:
+        folders = {name: folder for name, folder in folders.items() if name not in file.to_fetch}
+        folders |= _locked_folders(file, recipes, config.source)
     return Facts(
-        checkout=find_checkout(config.source, config.prefix, recipes, None, {}),
-        folders=_own_folders(recipes),
-        tools=Tools(on_offer=_on_offer(request)),
+        install=live,
+        gpus=workspace.gpus,
+        cluster=workspace.cluster,
+        checkout=checkout,
+        folders=folders,
+        pins=_pins_to_keep(workspace.live_lock, book) if not config.source else {},
+        locked=file.to_fetch if file else {},
     )
 
 
-def _own_folders(recipes: Mapping[str, Recipe]) -> dict[str, Folder]:
-    return {n: read_folder(r.source.path, r) for n, r in recipes.items() if r.source.path}
+def with_tools(
+    workspace: Workspace, facts: Facts, book: RecipeBook, names: Collection[str]
+) -> Facts:
+    """What a build of some of `names` must know besides."""
+    config, install = workspace.config, workspace.install
+    if install and facts.install:
+        # Files are about to be replaced, and an edit may have kept its file's size and time.
+        now = installed_packages(Install(install.root, by_content=True), book)
+        packages = {name: found for name, found in now.items() if name in facts.installed}
+        loose = BaseTree(install, book, [*names, *facts.install.unwanted]).digest_of_loose_files()
+        facts = replace(facts, install=replace(facts.install, packages=packages, loose_files=loose))
+    return replace(
+        facts,
+        tools=tools_for(workspace, facts, [book.recipes[name] for name in names]),
+        shims=digest_of_shims(),
+        cached=PackageCache(config.cache).keys(),
+        machine=resources.measure(),
+        pace=pace.recall(config),
+    )
 
 
-def gather_tools(request: Request, install: Install) -> Facts:
-    """Only what the choice of tools depends on, for the packages that the request names."""
-    facts = Facts(LiveInstall(installed_packages(install, request.book)))
-    recipes = [request.book.recipes[name] for name in request.names]
-    return replace(facts, tools=_find_tools(request, facts, recipes, None))
-
-
-def _staying(install: Install, request: Request) -> dict[str, InstalledPackage]:
-    found = installed_packages(install, request.book)
-    return {name: package for name, package in found.items() if name not in request.removed}
-
-
-def _find_tools(
-    request: Request, facts: Facts, recipes: Collection[Recipe], install: Install | None
-) -> Tools:
-    config, last = request.config, last_gpu_build(facts)
+def tools_for(workspace: Workspace, facts: Facts, recipes: Collection[Recipe]) -> Tools:
+    config, install, last = workspace.config, workspace.install, facts.last_gpu_build
     linked = linked_folders(install.root) if install else []
     tools = find_tools(
         recipes,
@@ -104,39 +88,89 @@ def _find_tools(
         last_toolkit=last.toolkit_path if last else "",
         in_use=_prefixes_in_use(install, linked) if install else (),
         linked=linked,
-        node=request.oldest_node,
+        node=facts.oldest_node,
     )
-    return replace(tools, on_offer=_on_offer(request))
+    return with_locked_libraries(workspace, tools, recipes, registry.fetched())
 
 
-def _on_offer(request: Request) -> frozenset[str] | None:
-    mirror = request.config.fetcher.mirror
-    return frozenset(mirror.contents.toolchains) if mirror else None
+def with_locked_libraries(
+    workspace: Workspace, tools: Tools, recipes: Collection[Recipe], fetched: Sequence[Path]
+) -> Tools:
+    """The version that was locked wins where it is here. A lock file's is fetched if it is not."""
+    lock, mirror = workspace.lock_file or workspace.live_lock, workspace.config.fetcher.mirror
+    libraries, to_fetch = dict(tools.libraries), {}
+    for library in {each for recipe in recipes for each in recipe.libraries if each.conda}:
+        if not (lock and (pin := lock.libraries.get(library.name)) and pin.asked == library.conda):
+            continue
+        homes = (home for home in fetched if home.name.startswith(f"{library.name}-"))
+        homes = (home for home in homes if {*pin.packages} <= {*registry.packages_in(home)})
+        there = library.model_copy(update={"prefixes": (*homes,)})
+        node = workspace.cluster.oldest_node if workspace.cluster else None
+        if there.prefixes and (found := find_library(there, None, (), node)):
+            libraries |= {(library, compiler): found for compiler in (*tools.compilers, None)}
+        elif workspace.lock_file:
+            to_fetch[library] = Download(library.name, pin.packages)
+    on_offer = frozenset(mirror.contents.toolchains) if mirror else None
+    return replace(tools, libraries=libraries, to_fetch=to_fetch, on_offer=on_offer)
 
 
-def _read_live(request: Request, store: Store, install: Install, live: LiveInstall) -> LiveInstall:
-    wanted = [name for name in request.book.in_order(request.names) if name in live.packages]
+def _pins_to_keep(live: LockFile | None, book: RecipeBook) -> dict[str, Origin]:
+    """A commit stays unless a recipe of the user's has, or had, a say in the source.
+
+    The interpreter's follows from its heap, and is what `repair` changes.
+    """
+    if not live:
+        return {}
+    forks = {*book.forked, *live.rocks, *(r.name for r in live.recipes if r.names_a_source)}
+    pins = {name: origin for name, origin in live.sources.items() if origin.kind == "git"}
+    return {name: origin for name, origin in pins.items() if name not in (*forks, INTERPRETER)}
+
+
+def _locked_folders(
+    file: LockFile, recipes: Mapping[str, Recipe], checkout: Path | None
+) -> dict[str, Folder]:
+    folders = {}
+    for name, origin in file.to_fetch.items():
+        if origin.kind == "folder" and name not in file.rocks:
+            path = Path(origin.location)
+            if checkout and file.checkout and path.is_relative_to(file.checkout):
+                path = checkout / path.relative_to(file.checkout)
+            folders[name] = read_folder(path, recipes[name])
+    return folders
+
+
+def _read_live(
+    workspace: Workspace, install: Install, request: Request, book: RecipeBook
+) -> LiveInstall:
+    recipe_of = {recipe.rock: name for name, recipe in book.recipes.items()}
+    going = (name for name in workspace.live.names if name not in request.wanted.names)
+    unwanted = tuple(dict.fromkeys(recipe_of.get(name, name) for name in going))
+    packages = {
+        n: found for n, found in installed_packages(install, book).items() if n not in unwanted
+    }
+    asked = [name for name in book.in_order(request.names) if name in packages]
     headers = (install.root / "include" / name for name in ("lua.h", "luajit.h"))
-    record, for_nodes = install.record, request.cluster is not None
-    return replace(
-        live,
-        broken=find_broken(request, install, live.packages),
-        relinks=tuple(find_relinks(install, request.book, wanted)),
-        built_from=record.checkout if record else "",
-        lua_heap=install.lua_heap,
+    record, for_nodes = install.record, bool(workspace.cluster)
+    leans_on_toolchains = for_nodes and (
+        not record or fetched_libraries(install.root, record.files)
+    )
+    return LiveInstall(
+        packages,
+        unwanted=unwanted,
+        forgotten=workspace.config.forget,
+        broken=find_broken(request, book, install, packages),
+        relinks=tuple(find_relinks(install, book, asked)),
         lua_version=install.lua_version,
         has_luarocks_2=install.has_luarocks_2,
         lua_headers=tuple(files.digest_of(header) for header in headers if header.exists()),
-        is_plain=store.is_plain(),
+        is_plain=workspace.store.is_plain(),
         was_moved=bool(install.moved_from),
-        leans_on_toolchains=for_nodes
-        and (not record or bool(fetched_libraries(install.root, record.files))),
-        leans_on_private_files=bool(private_libraries(install.root)),
-        was_changed_by_hand=for_nodes and bool(install.changed_by_hand()),
+        needs_own_libraries=bool(leans_on_toolchains or private_libraries(install.root)),
+        has_changes_for_nodes=for_nodes and bool(install.changed_by_hand()),
         glibc_needed={
             name: _glibc_needed(install, found.package)
-            for name, found in live.packages.items()
-            if request.oldest_node and found.package
+            for name, found in packages.items()
+            if workspace.cluster and workspace.cluster.oldest_glibc and found.package
         },
     )
 
@@ -148,28 +182,12 @@ def _glibc_needed(install: Install, package: Package) -> glibc.Glibc | None:
     return max(filter(None, needs), default=None)
 
 
-def _with_tools(
-    request: Request, facts: Facts, recipes: Mapping[str, Recipe], install: Install | None
-) -> Facts:
-    config = request.config
-    if install and facts.install:
-        # Files are about to be replaced, and an edit may have kept its file's size and time.
-        packages = _staying(Install(install.root, by_content=True), request)
-        facts = replace(facts, install=replace(facts.install, packages=packages))
-    tools = _find_tools(request, facts, recipes.values(), install)
-    return replace(
-        facts,
-        tools=tools,
-        cached=PackageCache(config.cache).keys(),
-        machine=resources.measure(),
-        pace=pace.recall(config),
-    )
-
-
 def _prefixes_in_use(install: Install, linked: Sequence[Path]) -> list[Path]:
     """A rebuild must not lose a library merely because it lies where only the old build looked."""
     folders = (folder for folder in linked if folder.name == "lib")
     prefixes = [folder.parent for folder in folders if str(folder.parent) not in install.built_at]
     return [
-        p for p in prefixes if os.path.exists(p / MARKER) or not os.path.exists(p / "conda-meta")
+        p
+        for p in prefixes
+        if os.path.exists(p / registry.MARKER) or not os.path.exists(p / "conda-meta")
     ]

@@ -5,60 +5,69 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from rebuild import migrations
 from rebuild.configuration import Configuration
 from rebuild.errors import RebuildError, UsageError
-from rebuild.install.record import Package
+from rebuild.install.lock_file import copy_of_recipe
 from rebuild.install.tree import Install
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.loader import load_recipes
-from rebuild.recipe.model import INTERPRETER
-from rebuild.recipe.shipped import SHIPPED
 from rebuild.rocks.kept import read_kept
 from rebuild.store.layout import Store
 
 
-def recipes_for(
-    config: Configuration, names: Sequence[str] = (), *, has_gpus: bool = False
-) -> RecipeBook:
-    """For the live install, once `names` are built in it."""
+def recipes_for(config: Configuration) -> RecipeBook:
+    """For the live install as it is."""
     install = None
     # What is wrong with a store is reported by whatever needs it.
     with suppress(RebuildError):
         install = Store(config.prefix).live_install()
-    book = recipes_of(install, config)
-    return with_or_without_cuda(book, install, names, has_targets=has_gpus or bool(config.targets))
+    return recipes_of(install, config)
 
 
-def recipes_of(
+def recipes_of(install: Install | None, config: Configuration) -> RecipeBook:
+    paths: Sequence[str] = ()
+    with suppress(RebuildError):
+        paths = migrations.wanted_of(install).recipes if install else ()
+    kept = read_kept(install.root) if install else {}
+    book = load_book(install, config, remembered_files(install, paths, config.forget), kept)
+    return with_or_without_cuda(book, install, (), has_targets=False)
+
+
+def remembered_files(
+    install: Install | None, paths: Sequence[str], without: Collection[str]
+) -> dict[Path, Path]:
+    """Each recipe of the user's is read where it was, so that edits count; or else its copy is."""
+    places = {
+        Path(path): Path(path) if os.path.isfile(path) else copy_of_recipe(install.root, path)
+        for path in paths
+        if install and Path(path).stem.lower() not in without
+    }
+    return {path: place for path, place in places.items() if os.path.isfile(place)}
+
+
+def load_book(
     install: Install | None,
     config: Configuration,
-    new: Mapping[str, Derived] | None = None,
-    dropped: Collection[str] = (),
+    remembered: Mapping[Path, Path],
+    derived: Mapping[str, Derived],
+    *,
+    more_to_come: bool = False,
 ) -> RecipeBook:
-    """The shipped and the named ones, the user's own that it was built from, and the derived.
-
-    `new` are derived ones that it does not keep yet, and `dropped` ones that it shall not.
-    """
-    packages = {}
-    with suppress(RebuildError):
-        packages = install.record.packages if install and install.record else {}
-    remembered = {
-        name: file
-        for name, package in packages.items()
-        if os.path.isfile(file := Path(package.recipe_file)) and _was_own(name, package)
-    }
-    kept = read_kept(install.root) if install else {}
-    derived = {name: one for name, one in kept.items() if name not in dropped} | dict(new or {})
+    """With recipes for the rocks that torch/distro installed from the checkout around it, too."""
     try:
-        book = load_recipes(config.recipes, remembered, derived)
+        book = load_recipes(config.recipes, remembered, derived, more_to_come=more_to_come)
     except UsageError as error:
-        if any(str(file) in error.message for file in remembered.values()):
-            error.hint += " The install was built with that recipe; to do without, move it away."
+        for path in (path for path, place in remembered.items() if str(place) in error.message):
+            error.hint += (
+                f" To do without that recipe, add --forget {path.stem.lower()} to a build."
+            )
         raise
     around = (install.first_prefix(config.prefix) if install else config.prefix).parent
     if install and (adopted := _from_the_checkout(around, install, book)):
-        return load_recipes(config.recipes, remembered, derived | adopted)
+        derived = {**derived, **adopted}
+        return load_recipes(config.recipes, remembered, derived, more_to_come=more_to_come)
     return book
 
 
@@ -80,10 +89,3 @@ def _from_the_checkout(checkout: Path, install: Install, book: RecipeBook) -> di
     from rebuild.rocks.adoption import derive_from_checkout
 
     return derive_from_checkout(checkout, install, book)
-
-
-def _was_own(name: str, package: Package) -> bool:
-    """Release 0.1 did not note that. It shipped no interpreter, and all else that we ship."""
-    if package.own_recipe is not None:
-        return package.own_recipe
-    return name == INTERPRETER or not (SHIPPED / f"{name}.toml").exists()

@@ -18,21 +18,21 @@ _LOADED_FROM = ("bin", "lib", "share/lua")
 
 
 def find_broken(
-    request: Request, install: Install, installed: Mapping[str, InstalledPackage]
+    request: Request, book: RecipeBook, install: Install, installed: Mapping[str, InstalledPackage]
 ) -> dict[str, str]:
     """What does not run, each with the reason. What is to be replaced anyway is not tried."""
-    book, wanted = request.book, request.book.in_order(request.names)
+    wanted = book.in_order(request.names)
     broken = {
         name: f"it was built against {listed(lost)}, now gone"
         for name in wanted
         if name in installed and not install.moved_from
         if (lost := _lost_libraries(install, installed[name]))
     }
-    going = {*request.faults, *broken}
+    going = {*request.rebuild_reasons, *broken}
     going |= {name for name, found in installed.items() if found.missing or found.damaged}
     if not wanted or INTERPRETER in going:
         return broken
-    checks = check_interpreter(install, book, request.config.lua_heap)
+    checks = check_interpreter(install, book, request.wanted.lua_heap)
     if wrong := next((check for check in checks if check.status == "failed"), None):
         how = "cannot start" if cannot_start(checks) else "does not behave as Torch7's did"
         broken[INTERPRETER] = f"it {how}: {wrong.detail}"

@@ -48,8 +48,14 @@ class Resolver:
         try:
             self._meet(wanted, [by], afresh=afresh)
         except RebuildError:
-            self.new, self._chosen, self._demands = before
+            self.new.clear()
+            self.new |= before[0]
+            self._chosen, self._demands = before[1:]
             raise
+
+    def take_as_chosen(self, sources: Iterable[RockSource]) -> None:
+        """For rocks whose recipes are in `new` already."""
+        self._chosen |= {source.rockspec.name: source for source in sources}
 
     def find(self, module: str) -> str | None:
         """The rock on a server that has this module, as far as can be told before building it.

@@ -3,72 +3,58 @@
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from rebuild.install.record import Origin, Package
+from rebuild.install.lock_file import not_as_locked
+from rebuild.install.record import Origin, Wanted
+from rebuild.plan.conditions import Conditions
 from rebuild.plan.inputs import Facts
-from rebuild.plan.specify import Conditions
-from rebuild.recipe.model import INTERPRETER, Limit, Recipe, Source
+from rebuild.plan.lock import SourceChoice
+from rebuild.recipe.model import INTERPRETER, Recipe, Source
 from rebuild.sources.checkout import Checkout, Folder
 
 
-@dataclass(frozen=True)
-class SourceChoice:
-    """`must_match`: an install from anywhere else is out of date.
-    `differs`: its Lua files are not those of the package that someone installed by hand.
-    `problem`: why it cannot be built from, with `hint`.
-    `limits`: those of the recipe's that this version falls under.
-    `unfit`: why the checkout's folder was passed over. `warning`: what to say if it is built.
-    """
-
-    origin: Origin | None
-    must_match: bool = True
-    differs: bool = False
-    problem: str = ""
-    hint: str = ""
-    limits: tuple[Limit, ...] = ()
-    unfit: str = ""
-    warning: str = ""
-
-
 def choose_sources(
-    recipes: Mapping[str, Recipe], facts: Facts, heap: str, *, upstream: bool
+    recipes: Mapping[str, Recipe], wanted: Wanted, facts: Facts, *, upstream: bool
 ) -> tuple[Path | None, dict[str, SourceChoice]]:
     """The checkout in use, if any, and each package's source. Optional ones may have none."""
     at_hand = None if upstream else facts.checkout
     checkout = at_hand if at_hand and _fits_the_install(at_hand, recipes, facts) else None
     named = bool(checkout and checkout.found == "named")
-    choices = {}
-    for name, recipe in recipes.items():
+
+    def choose(name: str, source: Source) -> SourceChoice | None:
+        if source.kept:
+            return SourceChoice(_origin_of_the_copy(source))
+        if name in facts.locked:
+            return _as_locked(name, facts.locked[name], facts.folders.get(name))
         found = facts.installed.get(name)
-        by_hand, package = bool(found and not found.package), found.package if found else None
-        if recipe.source.kept:
-            choices[name] = SourceChoice(_origin_of_the_copy(recipe.source))
-            continue
         # The interpreter need not be of one date with the rocks.
         home = at_hand if name == INTERPRETER else checkout
         folder = home.folders.get(name) if home else None
-        if folder and folder.state == "missing":
-            if recipe.source.optional:
-                continue
-            folder = None
-        unfit = next(
-            (s.why for s in (folder.unfit if folder else ()) if s.lua_heap in (None, heap)), ""
-        )
-        if folder and not unfit and (named or folder.same_lua):
-            must_match = named or bool(checkout and not by_hand)
-            choices[name] = replace(_from_folder(folder), must_match=must_match)
-        elif recipe.source.path:
+        if source.optional and (facts.locked or (folder and folder.state == "missing")):
+            return None
+        signs = folder.unfit if folder else ()
+        unfit = next((s.why for s in signs if s.lua_heap in (None, wanted.lua_heap)), "")
+        if folder and folder.state != "missing" and not unfit and (named or folder.same_lua):
+            must_match = named or bool(checkout and (not found or found.package))
+            return replace(_from_folder(folder), must_match=must_match)
+        if source.path:
             hint = f"Correct source.path in the recipe {name}."
-            choices[name] = replace(_from_folder(facts.folders[name]), hint=hint)
-        elif not (upstream or named or unfit) and (former := _former_checkout(package, facts)):
-            choices[name] = _lost(name, former, is_there=bool(at_hand))
-        else:
-            must_match = upstream or not (package and package.origin.kind == "folder")
-            pinned = _pinned(name, recipe.source, Conditions(lua_heap=heap))
-            choices[name] = replace(pinned, must_match=must_match, unfit=unfit)
-    return checkout.path if checkout else None, choices
+            return replace(_from_folder(facts.folders[name]), hint=hint)
+        was_a_folder = bool(found and found.package and found.package.origin.kind == "folder")
+        if was_a_folder and wanted.checkout and not (upstream or named or unfit):
+            return _lost(name, wanted.checkout, is_there=bool(at_hand))
+        if name in facts.pins and not upstream:
+            return SourceChoice(facts.pins[name])
+        pinned = _pinned(name, source, Conditions(lua_heap=wanted.lua_heap))
+        if unfit:
+            text = f"The checkout's {name} is {unfit}; it comes from {pinned.origin}."
+            pinned = replace(pinned, warning=f"{text} {pinned.warning}".strip())
+        return replace(pinned, must_match=upstream or not was_a_folder)
+
+    choices = {name: choose(name, recipe.source) for name, recipe in recipes.items()}
+    return checkout.path if checkout else None, {n: c for n, c in choices.items() if c}
 
 
 def _fits_the_install(checkout: Checkout, recipes: Mapping[str, Recipe], facts: Facts) -> bool:
@@ -107,10 +93,13 @@ def _origin_of_the_copy(source: Source) -> Origin:
     )
 
 
-def _former_checkout(package: Package | None, facts: Facts) -> str:
-    """The checkout that it was built from, unless the user has since asked for the pins."""
-    checkout = facts.install.built_from if facts.install else ""
-    return checkout if package and package.origin.kind == "folder" else ""
+def _as_locked(name: str, origin: Origin, folder: Folder | None) -> SourceChoice:
+    if not folder or folder.digest == origin.identity:
+        place = {"location": str(folder.path)} if folder else {}
+        limits = folder.limits if folder else ()
+        return SourceChoice(origin.model_copy(update=place), limits=limits)
+    error = not_as_locked(name, folder.path, is_there=folder.state != "missing")
+    return SourceChoice(origin, problem=error.message, hint=error.hint)
 
 
 def _lost(name: str, checkout: str, *, is_there: bool) -> SourceChoice:

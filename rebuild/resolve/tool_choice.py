@@ -1,20 +1,18 @@
 """Which of this machine's tools a build uses, and what must be fetched for it."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
+from rebuild.configuration import is_version, release_named
 from rebuild.cuda.compilers import Compiler
-from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
 from rebuild.errors import RebuildError
-from rebuild.install.record import Package
-from rebuild.plan.inputs import Facts, Request
-from rebuild.recipe.model import Library, Recipe
+from rebuild.plan.inputs import PlanInputs
+from rebuild.recipe.model import Library
 from rebuild.resolve import toolkit_choice
-from rebuild.resolve.source_choice import SourceChoice
 from rebuild.resolve.toolkit_choice import Choice
 from rebuild.resolve.toolkit_fit import FETCHED_GCC, ToolkitRequirements, unfitness
+from rebuild.resolve.toolkit_refusal import NoToolkit
 from rebuild.system.glibc import dotted, is_too_old
 from rebuild.system.text import listed
 from rebuild.toolchain.model import (
@@ -30,38 +28,30 @@ from rebuild.toolchain.model import (
 )
 
 _GCC = "a gcc with g++"
+# What cannot be done without, by its name in messages, and how it could be fetched.
+Missing = dict[str, Download | None]
 
 
-def is_version(named: str | None) -> bool:
-    """Whether a tool was named by its version, as against its path or not at all."""
-    return bool(named) and not Path(str(named)).is_absolute()
+@dataclass(frozen=True)
+class ToolChoice:
+    """`missing` is what the machine lacks for any build; `libraries` is by the package."""
+
+    toolchain: Toolchain
+    missing: Missing = field(default_factory=dict)
+    libraries: Mapping[str, Missing] = field(default_factory=dict)
+
+    @property
+    def all_missing(self) -> Missing:
+        return self.missing | {k: d for own in self.libraries.values() for k, d in own.items()}
 
 
-def release_named(toolkit: str | None) -> str:
-    """`12.4` of `12.4.1`. Empty unless the toolkit was named by its version."""
-    return ".".join(str(toolkit).split(".")[:2]) if is_version(toolkit) else ""
-
-
-def driver_limit(request: Request) -> Version | None:
-    """The oldest driver that the build was said to be for."""
-    drivers = (request.config.driver, request.cluster.oldest_driver if request.cluster else None)
-    return min(filter(None, drivers), default=None)
-
-
-def last_gpu_build(facts: Facts) -> Package | None:
-    packages = (found.package for found in facts.installed.values())
-    return next((package for package in packages if package and package.toolkit), None)
-
-
-def choose_cuda(
-    request: Request, facts: Facts, sources: Mapping[str, SourceChoice], asked: TargetList
-) -> Choice:
-    config, tools, last = request.config, facts.tools or Tools(), last_gpu_build(facts)
-    gpu = {name: g for name in sources if (g := request.book.recipes[name].gpu)}
+def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Choice | NoToolkit:
+    config, facts, sources = inputs.config, inputs.facts, inputs.lock.sources
+    tools, last, nodes = facts.tools or Tools(), facts.last_gpu_build, facts.cluster
+    gpu = {name: g for name in sources if (g := inputs.book.recipes[name].gpu)}
     # This machine's driver matters only if the build is for one of its cards.
-    local, stated = request.gpus.archs, driver_limit(request)
+    local, stated = facts.gpus.archs, inputs.driver_limit
     ours = asked.everything or any(t.serves(arch) for t in asked.targets for arch in local)
-    nodes = request.cluster
     needs = ToolkitRequirements(
         targets=asked,
         ptx=bool(config.ptx),
@@ -70,31 +60,30 @@ def choose_cuda(
             *((name, needs.cuda) for name, needs in gpu.items()),
             *((f"this {name}", limit.cuda) for name in gpu for limit in sources[name].limits),
         ),
-        driver=stated or (request.gpus.driver_cuda if ours else None),
+        driver=stated or (facts.gpus.driver_cuda if ours else None),
         gpus=tuple(t.arch.chip for t in asked.targets) if stated else tuple(local),
         version=release_named(config.toolkit),
         preferred=last.toolkit_path if last else "",
-        may_fetch=bool(config.fetch_toolchain),
+        may_fetch=may_fetch,
         fetched=frozenset(tools.fetched),
         on_offer=tools.on_offer,
         gcc=gcc_to_fetch(config.compiler, tools),
         host=tools.host,
-        node=request.oldest_node,
+        node=facts.oldest_node,
         driver_node=nodes.driver_node if nodes and stated and stated == nodes.oldest_driver else "",
     )
     by_path = bool(config.toolkit) and not is_version(config.toolkit)
-    compilers = _named_compilers(request, facts)
+    compilers = _named_compilers(inputs)
     return toolkit_choice.choose_toolkit(needs, tools.toolkits, compilers, fetch=not by_path)
 
 
 def choose_toolchain(
-    request: Request, facts: Facts, recipes: Mapping[str, Recipe], cuda: Choice | None
-) -> Toolchain:
-    """For building `recipes`, and for giving the install the better build of a library."""
-    config, tools = request.config, facts.tools or Tools()
-    toolchain = Toolchain()
-    # What cannot be done without, by its name in messages; and what is fetched if that is allowed.
-    missing: dict[str, Download | None] = {}
+    inputs: PlanInputs, names: Iterable[str], cuda: Choice | None, *, may_fetch: bool
+) -> ToolChoice:
+    """For building `names`, and for giving the install the better build of a library."""
+    facts, recipes = inputs.facts, {name: inputs.book.recipes[name] for name in names}
+    tools, toolchain = facts.tools or Tools(), Toolchain()
+    missing: Missing = {}
     optional: list[Download] = []
     if cuda:
         extras = {name: tools.fetched.get(d.folder_name) for name, d in cuda.extras.items()}
@@ -104,56 +93,47 @@ def choose_toolchain(
         prefixes = {n: toolkit_choice.prefix_in(f, tools.system) for n, f in extras.items() if f}
         toolchain = Toolchain(toolkit=cuda.toolkit, toolkit_extras=prefixes, ccache=tools.ccache)
     if any(recipe.build.compiles for recipe in recipes.values()):
-        compilers = fitting_compilers(request, facts)
-        compiler = toolkit_choice.choose_compiler(toolchain.toolkit, compilers)
-        if not compiler:
-            missing[_GCC] = _compiler_download(request, facts, toolchain)
+        compiler = toolkit_choice.choose_compiler(toolchain.toolkit, fitting_compilers(inputs))
+        missing |= {} if compiler else {_GCC: _compiler_download(inputs, toolchain)}
         missing |= {} if tools.make else {"make": MAKE}
         toolchain = replace(toolchain, compiler=compiler, make=tools.make)
     if recipes and not facts.install:
         missing |= {} if tools.luarocks else {"luarocks 3": LUAROCKS}
         toolchain = replace(toolchain, luarocks=tools.luarocks)
-
     libraries = {}
-    of_the_machine = bool(missing) and not (config.fetch_toolchain and all(missing.values()))
-    lacked_by: dict[str, dict[str, Download | None]] = {}
+    lacked: dict[str, Missing] = {}
     for name, library in ((n, each) for n, recipe in recipes.items() for each in recipe.libraries):
         found = tools.libraries.get((library, toolchain.compiler))
         label, download = _label(library), download_of(library)
         if library.gpu and cuda:
-            found, label, download = for_the_targets(library, cuda, tools)
+            found, label, download = _for_the_targets(library, cuda, tools)
+        elif may_fetch and library in tools.to_fetch:
+            found, download = None, tools.to_fetch[library]
         # A fetched compiler does not see the system's libraries.
         if found and (found.prefix or _GCC not in missing):
             libraries[library] = replace(found, name=library.name)
         elif library.without or library.if_present:
             optional += _on_offer([download], tools)
         else:
-            missing[label] = lacked_by.setdefault(name, {})[label] = download
+            lacked.setdefault(name, {})[label] = download
     relinks = facts.install.relinks if facts.install else ()
     second_best = [library for library, found in libraries.items() if found.second_best]
     second_best += [relink.library for relink in relinks if not relink.folder]
-    better = _better_builds(second_best, tools) if config.fetch_toolchain else {}
-
-    if error := _not_to_be_had(missing, bool(config.fetch_toolchain)):
-        own = ((n, _not_to_be_had(m, bool(config.fetch_toolchain))) for n, m in lacked_by.items())
-        error.culprits = tuple((name, why) for name, why in own if why and not of_the_machine)
-        raise error
-    downloads = [*filter(None, missing.values()), *optional, *better.values()]
-    return replace(
+    better = _better_builds(second_best, tools) if may_fetch else {}
+    choice = ToolChoice(toolchain, missing, lacked)
+    downloads = [*filter(None, choice.all_missing.values()), *optional, *better.values()]
+    toolchain = replace(
         toolchain,
         libraries=libraries,
-        second_best=tuple(
-            library for library in dict.fromkeys(second_best) if library not in better
-        ),
-        downloads=tuple(dict.fromkeys(downloads)) if config.fetch_toolchain else (),
+        second_best=tuple(each for each in dict.fromkeys(second_best) if each not in better),
+        downloads=tuple(dict.fromkeys(downloads)) if may_fetch else (),
     )
+    return replace(choice, toolchain=toolchain)
 
 
-def fitting_compilers(request: Request, facts: Facts) -> list[Compiler]:
+def fitting_compilers(inputs: PlanInputs) -> list[Compiler]:
     """Those that fit --compiler and the nodes. The one that built the install comes first."""
-    return [
-        c for c in _named_compilers(request, facts) if not unfitness(c, None, request.oldest_node)
-    ]
+    return [c for c in _named_compilers(inputs) if not unfitness(c, None, inputs.facts.oldest_node)]
 
 
 def gcc_to_fetch(named: str | None, tools: Tools) -> str:
@@ -164,8 +144,9 @@ def gcc_to_fetch(named: str | None, tools: Tools) -> str:
     return named or (FETCHED_GCC if FETCHED_GCC in held or not held else held[0])
 
 
-def _named_compilers(request: Request, facts: Facts) -> list[Compiler]:
-    named, compilers = request.config.compiler, facts.tools.compilers if facts.tools else ()
+def _named_compilers(inputs: PlanInputs) -> list[Compiler]:
+    facts = inputs.facts
+    named, compilers = inputs.config.compiler, facts.tools.compilers if facts.tools else ()
     used = {found.package.compiler for found in facts.installed.values() if found.package}
     fitting = (
         c for c in compilers if not is_version(named) or f"{c.release}.".startswith(f"{named}.")
@@ -173,11 +154,11 @@ def _named_compilers(request: Request, facts: Facts) -> list[Compiler]:
     return sorted(fitting, key=lambda compiler: f"gcc {compiler.release}" not in used)
 
 
-def _compiler_download(request: Request, facts: Facts, toolchain: Toolchain) -> Download:
+def _compiler_download(inputs: PlanInputs, toolchain: Toolchain) -> Download | None:
     """For when none that is here will do."""
-    config, node = request.config, request.oldest_node
-    version = gcc_to_fetch(config.compiler, facts.tools or Tools())
-    troubles = [unfitness(c, toolchain.toolkit, node) for c in _named_compilers(request, facts)]
+    config, node = inputs.config, inputs.facts.oldest_node
+    version = gcc_to_fetch(config.compiler, inputs.facts.tools or Tools())
+    troubles = [unfitness(c, toolchain.toolkit, node) for c in _named_compilers(inputs)]
     if node and is_too_old(node, OLD_GLIBC):
         raise RebuildError(
             f"{node}, and even conda-forge's gcc builds for {dotted(OLD_GLIBC)}",
@@ -190,7 +171,7 @@ def _compiler_download(request: Request, facts: Facts, toolchain: Toolchain) -> 
             troubles[0],
             f"Add --fetch-toolchain: conda-forge's gcc builds for glibc {dotted(OLD_GLIBC)}.",
         )
-    return toolkit_choice.compiler_download(version)
+    return toolkit_choice.compiler_download(version) if version else None
 
 
 def _on_offer(downloads: Iterable[Download | None], tools: Tools) -> list[Download]:
@@ -213,7 +194,7 @@ def _label(library: Library) -> str:
     return f"{library.name} with its headers" if not library.opened else library.name
 
 
-def for_the_targets(
+def _for_the_targets(
     library: Library, cuda: Choice, tools: Tools
 ) -> tuple[FoundLibrary | None, str, Download | None]:
     """The copy that fits; or else what to call the one that is lacking, and how to get it."""
@@ -235,7 +216,7 @@ def for_the_targets(
     return None, f"{label} ({'; '.join(unfit)})" if unfit else label, download if helps else None
 
 
-def _not_to_be_had(missing: Mapping[str, Download | None], may_fetch: bool) -> RebuildError | None:
+def not_to_be_had(missing: Missing, may_fetch: bool) -> RebuildError | None:
     if not missing or (may_fetch and all(missing.values())):
         return None
     them = "it" if len(missing) == 1 else "them"

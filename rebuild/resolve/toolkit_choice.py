@@ -18,7 +18,7 @@ from rebuild.resolve.toolkit_fit import (
     toolkit_download,
     unfitness,
 )
-from rebuild.resolve.toolkit_refusal import nothing_fits
+from rebuild.resolve.toolkit_refusal import NoToolkit, nothing_fits
 from rebuild.system.glibc import dotted
 from rebuild.toolchain.model import OLD_GLIBC, Download
 
@@ -39,7 +39,7 @@ def choose_toolkit(
     compilers: Sequence[Compiler],
     *,
     fetch: bool = True,
-) -> Choice:
+) -> Choice | NoToolkit:
     """An installed toolkit before a download, and machine code before the PTX route.
 
     `fetch` is false when the user named a toolkit by its path.
@@ -48,7 +48,7 @@ def choose_toolkit(
     candidates = [*installed, *(offered if needs.may_fetch else ())]
     usable = [t for t in candidates if not objection(t, needs, compilers)]
     if not usable:
-        raise nothing_fits(needs, installed, offered, compilers)
+        return nothing_fits(needs, installed, offered, compilers)
 
     def rank(toolkit: Toolkit) -> tuple[bool, ...]:
         return (

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from rebuild.cuda import releases
 from rebuild.cuda.arch import Arch
@@ -26,7 +27,13 @@ from rebuild.toolchain.model import NEWER_GLIBC
 class NoToolkitError(RebuildError):
     """No toolkit within reach builds all of the targets."""
 
-    fetching_helps = False
+
+class NoToolkit(NamedTuple):
+    """Why none fits. With `fetching_helps`, one would if it might be fetched."""
+
+    message: str
+    hint: str
+    fetching_helps: bool = False
 
 
 def nothing_fits(
@@ -34,7 +41,7 @@ def nothing_fits(
     installed: Sequence[Toolkit],
     offered: Sequence[Toolkit],
     compilers: Sequence[Compiler],
-) -> NoToolkitError:
+) -> NoToolkit:
     archs = [target.arch for target in needs.targets.targets]
     if conflict := conflict_among(archs):
         return conflict
@@ -69,9 +76,7 @@ def nothing_fits(
             "the first start then takes minutes."
         )
     hints += _what_to_install(needs, archs, alone=not hints)
-    error = NoToolkitError("\n".join(lines), " ".join(hints))
-    error.fetching_helps = bool(fitting or completed)
-    return error
+    return NoToolkit("\n".join(lines), " ".join(hints), bool(fitting or completed))
 
 
 def _what_to_install(
@@ -119,8 +124,8 @@ def _ways_around(
     ]
 
 
-def conflict_among(archs: Sequence[Arch]) -> NoToolkitError | None:
-    """The error for targets that no release of CUDA has ever built together."""
+def conflict_among(archs: Sequence[Arch]) -> NoToolkit | None:
+    """For targets that no release of CUDA has ever built together."""
     groups = compatible_groups(archs)
     if len(groups) < 2:
         return None
@@ -128,7 +133,7 @@ def conflict_among(archs: Sequence[Arch]) -> NoToolkitError | None:
     newest_first = [arch for group in groups for arch in group][::-1]
     new = max(newest_first, key=lambda arch: releases.releases_for(arch)[0])
     each = " and ".join(f"--arch {','.join(map(str, group))}" for group in groups)
-    return NoToolkitError(
+    return NoToolkit(
         f"targets {old} and {new} conflict: CUDA {releases.releases_for(old)[-1]} is the last to "
         f"build {old}, and {releases.releases_for(new)[0]} the first to build {new}",
         f"Build separate installs, each with its own --prefix: {each}.",

@@ -100,6 +100,25 @@ class Acquirer:
             )
         return RockSource(spec, self._unpacked(archive, url, inner), _origin_of(archive, url))
 
+    def source_at(self, spec: Rockspec, origin: Origin) -> RockSource:
+        """The very commit or archive. Its folder may lie above the rock's."""
+        place, inner = origin.location, str(spec.source.get("dir", ""))
+        if origin.kind == "git":
+            top, found = self._from_git(place, origin.identity, spec)
+            inner = inner.partition("/")[2]
+        elif place.endswith(".src.rock"):
+            unpacked = self.source_of(self.rockspec_at(place), place)
+            top, found, inner = unpacked.folder, unpacked.origin, ""
+        else:
+            archive = self.fetcher.download(place, self._new_folder() / "archive")
+            top, found = self._unpacked(archive, place, inner), _origin_of(archive, place)
+        if found.identity != origin.identity:
+            raise RebuildError(
+                f"{place} is no longer the file that was locked: its SHA-256 differs",
+                f"If you trust it, run 'rebuild add {spec.name}', and 'rebuild lock' again.",
+            )
+        return RockSource(spec, _inside(top, inner) or top, origin)
+
     def _from_git(
         self, written: str, ref: str, spec: Rockspec | None = None
     ) -> tuple[Path, Origin]:

@@ -28,7 +28,7 @@ def derive(
         "general_cures": True,
         "depends": [name for name, compiled in needs.items() if compiled],
         "lua_depends": [name for name, compiled in needs.items() if not compiled],
-        "source": _source(source),
+        "source": source_table(source),
         "build": {"rockspec": spec.file_name, "compiles": found.compiles},
         "load": {"as_installed": True} | ({"needs_gpu": True} if on_gpu else {}),
         "libraries": list(found.libraries),
@@ -48,7 +48,7 @@ def derive(
 
 def derive_fork(source: RockSource) -> Derived:
     """Another source for a rock that has a recipe, which keeps all that the recipe knows."""
-    data = {"format": 2, "amend": True, "source": _source(source)}
+    data = {"format": 2, "amend": True, "source": source_table(source)}
     return _beside_its_rockspec(source, data | {"build": {"rockspec": source.rockspec.file_name}})
 
 
@@ -67,7 +67,7 @@ def version_of(rockspec: str | None) -> str:
     return named[1] if named else "scm-1"
 
 
-def _source(source: RockSource) -> dict[str, Any]:
+def source_table(source: RockSource) -> dict[str, Any]:
     origin, stale = source.origin, left_by_builds(source)
     kept = {"kept": str(source.folder)} | ({"stale": stale} if stale else {})
     if origin.kind == "git":

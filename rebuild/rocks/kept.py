@@ -1,16 +1,13 @@
 """The derived recipes that an install keeps, each with its rockspec and its source."""
 
-import os
-import tempfile
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
+from rebuild import migrations
 from rebuild.errors import RebuildError, UsageError
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.loader import files_in
 from rebuild.sources import packing
-from rebuild.sources.selection import lies_in, private_among, select
 from rebuild.sources.work_copy import to_keep
 from rebuild.system import files, logins
 from rebuild.system.text import read_toml
@@ -61,21 +58,8 @@ def keep(root: Path, book: RecipeBook, names: Collection[str], unchanged: Collec
             packing.pack(selection.members, archive)
             files.make_way_for(rockspec)
             rockspec.write_bytes(logins.without_source_logins(derived.rockspec.read_bytes()))
-        elif modes := packing.modes_if_unselected(archive):
-            _pack_again(archive, modes, source.get("taken_from", ""))
+        else:
+            migrations.drop_private_files(archive, source.get("taken_from", ""))
     for file in folder.iterdir() if folder.is_dir() else ():
         if file.name not in wanted and file.name.endswith((".toml", ".tar.gz", ".rockspec")):
             file.unlink()
-
-
-def _pack_again(archive: Path, modes: dict[str, int], taken_from: str) -> None:
-    """Without what release 0.2 should not have kept, as far as that can still be told."""
-    unwanted = set()
-    if os.path.isabs(taken_from) and not os.path.isfile(taken_from):
-        unwanted = private_among(modes)
-        with suppress(OSError):
-            unwanted |= select(Path(taken_from), fetched=False).left_out.keys()
-    with tempfile.TemporaryDirectory() as scratch:
-        packing.unpack(archive, Path(scratch))
-        members = select(Path(scratch), fetched=True).members
-        packing.pack((member for member in members if not lies_in(member.name, unwanted)), archive)

@@ -18,6 +18,7 @@ class RockTables(Table):
     other_back_ends: frozenset[str]
     modules: dict[str, str]
     unavailable: dict[str, str]
+    small_heap: dict[str, str]
     compiled_against: dict[str, str]
     nvcc_headers: dict[str, str]
 

@@ -1,6 +1,7 @@
 """A private install for one build to write to, so that what it changes there is its own."""
 
 import os
+import re
 import threading
 from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import replace
@@ -18,6 +19,12 @@ from rebuild.system import deletion, files
 # Where builds look. Users keep data in a prefix too, and that may be large.
 _FOR_BUILDS = ("bin/", "etc/", "include/", "lib/", "libexec/", "share/cmake/", "share/lua/")
 _LUAROCKS_NOTES = "lib/luarocks/"
+_OUR_TOOLS = re.compile(
+    r"bin/(lua|luajit|luarocks|luarocks-admin|torch-activate)$|etc/luarocks/"
+    r"|libexec/(luarocks|run-time/)|share/lua/[^/]+/(luarocks|compat53)/"
+)
+# Before Linux 5.1, the rest of a script's first line is cut off.
+_LONGEST_SHEBANG = 127
 _TOOLS_MODULES = ("luarocks", "compat53", "jit")
 # Where the path gets compiled in, that of any later generation must fit into its place.
 _ROOM = "room-for-a-longer-prefix".ljust(64, "-")
@@ -26,11 +33,12 @@ _ROOM = "room-for-a-longer-prefix".ljust(64, "-")
 class BaseTree:
     """The new generation before any package is merged into it, sorted by whose files they are."""
 
-    def __init__(self, root: Path, book: RecipeBook, packages: Iterable[str]) -> None:
-        self.root, self.packages, install = root, list(packages), Install(root)
+    def __init__(self, install: Install, book: RecipeBook, packages: Iterable[str]) -> None:
+        root = self.root = install.root
+        self._install, self.packages = install, list(packages)
         owners: dict[str, set[str]] = {}
         for package in self.packages:
-            own = files_of(install, package, book.recipes[package])
+            own = files_of(install, package, book.recipes.get(package))
             for name in (*own, *files.links_above(root, own)):
                 owners.setdefault(name, set()).add(package)
         # A rock's command starts a file among luarocks' notes.
@@ -44,6 +52,12 @@ class BaseTree:
             if name.startswith(_FOR_BUILDS) and name not in self.unclaimed_links
             if not name.startswith(_LUAROCKS_NOTES) or name.startswith(commands)
         }
+
+    def digest_of_loose_files(self) -> str:
+        """Of those that every sandbox gets, and that a new install would not have; or empty."""
+        loose = (name for name, owners in self._owners.items() if not owners)
+        digests = sorted((n, self._install.digest(n)) for n in loose if not _OUR_TOOLS.match(n))
+        return files.digest_text(digests) if digests else ""
 
     def with_only(self, packages: Collection[str]) -> Artifact:
         """The files of these packages, and all that belong to no recipe: luarocks, other rocks."""
@@ -84,6 +98,8 @@ class Sandbox:
         self.root.mkdir(parents=True, exist_ok=True)
         for path in [path for pattern in hidden for path in self.root.glob(pattern)]:
             deletion.remove(path)
+        for script in (*self.root.glob("bin/*"), *self.root.glob("libexec/*")):
+            _shorten_shebang(script, self.root)
         self._given = record.stamps(self.root)
 
     def changes(self, passed_over: Container[str]) -> list[str]:
@@ -102,6 +118,24 @@ class Sandbox:
             files.make_way_for(folder / name)
             (self.root / name).rename(folder / name)
         return Artifact(folder, tuple(names), str(self.root))
+
+
+def digest_of_shims() -> str:
+    scripts = sorted(filter(Path.is_file, Path(__file__).with_name("scripts").rglob("*")))
+    return files.digest_text(*map(files.digest_of, scripts))
+
+
+def _shorten_shebang(script: Path, root: Path) -> None:
+    """luarocks 2 names the interpreter by its path, and a sandbox's is long. It is on PATH."""
+    text = (
+        (relocate.read_if_text(script) or b"")
+        if script.is_file() and not script.is_symlink()
+        else b""
+    )
+    first = re.match(rb"#! *" + re.escape(os.fsencode(root)) + rb"/+bin/(\w+) *\n", text)
+    if first and first.end() > _LONGEST_SHEBANG:
+        with files.writable(script):
+            script.write_bytes(b"#!/usr/bin/env %s\n" % first[1] + text[first.end() :])
 
 
 def _lend(source: Path, target: Path) -> None:

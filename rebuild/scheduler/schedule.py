@@ -24,6 +24,25 @@ class StepResult:
     package: Package
     checks: tuple[Check, ...] = ()
     changes: tuple[Change, ...] = ()
+    was_restored: bool = False
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """What became of each step. Those that are `blocked` waited for one that failed."""
+
+    results: Mapping[str, StepResult]
+    failures: Mapping[str, RebuildError]
+    blocked: tuple[str, ...] = ()
+
+    def error(self) -> RebuildError:
+        """One for all failures, with the first one's log."""
+        errors = self.failures.values()
+        hints = dict.fromkeys(error.hint for error in errors)
+        report = RebuildError("\n".join(error.message for error in errors), "\n".join(hints))
+        report.failures, report.blocked = tuple(self.failures.items()), self.blocked
+        report.log = report.failures[0][1].log
+        return report
 
 
 class BlockedError(Exception):
@@ -39,9 +58,7 @@ class Schedule:
         # Most of a package's time is spent waiting for its turns, so one more than there are cores.
         self._room = threading.Semaphore(plan.budget.cores + 1)
 
-    def run(
-        self, make: Callable[[Step], StepResult], probe: Callable[[], None]
-    ) -> dict[str, StepResult]:
+    def run(self, make: Callable[[Step], StepResult], probe: Callable[[], None]) -> Outcomes:
         """A failed step stops only those that need it. A failed `probe` stops all."""
         failures: dict[str, RebuildError] = {}
 
@@ -63,11 +80,12 @@ class Schedule:
         jobs: list[Callable[[], None]] = [run_probe]
         jobs += [partial(run_step, step) for step in self._plan.work]
         process.in_parallel(jobs, len(jobs), on_stop=self._stop)
-        if failures:
-            in_order = {name: failures[name] for name in self._results if name in failures}
-            unmade = [n for n, made in self._results.items() if made.exception()]
-            raise _report(in_order, [name for name in unmade if name not in failures])
-        return {name: made.result() for name, made in self._results.items()}
+        unmade = [name for name, made in self._results.items() if made.exception()]
+        return Outcomes(
+            {name: made.result() for name, made in self._results.items() if name not in unmade},
+            {name: failures[name] for name in unmade if name in failures},
+            tuple(name for name in unmade if name not in failures),
+        )
 
     def result(self, name: str) -> StepResult:
         return self._results[name].result()
@@ -107,19 +125,3 @@ def _block(futures: "Iterable[Future[StepResult] | Future[Artifact] | Future[Non
     for future in futures:
         with suppress(InvalidStateError):
             future.set_exception(BlockedError())
-
-
-def _report(failures: Mapping[str, RebuildError], blocked: list[str]) -> RebuildError:
-    """The first error, with the others added to it."""
-    report, *others = failures.values()
-    report.failures = tuple((name, _copy(error)) for name, error in failures.items())
-    report.message = "\n".join([report.message, *(error.message for error in others)])
-    report.hint = "\n".join(dict.fromkeys([report.hint, *(error.hint for error in others)]))
-    report.blocked, report.args = tuple(blocked), (report.message,)
-    return report
-
-
-def _copy(error: RebuildError) -> RebuildError:
-    copy = RebuildError(error.message, error.hint)
-    copy.log, copy.checks = error.log, error.checks
-    return copy

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from rebuild.cuda.coverage import read_gpu_code
 from rebuild.events import Event, Progress, task
 from rebuild.install import linking
 from rebuild.install.tree import Install, own_libraries
-from rebuild.plan.inputs import Request
+from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Plan, Specification, Step
 from rebuild.recipe.model import INTERPRETER, Setting
 from rebuild.sandbox import luarocks, own_build
@@ -41,7 +41,7 @@ _PERCENT = re.compile(r"\[ *(\d+)%\]")
 class BuildContext:
     """What all builds for one generation share."""
 
-    request: Request
+    inputs: PlanInputs
     plan: Plan
     draft: Draft
     progress: Progress
@@ -57,7 +57,7 @@ class BuildContext:
         self, spec: Specification, held: Sequence[Setting], box: Sandbox
     ) -> Environment:
         jobs = self.plan.budget.jobs(spec.memory_mb)
-        return Environment(spec, held, box.root, box.folder, jobs, self.request.config.cache)
+        return Environment(spec, held, box.root, box.folder, jobs, self.inputs.config.cache)
 
 
 @dataclass
@@ -75,7 +75,7 @@ class StepRunner:
         self.name, self.spec = self.step.name, self.step.specification
         self.folder = self.context.draft.work / self.name
         self.box = Sandbox(self.folder / "sandbox")
-        self.cache = PackageCache(self.context.request.config.cache)
+        self.cache = PackageCache(self.context.inputs.config.cache)
 
     @property
     def compiles_kernels(self) -> bool:
@@ -100,78 +100,62 @@ class StepRunner:
         if self.restored:
             with task(self.context.progress, self.name, "restore"):
                 return self.restored
-        book = self.context.request.book
-        below = book.in_order([self.name])[:-1]
         if self.spec.recipe.gpu:
             schedule.wait_for_the_probe()
         build = partial(self._build, schedule, job_server, base_tree)
         late = [name for name in self.step.links_after if not schedule.is_done(name)]
         try:
-            return self._cached(build(below, late))
+            return self._cached(build(late))
         except BuildError as error:
-            undeclared = self._undeclared(below, base_tree)
-            if not (late or undeclared) or schedule.is_stopped:
-                raise self._with_hint(error, base_tree) from None
-            # Its build may want more than its recipe says. If not, the first error stands.
+            self._add_hints(error, base_tree)
+            if not late or schedule.is_stopped:
+                raise
+            # It may need more than headers of what it was built beside. If not, this error stands.
             for name in late:
                 schedule.result(name)
+            deletion.remove(self.box.folder)
+            self.box = Sandbox(self.box.folder)
+            self._copy_source()
             with suppress(BuildError):
-                return self._try_again(build, below, undeclared, schedule)
-            raise self._with_hint(error, base_tree) from None
+                return self._cached(build([], "-again"))
+            raise
 
-    def _try_again(
-        self,
-        build: "partial[StepResult]",
-        below: Sequence[str],
-        undeclared: Sequence[str],
-        schedule: Schedule,
-    ) -> StepResult:
-        deletion.remove(self.box.folder)
-        self.box = Sandbox(self.box.folder)
-        self._copy_source()
-        available = [name for name in undeclared if self._is_available(name, schedule)]
-        result = build([*below, *available], [], "-again")
-        if not available:
-            return self._cached(result)
-        self.context.warn(
-            f"{self.name} builds only with one of {some(available, 20)}, which its recipe does "
-            "not name. Add that to 'depends'; until then it is built twice, and never cached."
-        )
-        return result
-
-    def _undeclared(self, below: Collection[str], base_tree: BaseTree) -> list[str]:
-        """What a recipe of the user's found in the install under release 0.1, unasked."""
-        book, work = self.context.request.book, [step.name for step in self.context.plan.work]
-        if self.name not in book.own or self.spec.recipe.general_cures:
-            return []
-        left_out = {*below, *work[work.index(self.name) :], *book.dependants([self.name])}
-        return [name for name in base_tree.packages if name not in left_out]
-
-    def _is_available(self, name: str, schedule: Schedule) -> bool:
-        with suppress(BlockedError):
-            return not self._is_coming(name) or bool(schedule.result(name))
-        return False
+    @property
+    def _below(self) -> list[str]:
+        return self.context.inputs.book.in_order([self.name])[:-1]
 
     def _is_coming(self, name: str) -> bool:
         return any(step.name == name for step in self.context.plan.work)
 
-    def _with_hint(self, error: BuildError, base_tree: BaseTree) -> BuildError:
+    def _add_hints(self, error: BuildError, base_tree: BaseTree) -> None:
+        """A sandbox holds less than the install."""
+        book, said = self.context.inputs.book, error.message.lower()
+        unseen = (name for name in base_tree.packages if name not in (*self._below, self.name))
+        if (
+            book.users_files[self.name]
+            and not self.spec.recipe.general_cures
+            and (others := [*unseen])
+        ):
+            named = [name for name in others if re.search(rf"\b{re.escape(name)}\b", said)]
+            error.hint = (
+                f"Its build does not see {some(named or others, 20)}. If it needs one, add that to "
+                f"'depends' in {[*book.users_files[self.name]][-1]}. {error.hint}"
+            )
         if links := base_tree.unclaimed_links:
             text = f"{self.name} was built without the linked {some(links)}."
             self.context.warn(f"{text} If it needs that, set env.LUA_PATH in its recipe.")
-        return error
 
     def _copy_source(self) -> None:
         source, origin = self.box.source, self.step.source
         assert origin
         kept = self.spec.recipe.source.kept
-        make_work_copy(origin, source, self.context.request.config.fetcher, kept)
+        make_work_copy(origin, source, self.context.inputs.config.fetcher, kept)
         for name in self.spec.recipe.source.stale:
             (source / name).unlink(missing_ok=True)
         self.settings = [
             s for s in self.spec.settings if not s.when.file or any(source.glob(s.when.file))
         ]
-        pinned = origin.kind == "git" and not kept
+        pinned = origin.identity in self.spec.recipe.source.commits and not kept
         self.changes = apply_changes(self.name, self.settings, source, pinned=pinned)
         if self.spec.recipe.build.kind == "luarocks":
             luarocks.find_rockspec(self.spec, source)
@@ -181,15 +165,14 @@ class StepRunner:
         schedule: Schedule,
         job_server: JobServer,
         base_tree: BaseTree,
-        below: Sequence[str],
         late: Sequence[str],
         attempt: str = "",
     ) -> StepResult:
-        """`late` are those of `below` that only its link waits for."""
-        context, box, spec = self.context, self.box, self.spec
+        """`late` are the packages that only its link waits for."""
+        context, box, spec, below = self.context, self.box, self.spec, self._below
         coming = [name for name in below if self._is_coming(name)]
         inputs = [schedule.result(name).artifact for name in coming if name not in late]
-        recipes = context.request.book.recipes
+        recipes = context.inputs.book.recipes
         inputs += [schedule.headers(name) for name in late if recipes[name].build.headers]
         file = context.logs / f"{self.name}{attempt}.log"
         with (
@@ -297,7 +280,7 @@ class StepRunner:
 
     def _unpack(self) -> StepResult | None:
         found = cache_entries.restore(self.cache, self.step, self.folder / "artifact")
-        return self._result(*found) if found else None
+        return replace(self._result(*found), was_restored=True) if found else None
 
     def _cached(self, result: StepResult) -> StepResult:
         try:
@@ -314,5 +297,5 @@ class StepRunner:
         checks: Sequence[Check] = (),
     ) -> StepResult:
         edits = [str(change) for change in changes if change.applied]
-        package = self.step.package(self.context.request.book, edits, skipped_cures)
+        package = self.step.package(edits, skipped_cures)
         return StepResult(artifact, package, tuple(checks), tuple(changes))

@@ -40,6 +40,7 @@ class Checkout:
 
 def find_checkout(
     named: Path | None,
+    recorded: str,
     prefix: Path,
     recipes: Mapping[str, Recipe],
     install: Install | None,
@@ -56,7 +57,6 @@ def find_checkout(
     if named:
         _require_checkout(named, recipes)
         return Checkout(named, "named", read(named))
-    recorded = install.record.checkout if install and install.record else ""
     if recorded and _is_checkout(Path(recorded), recipes):
         return Checkout(Path(recorded), "recorded", read(Path(recorded)))
     if not install or not _is_checkout(prefix.parent, recipes):

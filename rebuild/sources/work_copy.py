@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rebuild.errors import RebuildError
 from rebuild.install.record import Origin
+from rebuild.recipe.model import Source
 from rebuild.sources import packing
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.sources.selection import Selection, select, strip_logins
@@ -95,3 +96,18 @@ def source_files(
             leads_back = any(above.is_relative_to(real) for above in seen)
             if not leads_back and not real.parent.name.endswith(STORE_SUFFIX):
                 yield from source_files(path, name + "/", seen)
+
+
+def with_omissions(error: RebuildError, name: str, source: Source) -> RebuildError:
+    """A rock from a folder of the user's may have failed for lack of what was left out."""
+    if (
+        source.kept
+        and source.kept.is_dir()
+        and (selection := to_keep(source.kept, source.taken_from)).left_out
+    ):
+        error.message += f"\n{name} was built without {selection.omissions(error.message)}."
+        error.hint += (
+            "\nIf it needs one of those, put that into its folder, let others read it, "
+            "and run 'git add --force' on it."
+        )
+    return error

@@ -7,15 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rebuild import migrations
 from rebuild.errors import RebuildError
 from rebuild.install import linking, record, relocate
-from rebuild.install.record import FileState, Original, Package, Record
+from rebuild.install.record import FileState, Original, Package, Record, Wanted
 from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.recipe.model import INTERPRETER
 from rebuild.store import launcher, permissions
 from rebuild.store.layout import UNFINISHED, Store
-from rebuild.store.old_logins import drop_logins
 from rebuild.store.prefix import resolve_prefix
 from rebuild.store.snapshot import Snapshot
 from rebuild.store.switch import discard, switch
@@ -41,7 +41,7 @@ class Draft:
     model: Path | None
     warnings: list[str] = field(default_factory=list)
     packages: dict[str, Package] = field(default_factory=dict)
-    checkout: str = ""
+    wanted: Wanted | None = None
     bundle: str = ""
     copy_of: Original | None = None
     known: dict[str, FileState] = field(default_factory=dict)
@@ -81,9 +81,9 @@ class Draft:
         before = dict(files.walk(root, skip=(record.OWN_FOLDER,)))
         self.by_hand = _work_by_hand(Install(root, by_content=True), former) & before.keys()
         if former:
-            self.checkout = former.checkout
+            self.wanted = migrations.wanted_of(Install(root))
             self.known = {n: state for n, state in former.files.items() if n not in self.by_hand}
-            self.packages = dict(former.packages)
+            self.packages = {n: migrations.upgraded(p) for n, p in former.packages.items()}
             prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
         else:
             former_roots = prefixes = [*former_roots, str(store.prefix)]
@@ -139,7 +139,7 @@ class Draft:
             id=os.urandom(8).hex(),
             path=str(self.root),
             created=int(time.time()),
-            checkout=self.checkout,
+            wanted=self.wanted,
             bundle=self.bundle,
             copy_of=self.copy_of,
             packages=self.packages,
@@ -147,7 +147,7 @@ class Draft:
             by_hand=tuple(sorted(self.by_hand & states.keys())),
         )
         record.write_record(self.root, finished)
-        drop_logins(self.root)
+        migrations.drop_logins(self.root)
         if refused := permissions.conform(self.root, self.model):
             self.warnings.append(
                 f"You are not in the group of {some(refused)}, so the new generation has yours "

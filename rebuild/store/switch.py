@@ -22,11 +22,16 @@ _CANNOT_EXCHANGE = (errno.EINVAL, errno.ENOSYS, errno.EXDEV, errno.EOPNOTSUPP, e
 _CANNOT_RENAME = (errno.EXDEV, *files.NO_ROOM)
 # Holds "ORIGINAL NEW" while an adoption is in the steps that cannot be atomic.
 _JOURNAL = "journal"
+_OF_AN_EMPTY_STORE = {".gitignore", "format", "lock"}
 
 
 @contextmanager
 def exclusive(store: Store) -> Iterator[None]:
-    """Locks the store, and finishes or clears away whatever a killed run left."""
+    """Locks the store, and finishes or clears away whatever a killed run left.
+
+    A store that was made only for the lock goes again, and so do the folders made for it.
+    """
+    made = [folder for folder in (store.path, *store.path.parents) if not os.path.lexists(folder)]
     store.create()
     with locked(store.path / "lock", str(store.prefix)):
         _finish_adoption(store)
@@ -38,6 +43,10 @@ def exclusive(store: Store) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 store.share_own_files()
+                if made and {*os.listdir(store.path)} <= _OF_AN_EMPTY_STORE:
+                    deletion.remove(store.path)
+                    for folder in made[1:]:
+                        folder.rmdir()
 
 
 def is_interrupted(store: Store) -> bool:

@@ -21,15 +21,17 @@ _CONTROL = re.compile(
 )
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = LARGEST_TOML) -> str:
     """A small text file, whatever its byte-order mark and line ends."""
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_TOML + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}", "Check the path.") from error
-    if len(data) > LARGEST_TOML:
-        raise UsageError(f"{path} is larger than 1 MiB", "Check that it is the right file.")
+    if len(data) > limit:
+        raise UsageError(
+            f"{path} is larger than {limit >> 20} MiB", "Check that it is the right file."
+        )
     try:
         return re.sub(r"\r\n?", "\n", data.decode(_encoding(data)).lstrip("\ufeff"))
     except UnicodeDecodeError as error:
@@ -37,10 +39,10 @@ def read_text(path: Path) -> str:
         raise UsageError(f"{path}: line {line} is not UTF-8", "Save it as UTF-8.") from error
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, limit: int = LARGEST_TOML) -> dict[str, Any]:
     import tomllib
 
-    text = read_text(path)
+    text = read_text(path, limit)
     too_deep = UsageError(f"{path} is nested too deeply", "Flatten its tables.")
     if re.search(_ENDLESS_KEY, text):
         raise too_deep

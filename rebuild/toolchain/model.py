@@ -67,6 +67,7 @@ class Tools:
     `fetched` has the complete downloads, by their folders' names.
     `system` stands for the processor and the C library, and `host` has the version of that.
     `on_offer` names the downloads that a mirror folder holds; None if any can be had.
+    `to_fetch` are the exact versions that a lock file names, and that are not here.
     """
 
     compilers: tuple[Compiler, ...] = ()
@@ -82,6 +83,7 @@ class Tools:
     system: tuple[str, ...] = ()
     host: Host | None = None
     on_offer: frozenset[str] | None = None
+    to_fetch: Mapping[Library, Download] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

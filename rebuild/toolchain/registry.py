@@ -1,5 +1,6 @@
 """The folder of fetched toolchains: which are complete, and which generations use them."""
 
+import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
@@ -65,3 +66,10 @@ def users(toolchain: Path) -> dict[Path, float]:
         Path(os.fsdecode(note.read_bytes())): note.stat().st_mtime
         for note in toolchain.glob(f"{_USERS}/*")
     }
+
+
+def packages_in(toolchain: Path) -> list[str]:
+    """Each as NAME=VERSION=BUILD."""
+    with suppress(OSError, ValueError, KeyError):
+        return list(json.loads((toolchain / MARKER).read_bytes())["packages"])
+    return []

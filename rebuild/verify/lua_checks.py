@@ -7,7 +7,7 @@ from functools import partial
 
 from rebuild.install.package_status import find_package
 from rebuild.install.tree import Install
-from rebuild.plan.specify import due_cures, missing_cures
+from rebuild.plan.conditions import due_cures, missing_cures
 from rebuild.recipe import model
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
@@ -16,7 +16,7 @@ from rebuild.system.text import read_text
 from rebuild.verify import load, lua
 from rebuild.verify.check import Check
 
-STARTS = "starts"
+STARTS, SYMBOLS = "starts", "symbols"
 AT_ONCE = min(4, len(os.sched_getaffinity(0)))
 SECONDS_TO_START = 30
 
@@ -68,7 +68,7 @@ def lua_checks(
         if recipe.load.as_installed:
             opening = load.opening_code(install, recipe)
             if install.libraries_of(recipe):
-                yield LuaCheck(name, "symbols", opening, False, _UNBOUND, {"LD_BIND_NOW": "1"})
+                yield LuaCheck(name, SYMBOLS, opening, False, _UNBOUND, {"LD_BIND_NOW": "1"})
             if recipe.load.needs_gpu:
                 code = f"{opening}\n{load.requiring_code(install, recipe)}"
                 yield LuaCheck(name, "loads with CUDA", code, True, excuse)
@@ -94,8 +94,7 @@ def is_at_the_pins(install: Install, book: RecipeBook, name: str) -> bool:
 
     def is_ours(name: str) -> bool:
         found, source = find_package(install, name, book.recipes[name]), book.recipes[name].source
-        pins = (source.commit, source.fallback and source.fallback.commit)
-        is_at_a_pin = found and found.package and found.package.origin.identity in pins
+        is_at_a_pin = found and found.package and found.package.origin.identity in source.commits
         return bool(found and is_at_a_pin and not found.edited and name in book.pinned)
 
     return all(is_ours(n) for n in book.in_order([name]) if n != INTERPRETER or n == name)

@@ -8,12 +8,13 @@ import pytest
 from rebuild.cli import progress
 from rebuild.cli.plan_report import plan_data, plan_lines
 from rebuild.events import Event
+from rebuild.plan.model import Planned
 from tests.plan.machines import after, plan
 
 PLAN = plan(after(plan()), arch="9.0+PTX,12.0", ptx=True, toolkit="12.1")
 # None stands for a look that the display takes by itself.
 EVENTS = [
-    (0, Event("planned", plan=PLAN)),
+    (0, Planned(plan=PLAN)),
     (0, Event("started", "build", "cutorch")),
     (1, Event("started", "build", "cunn")),
     (5, Event("output", "[ 10%] \x1b[2J[bold]", "cutorch", fraction=0.1)),

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 
@@ -8,9 +9,8 @@ from rebuild.cluster.remote_build import RemoteBuild
 from rebuild.cluster.slurm import Slurm
 from rebuild.cuda.releases import Version
 from rebuild.events import silent
-from rebuild.plan.inputs import Cluster, Request
+from rebuild.plan.inputs import Cluster
 from rebuild.plan.model import Plan
-from rebuild.recipe.loader import load_recipes
 from rebuild.store.layout import Store
 from tests.support import targets_in, write
 
@@ -35,20 +35,20 @@ NOTE = {
 @pytest.fixture
 def asked(tmp_path):
     config = configuration.resolve(Options(prefix=tmp_path / "torch"))
-    return Request(["nn"], config, load_recipes(), cluster=CLUSTER)
+    return job.order_for(["nn"], config, CLUSTER)
 
 
 def pick_up(asked, note):
-    store = Store(asked.config.prefix)
+    store = Store(Path(asked["options"]["prefix"]))
     write(store.path / "build-job", note)
     build = RemoteBuild(Slurm(None, None), store, silent)
     return build.pick_up(asked, Plan(store.prefix, (), "", ()))
 
 
 def test_the_job_learns_all_that_the_planner_knew_of_the_nodes(asked):
-    assert job.request_in(job.order_for(asked)).cluster == CLUSTER
-    stored = job.request_in(NOTE["order"])
-    assert (stored.cluster, stored.config.jobs) == (CLUSTER, 3)
+    assert job.read_order(asked)[1] == CLUSTER
+    config, cluster = job.read_order(NOTE["order"])
+    assert (cluster, config.jobs) == (CLUSTER, 3)
 
 
 @pytest.mark.parametrize("note", ["", "[]", '{"format": 1}', '{"format": "x"}'])

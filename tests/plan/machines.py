@@ -12,9 +12,11 @@ from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.install.package_status import InstalledPackage
+from rebuild.install.record import Wanted
+from rebuild.plan.compare import compare
 from rebuild.plan.inputs import Facts, LiveInstall, Request
 from rebuild.recipe.loader import load_recipes
-from rebuild.resolve import choose
+from rebuild.resolve.choose import lock_sources, lock_tools
 from rebuild.sources.checkout import Checkout, Folder
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import FoundLibrary, Tools
@@ -51,7 +53,7 @@ def checkout(**changed):
     return Checkout(Path("/distro"), "named", folders)
 
 
-def plan(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **more):
+def inputs(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **more):
     """`more` holds fields of the configuration, the request, the install and the facts."""
 
     def fields_of(kind):
@@ -61,10 +63,16 @@ def plan(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **more)
     config = Configuration(
         prefix=Path("/p"), cache=Path("/c"), targets=targets, **fields_of(Configuration)
     )
-    request = Request(names.split(), config, book, **fields_of(Request))
+    wanted = more.pop("wanted", Wanted(lua_heap=config.lua_heap or "small"))
+    request = Request(wanted, names.split(), **fields_of(Request))
     live = LiveInstall(installed, **fields_of(LiveInstall)) if installed else None
     usual = {"checkout": checkout(), "tools": TOOLS, "machine": Resources(16, 64 * 10**9)}
-    return choose.plan(request, Facts(live, **usual | more))
+    facts = Facts(live, **usual | more)
+    return lock_sources(request, config, book, facts, upstream=bool(config.upstream))
+
+
+def plan(*arguments, **more):
+    return compare(lock_tools(inputs(*arguments, **more)))
 
 
 def code(archs):
@@ -74,9 +82,9 @@ def code(archs):
     )
 
 
-def after(done, book=BOOK):
+def after(done):
     """The install that a plan leaves."""
-    packages = {step.name: step.package(book) for step in done.steps}
+    packages = {step.name: step.package() for step in done.steps}
     return {
         name: InstalledPackage(
             package, gpu_code=code(" ".join(package.targets)) if package.targets else ()

@@ -30,8 +30,8 @@ BOOK = load_recipes(
         "above": derived(lua_depends=["needy"]),
     }
 )
-STACK = after(plan(book=BOOK), BOOK)
-ALL = after(plan(names="torch-stack plain kernels either", book=BOOK), BOOK)
+STACK = after(plan(book=BOOK))
+ALL = after(plan(names="torch-stack plain kernels either", book=BOOK))
 ALL["kernels"] = replace(ALL["kernels"], follows=True)
 BY_HAND = {name: replace(found, package=None) for name, found in STACK.items()}
 ON_THE_CPU = BOOK.without_optional_cuda()
@@ -40,7 +40,7 @@ ON_THE_CPU = BOOK.without_optional_cuda()
 @pytest.mark.parametrize(
     ("installed", "asked", "work", "targets"),
     [
-        (STACK, {"names": "kernels", "arch": None, "adding": True}, "kernels", "5.2 6.1"),
+        (STACK, {"names": "kernels", "arch": None}, "kernels", "5.2 6.1"),
         (ALL, {"arch": "7.0"}, "cutorch cunn kernels either", "7.0"),
         (ALL, {"names": "torch", "force": True}, "torch nn cutorch cunn plain either", "5.2 6.1"),
         (BY_HAND, {"names": "plain", "arch": None}, "plain", ""),
@@ -50,7 +50,7 @@ ON_THE_CPU = BOOK.without_optional_cuda()
             "luajit cwrap paths torch either",
             "",
         ),
-        (STACK, {"names": "above plain", "dispensable": {"above", "needy"}}, "plain", ""),
+        (STACK, {"names": "above plain", "optional": {"above", "needy"}}, "plain", ""),
     ],
 )
 def test_what_is_built(installed, asked, work, targets):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rebuild.plan.specify import Conditions
+from rebuild.plan.conditions import Conditions
 from rebuild.resolve.source_choice import _pinned
 from tests.plan.machines import BOOK, plan
 

@@ -10,7 +10,7 @@ from rebuild.cuda.gpus import Gpu, GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.plan.estimate import corrected, seconds_left
-from rebuild.plan.inputs import Cluster, Repair
+from rebuild.plan.inputs import Cluster
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
 from rebuild.system.resources import Resources
@@ -83,7 +83,7 @@ def test_a_second_run_does_nothing_and_needs_no_tools():
         ({"arch": "6.1"}, "targets change from 5.2 and 6.1 to 6.1"),
         ({"ptx": True}, "targets change from 5.2 and 6.1 to 5.2 and 6.1+PTX"),
         ({"toolkit": "12.9"}, "built with CUDA 12.1, not with the toolkit asked for"),
-        ({"arch": None, "gpus": AMPERE}, "targets change from 5.2 and 6.1 to 8.6"),
+        ({"arch": None, "gpus": AMPERE}, "targets change from 5.2 and 6.1 to 5.2, 6.1 and 8.6"),
     ],
 )
 def test_other_targets_or_toolkits_rebuild_only_gpu_packages(more, reason):
@@ -95,8 +95,8 @@ def test_other_targets_or_toolkits_rebuild_only_gpu_packages(more, reason):
     [
         ({"arch": "8.6", "gpus": AMPERE}, "8.6", "12.1"),
         ({"arch": "12.0"}, "12.0", "12.9"),
-        ({"arch": None, "repair": Repair()}, "5.2 6.1", "12.1"),
-        ({"arch": None, "repair": Repair((Arch(8, 6),))}, "5.2 6.1 8.6", "12.1"),
+        ({"arch": None, "mend_only": True}, "5.2 6.1", "12.1"),
+        ({"arch": None, "mend_only": True, "gpus": AMPERE}, "5.2 6.1 8.6", "12.1"),
         ({"arch": None, "cluster": Cluster(tuple(targets_in("7.0")))}, "5.2 6.1 7.0", "12.1"),
         ({"arch": "8.0", "cluster": Cluster(tuple(targets_in("7.0")))}, "7.0 8.0", "12.1"),
     ],
@@ -110,7 +110,7 @@ def test_targets_and_toolkit_for_a_build_a_repair_and_a_deployment(more, targets
 def test_a_repair_drops_only_the_old_targets_that_no_toolkit_builds(beyond_reach, kept):
     chips = tuple(chip for chip in cuda("12.1").chips if str(chip) != beyond_reach)
     tools = replace(TOOLS, toolkits=(replace(cuda("12.1"), chips=chips),))
-    decided = plan(BUILT, arch=None, repair=Repair((Arch(8, 6),)), tools=tools)
+    decided = plan(BUILT, arch=None, mend_only=True, gpus=AMPERE, tools=tools)
     assert list(decided.targets) == targets_in(f"{kept} 8.6")
     assert decided.warnings == (
         f"No toolkit within reach builds {beyond_reach} too; that is dropped.",
@@ -181,13 +181,13 @@ def test_a_changed_recipe_rebuilds_if_its_build_changes_but_not_in_a_repair(
 ):
     book = book_with(torch=amendment)
     assert builds(BUILT, book=book).get("torch") == ("its recipe changed" if rebuilt else None)
-    assert builds(BUILT, book=book, repair=Repair()) == {}
+    assert builds(BUILT, book=book, mend_only=True) == {}
 
 
-def test_what_release_0_1_built_is_not_rebuilt_for_its_digest():
-    (old_digest,) = BOOK.recipes["cutorch"].still_good
-    assert builds(recorded("cutorch", specification="", recipe=old_digest)) == {}
-    assert "cutorch" in builds(recorded("cutorch", specification="", recipe="someone's own"))
+def test_what_release_0_1_built_is_rebuilt_only_for_a_recipe_of_the_users(book_with):
+    old = recorded("cutorch", specification="")
+    assert builds(old) == {}
+    assert "cutorch" in builds(old, book=book_with(cutorch='summary = "Mine"'))
 
 
 @pytest.mark.parametrize("more", [{}, {"arch": "7.0"}, {"names": "paths"}])
@@ -292,9 +292,7 @@ def test_an_edited_header_far_below_changes_the_key(book_with):
 
 def test_a_cpu_recipe_that_minds_the_toolkit_has_a_key_for_each_result(book_with):
     book = book_with(paths='[[settings]]\nwhen.cuda = ">=12.5"\nc_flags = ["-DX"]')
-    old, new = (
-        after(plan(book=book, toolkit=v), book)["paths"].package.key for v in ("12.1", "12.9")
-    )
+    old, new = (after(plan(book=book, toolkit=v))["paths"].package.key for v in ("12.1", "12.9"))
     assert old != new
 
 

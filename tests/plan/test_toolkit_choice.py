@@ -11,7 +11,7 @@ from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
 from rebuild.resolve.toolkit_choice import choose_compiler, choose_toolkit
 from rebuild.resolve.toolkit_fit import ToolkitRequirements
-from rebuild.resolve.toolkit_refusal import NoToolkitError, compatible_groups, conflict_among
+from rebuild.resolve.toolkit_refusal import NoToolkit, compatible_groups, conflict_among
 from tests.plan import machines
 
 LIBRARIES = frozenset({"cudart", "cublas"})
@@ -38,9 +38,9 @@ def choose(arch, installed="", gcc="12.2 7.5 4.8", driver=None, fetch=True, **mo
 
 
 def refusal(*arguments, **more):
-    with pytest.raises(NoToolkitError) as raised:
-        choose(*arguments, **more)
-    return raised.value
+    refused = choose(*arguments, **more)
+    assert isinstance(refused, NoToolkit)
+    return refused
 
 
 @pytest.mark.parametrize(

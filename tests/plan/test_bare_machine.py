@@ -5,20 +5,20 @@ from pathlib import Path
 import pytest
 
 from rebuild.configuration import Configuration
+from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
-from rebuild.plan.inputs import Facts, Request
-from rebuild.plan.provisions import provisions
-from rebuild.sources.checkout import Folder
+from rebuild.events import silent
+from rebuild.resolve.bare_machine import resolve_for_bare_machine
+from rebuild.resolve.workspace import Workspace
 from tests.plan.machines import BOOK
 
 
 def needed(name, arch, **options):
-    config = Configuration(
-        prefix=Path("/p"), cache=Path("/c"), targets=parse_targets(arch), **options
-    )
-    facts = Facts(folders={"cudnn-bridge": Folder(Path("/bridge"), digest="first")})
-    return provisions(Request([name], config, BOOK), facts)
+    targets = parse_targets(arch)
+    config = Configuration(prefix=Path("/p"), cache=Path("/c"), targets=targets, **options)
+    workspace = Workspace(config, None, GpuSurvey(), silent, Path.cwd())
+    return resolve_for_bare_machine(workspace, workspace.request([name]))
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def needed(name, arch, **options):
         ("cunn", "6.1", {}, "gcc-12 ccache cuda-12.1", ""),
         ("cunn", "12.0", {"driver_cuda": "12.8"}, "gcc-12 ccache cuda-12.8", ""),
         ("cunn", "8.6", {"toolkit": "12.6", "compiler": "13"}, "gcc-13 ccache cuda-12.6", ""),
-        ("cunn", "3.7", {"toolkit": "/cuda", "compiler": "/gcc"}, "ccache", "/gcc /cuda"),
+        ("cunn", "3.7", {"toolkit": "/cuda", "compiler": "/gcc"}, "", "/gcc /cuda"),
         ("cudnn-bridge", "8.6", {}, "gcc-12 ccache cuda-12.1 cudnn", ""),
     ],
 )

@@ -1,1 +1,0 @@
-"""Gathers the facts for a plan, and carries the plan out in a new generation."""

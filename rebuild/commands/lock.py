@@ -1,0 +1,76 @@
+"""Writes down what an install is made of, and makes an install of that."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from rebuild import configuration
+from rebuild.cuda.compat import usable_gpus
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import RebuildError, UsageError
+from rebuild.events import Progress, silent
+from rebuild.follow_up import sync_or_fail
+from rebuild.install.lock_file import DEFAULT_NAME, is_lock_file, read_lock_file, write_lock_file
+from rebuild.install.package_status import installed_packages
+from rebuild.install.record import Origin
+from rebuild.request import Options, StrPath
+from rebuild.resolve.locking import lock_file_of
+from rebuild.sync import BuildResult, opened
+from rebuild.system import places
+from rebuild.system.text import some
+
+
+@dataclass(frozen=True)
+class Locked:
+    """`warnings` say what another machine will not get from the file alone."""
+
+    path: Path
+    sources: dict[str, Origin]
+    warnings: tuple[str, ...]
+
+
+def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -> Locked:
+    """Write the exact sources, recipes and libraries of the live install into a lock file."""
+    config, path = configuration.resolve(options), configuration.absolute(file)
+    if path.is_dir() or not (path.parent.is_dir() and places.can_write(path.parent)):
+        raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
+    if os.path.lexists(path) and not (config.force or is_lock_file(path)):
+        raise RebuildError(f"{path} exists and is not a lock file", "Name another, or add --force.")
+    with opened(config, GpuSurvey(), silent, dry_run=True) as workspace:
+        install = workspace.store.require_install()
+        book = workspace.book_for(workspace.request(()))
+        installed = installed_packages(install, book)
+        ours = {name: found.package for name, found in installed.items() if found.package}
+        lock = lock_file_of(install.root, ours, book, workspace.live, workspace.live_lock)
+    if not lock.sources:
+        raise RebuildError(
+            f"nothing records what {config.prefix} was built from",
+            "Build it once from known sources: rebuild torch-stack --force",
+        )
+    others = {*installed, *install.rocks} - {*ours, *(book.recipes[name].rock for name in ours)}
+    lock = lock.model_copy(update={"by_hand": tuple(sorted(others))})
+    write_lock_file(lock, path)
+    here = (Path(o.location) for o in lock.sources.values() if os.path.isabs(o.location))
+    outside = (place for place in here if not place.is_relative_to(path.parent))
+    folders = [lock.checkout if place.is_relative_to(lock.checkout) else place for place in outside]
+    edited = [file for name in ours for file in installed[name].edited]
+    lacks = {
+        "It cannot hold what was installed by hand: {}.": lock.by_hand,
+        "It does not hold your edits to {}.": edited,
+        "Another machine also needs {}.": list(dict.fromkeys(folders)),
+    }
+    warnings = tuple(text.format(some(names, 12)) for text, names in lacks.items() if names)
+    return Locked(path, lock.sources, warnings)
+
+
+def sync_install(
+    file: StrPath = DEFAULT_NAME,
+    options: Options | None = None,
+    *,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> BuildResult:
+    """Make the install what a lock file says, for the targets and the toolkit of this machine."""
+    config, lock = configuration.resolve(options), read_lock_file(configuration.absolute(file))
+    with opened(config, usable_gpus(), progress, dry_run=dry_run, lock_file=lock) as workspace:
+        return sync_or_fail(workspace, workspace.request(()))

@@ -1,0 +1,153 @@
+"""Turns what is wanted into a lock: rocks and recipes, then sources, targets and tools."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from rebuild.errors import RebuildError
+from rebuild.events import task
+from rebuild.install.package_status import find_package
+from rebuild.install.record import AddedRock
+from rebuild.plan.inputs import Facts, PlanInputs, Request
+from rebuild.plan.model import Plan, Step
+from rebuild.recipe.book import RecipeBook
+from rebuild.resolve.added_rocks import fetch_again
+from rebuild.resolve.choose import lock_sources, lock_tools, needs_tools
+from rebuild.resolve.gather import gather, with_tools
+from rebuild.resolve.locking import departures
+from rebuild.resolve.workspace import Workspace
+from rebuild.scheduler.run import SOURCES_AT_ONCE
+from rebuild.sources.work_copy import make_work_copy, to_keep
+from rebuild.store.draft import linked_toolchains
+from rebuild.system import glibc, places, process
+from rebuild.system.text import listed, size
+from rebuild.toolchain import registry
+
+_LARGE_SOURCE = 50_000_000
+
+
+def resolve(workspace: Workspace, request: Request) -> PlanInputs:
+    """Tools that are yet to be fetched are among the lock's downloads."""
+    places.require_plain(workspace.config.prefix, "its prefix", "Choose a plainer --prefix.")
+    request, book = resolve_rocks(workspace, request)
+    inputs = _lock_sources(workspace, request, book, gather(workspace, request, book))
+    return _lock_tools(workspace, inputs, find=needs_tools(inputs))
+
+
+def resolve_rocks(workspace: Workspace, request: Request) -> tuple[Request, RecipeBook]:
+    """With --force, an added rock goes back to where it came from."""
+    book, wanted, new = workspace.book_for(request), request.wanted, workspace.new
+    if workspace.config.force and not (request.mend_only or workspace.lock_file):
+        for name in sorted(book.members(request.names) & wanted.rocks.keys() - new.keys()):
+            with task(workspace.progress, name, "resolve"):
+                fetch_again(name, wanted.rocks[name], workspace)
+            book = workspace.book_for(request)
+    for name in (name for name in book.in_order(request.names) if name in new):
+        _warn_if_large(workspace, name, book)
+    reasons = dict(_replacements(workspace, request, book)) | dict(request.rebuild_reasons)
+    names = [*request.names, *(name for name in workspace.config.forget if name in book.recipes)]
+    wanted = wanted.edited(rocks=_origins_of_new_rocks(workspace) | wanted.rocks)
+    return replace(request, wanted=wanted, names=names, rebuild_reasons=reasons), book
+
+
+def fetch_tools(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> PlanInputs:
+    """The same lock, with the tools in place of their downloads."""
+    fetch_needs(workspace, plan)
+    # One that was lost and is fetched again has forgotten who uses it.
+    for root in map(workspace.store.generation, workspace.store.finished()):
+        registry.register(root, linked_toolchains(root))
+    inputs = _lock_sources(workspace, inputs.request, inputs.book, inputs.facts)
+    inputs = _lock_tools(workspace, inputs, find=True)
+    if useless := next(filter(registry.is_fetched, inputs.lock.toolchain.downloads), None):
+        raise RebuildError(
+            f"the fetched {useless.name} is damaged, or does not run on this machine",
+            f"Remove {registry.folder_of(useless)} and run again. If that does not help, install "
+            "the tool with the system's package manager.",
+        )
+    return inputs
+
+
+def fetch_needs(workspace: Workspace, plan: Plan) -> None:
+    """Toolchain and sources side by side, so that an unreachable repository shows at once."""
+    from rebuild.toolchain.fetch import fetch
+
+    def fill_clone(step: Step) -> None:
+        assert step.source and step.specification
+        if step.source.kind == "git" and not step.specification.recipe.source.kept:
+            with tempfile.TemporaryDirectory() as scratch:
+                make_work_copy(step.source, Path(scratch, "copy"), workspace.config.fetcher)
+
+    claim, cluster = workspace.store.fetch_claim, workspace.cluster
+    claim.touch()
+    clones = [partial(fill_clone, step) for step in plan.work]
+    cloning = partial(process.in_parallel, clones, SOURCES_AT_ONCE)
+    hosts = (cluster.oldest_node if cluster else None, glibc.this_machine())
+    oldest, mirror = min(filter(None, hosts), default=None), workspace.config.mirror
+    fetch(plan.toolchain.downloads, workspace.progress, cloning, claim, mirror, oldest)
+
+
+def _lock_sources(
+    workspace: Workspace, request: Request, book: RecipeBook, facts: Facts
+) -> PlanInputs:
+    config = workspace.config
+    return lock_sources(request, config, book, facts, upstream=bool(config.upstream))
+
+
+def _lock_tools(workspace: Workspace, inputs: PlanInputs, *, find: bool) -> PlanInputs:
+    if find:
+        facts = with_tools(workspace, inputs.facts, inputs.book, inputs.lock.sources)
+        inputs = replace(inputs, facts=facts)
+    inputs = lock_tools(inputs)
+    if inputs.lock.toolchain.downloads:
+        registry.check_toolchains_folder()
+    if file := workspace.lock_file:
+        warnings = (*inputs.lock.warnings, *departures(inputs, file, workspace.live_lock))
+        inputs = replace(inputs, lock=replace(inputs.lock, warnings=warnings))
+    return inputs
+
+
+def _replacements(
+    workspace: Workspace, request: Request, book: RecipeBook
+) -> Iterator[tuple[str, str]]:
+    """Packages that must be built although the install has one that would serve."""
+    install, file, live = workspace.install, workspace.lock_file, workspace.live_lock
+    for name in book.in_order(request.names) if install else ():
+        assert install
+        recipe, is_locked = book.recipes[name], bool(file and name in file.sources)
+        if name in workspace.live.rocks and name not in request.wanted.rocks:
+            yield name, "it goes back to its recipe's own source"
+        elif (is_locked or name in workspace.new) and (
+            found := find_package(install, name, recipe)
+        ):
+            pinned = (
+                e.name for e in recipe.libraries if file and e.conda and e.name in file.libraries
+            )
+            other = [
+                n for n in pinned if file and file.libraries[n] != (live and live.libraries.get(n))
+            ]
+            if not found.package:
+                yield name, "it takes the place of the one installed by hand"
+            elif other and workspace.config.fetch_toolchain:
+                yield name, f"the lock file has another {listed(other)}"
+
+
+def _origins_of_new_rocks(workspace: Workspace) -> dict[str, AddedRock]:
+    if not workspace.new:
+        return {}
+    resolver, servers = workspace.resolver, workspace.config.server
+    rocks = {name: AddedRock(asked=s.origin.location) for name, s in resolver.given.items()}
+    for offer in resolver.offers_taken():
+        rocks[offer.name] = AddedRock(
+            asked=f"{offer.owner}/{offer.name}".lstrip("/"), servers=servers
+        )
+    return rocks
+
+
+def _warn_if_large(workspace: Workspace, name: str, book: RecipeBook) -> None:
+    source = book.recipes[name].source
+    found = to_keep(source.kept, source.taken_from).members if source.kept else ()
+    if (total := sum(member.path.lstat().st_size for member in found)) > _LARGE_SOURCE:
+        text = f"The source of {name} is {size(total)}, and the install keeps a copy of it."
+        workspace.warn(f"{text} If it holds your data, add a clean checkout.")

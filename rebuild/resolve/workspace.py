@@ -1,0 +1,161 @@
+"""An install as one command has opened it, and what that command has fetched so far."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rebuild import migrations
+from rebuild.configuration import Configuration
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import RebuildError, UsageError
+from rebuild.events import Event, Progress
+from rebuild.install.lock_file import LockFile, copy_of_recipe, stored_lock, unpack_recipes
+from rebuild.install.record import Wanted
+from rebuild.install.tree import Install
+from rebuild.plan.inputs import Cluster, Request
+from rebuild.recipe.book import Derived, RecipeBook
+from rebuild.recipe.conventions import conventions
+from rebuild.resolve.known_recipes import load_book, remembered_files, with_or_without_cuda
+from rebuild.resolve.locked_rocks import fetch_locked_rocks
+from rebuild.resolve.rock_choice import Resolver
+from rebuild.rocks.acquire import Acquirer, RockSource
+from rebuild.rocks.catalogue import Catalogue
+from rebuild.rocks.kept import read_kept
+from rebuild.rocks.servers import Server
+from rebuild.sources.fetcher import SourceFetcher
+from rebuild.store.layout import Store
+from rebuild.system.mirror import Mirror
+from rebuild.system.text import listed
+
+
+@dataclass
+class Workspace:
+    """`refusal` is why the install cannot be changed now, which matters only if it has to be.
+
+    `new` has the recipes that were derived in this command; their sources lie in `scratch`.
+    A `lock_file` is obeyed. `keeper` gets a copy of all that is fetched.
+    """
+
+    config: Configuration
+    install: Install | None
+    gpus: GpuSurvey
+    progress: Progress
+    scratch: Path
+    dry_run: bool = False
+    refusal: RebuildError | OSError | None = None
+    cluster: Cluster | None = None
+    lock_file: LockFile | None = None
+    keeper: Mirror | None = None
+    new: dict[str, Derived] = field(default_factory=dict)
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.config.prefix)
+
+    @cached_property
+    def live_lock(self) -> LockFile | None:
+        return stored_lock(self.install.root) if self.install and self.install.record else None
+
+    @cached_property
+    def live(self) -> Wanted:
+        """What was wanted so far. Rocks that were installed by hand count as wanted too."""
+        if not (install := self.install):
+            return Wanted()
+        stored = migrations.wanted_of(install)
+        rocks = {name: migrations.added_rock(name, one.data) for name, one in self._kept.items()}
+        return stored.edited(
+            names=tuple(sorted({*stored.names, *install.rocks, *install.listed_rocks})),
+            rocks={name: stored.rocks.get(name, added) for name, added in rocks.items()},
+        )
+
+    @cached_property
+    def wanted(self) -> Wanted:
+        """`live`, as the lock file and the common options edit it."""
+        config, wanted = self.config, self.live
+        if lock := self.lock_file:
+            others = (
+                path for path in wanted.recipes if Path(path).stem.lower() not in lock.sources
+            )
+            rocks = {
+                name: added for name, added in wanted.rocks.items() if name not in lock.sources
+            }
+            has_targets = wanted.targets or self.gpus.archs
+            wanted = wanted.edited(
+                targets=wanted.targets if has_targets else lock.targets,
+                lua_heap=lock.lua_heap,
+                checkout=lock.checkout,
+                recipes=(*others, *(recipe.path for recipe in lock.recipes)),
+                rocks=rocks | {name: rock.added for name, rock in lock.rocks.items()},
+            )
+        remembered = {Path(path).stem.lower() for path in wanted.recipes}
+        if unknown := [name for name in config.forget if name not in remembered]:
+            raise UsageError(
+                f"the install remembers no recipe of yours for {listed(unknown, 'or')}",
+                f"It remembers {listed(sorted(remembered))}.",
+            )
+        return wanted.edited(
+            lua_heap=config.lua_heap or wanted.lua_heap,
+            checkout="" if config.upstream else str(config.source or wanted.checkout),
+            recipes=tuple(p for p in wanted.recipes if Path(p).stem.lower() not in config.forget),
+        )
+
+    def request(self, names: Iterable[str], wanted: Wanted | None = None, **more: Any) -> Request:
+        """For `names`, and for those of the lock file."""
+        locked = self.lock_file.sources if self.lock_file else ()
+        return Request(wanted or self.wanted, list(dict.fromkeys([*locked, *names])), **more)
+
+    def book_for(self, request: Request) -> RecipeBook:
+        has_targets = self.config.targets or (
+            self.cluster.targets if self.cluster else self.gpus.gpus
+        )
+        book = self._book(request.wanted)
+        return with_or_without_cuda(
+            book, self.install, request.names, has_targets=bool(has_targets)
+        )
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        catalogue = Catalogue(self._book(self.wanted, more_to_come=True), self.install)
+        named = self.config.server or conventions().rocks_servers
+        resolver = Resolver(catalogue, self.acquirer, self.servers_at(named), named[0], self.new)
+        resolver.take_as_chosen(source for source, _ in self._locked.values())
+        return resolver
+
+    @cached_property
+    def acquirer(self) -> Acquirer:
+        """A dry run leaves nothing in the cache."""
+        cache = self.scratch if self.dry_run else self.config.cache
+        fetcher = SourceFetcher.of(cache, self.config.mirror, self.keeper)
+        return Acquirer(self.scratch, fetcher, self.warn)
+
+    def servers_at(self, places: Sequence[str]) -> list[Server]:
+        version = self.install.lua_version if self.install else "5.1"
+        return [Server(p, version, self.scratch) for p in self.acquirer.fetcher.servers((*places,))]
+
+    def warn(self, text: str) -> None:
+        self.progress(Event("warning", text))
+
+    @cached_property
+    def _kept(self) -> dict[str, Derived]:
+        return read_kept(self.install.root) if self.install else {}
+
+    @cached_property
+    def _locked(self) -> dict[str, tuple[RockSource, Derived]]:
+        if not self.lock_file:
+            return {}
+        unpack_recipes(self.lock_file, self.scratch)
+        locked = fetch_locked_rocks(self.lock_file, self.live_lock, self.acquirer)
+        self.new |= {name: derived for name, (_, derived) in locked.items()}
+        return locked
+
+    def _book(self, wanted: Wanted, *, more_to_come: bool = False) -> RecipeBook:
+        remembered = remembered_files(self.install, wanted.recipes, ())
+        locked = {name: derived for name, (_, derived) in self._locked.items()}
+        if lock := self.lock_file:
+            paths = (recipe.path for recipe in lock.recipes if recipe.path in wanted.recipes)
+            remembered |= {Path(path): copy_of_recipe(self.scratch, path) for path in paths}
+        kept = {name: one for name, one in self._kept.items() if name in wanted.rocks}
+        derived = kept | locked | self.new
+        return load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)
