@@ -23,7 +23,7 @@ def groups_needed(path: Path) -> frozenset[int] | None:
             return None
         right = stat.S_IXOTH if stat.S_ISDIR(status.st_mode) else stat.S_IROTH
         if not status.st_mode & right:
-            if not status.st_mode >> 3 & right or _is_owners_alone(place, status):
+            if not status.st_mode >> 3 & right or is_owners_alone(place, status):
                 return None
             needed.add(status.st_gid)
     return frozenset(needed)
@@ -44,7 +44,7 @@ def is_closed_to_us(folder: Path) -> bool:
     return False
 
 
-def _is_owners_alone(place: Path, status: os.stat_result) -> bool:
+def is_owners_alone(place: Path | int, status: os.stat_result) -> bool:
     """Most systems give each user a group with no one else in it."""
     with suppress(OSError):
         if "system.posix_acl_access" in os.listxattr(place):

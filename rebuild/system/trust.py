@@ -1,13 +1,12 @@
 """What may be used of a cache that other users can write to."""
 
-import grp
 import os
-import pwd
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 from rebuild.system import places
+from rebuild.system.readers import is_owners_alone
 
 
 def is_trusted(entry: Path | int, cache: Path) -> bool:
@@ -52,20 +51,4 @@ def _others_may_write(entry: Path | int) -> bool:
     if status.st_mode & stat.S_IWOTH:
         return True
     # With an access list, the group's bits stand for every user that it names.
-    return bool(status.st_mode & stat.S_IWGRP) and (
-        not _has_own_group(status) or _has_access_list(entry)
-    )
-
-
-def _has_own_group(status: os.stat_result) -> bool:
-    """Many systems give each user a group of their own, and then the umask 002."""
-    with suppress(KeyError):
-        owner, group = pwd.getpwuid(status.st_uid).pw_name, grp.getgrgid(status.st_gid)
-        return {group.gr_name, *group.gr_mem} == {owner}
-    return False
-
-
-def _has_access_list(entry: Path | int) -> bool:
-    with suppress(OSError):
-        return "system.posix_acl_access" in os.listxattr(entry)
-    return False
+    return bool(status.st_mode & stat.S_IWGRP) and not is_owners_alone(entry, status)
