@@ -1,6 +1,7 @@
 """A web server on loopback that can be told to misbehave."""
 
 import base64
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,6 +28,8 @@ class _Handler(BaseHTTPRequestHandler):
         body = file.read_bytes()[start:]
         self.send_response(206 if start else 200)
         self.send_header("Content-Length", str(len(body)))
+        if fault == "encoded":
+            self.send_header("Content-Encoding", "gzip")
         self.end_headers()
         with suppress(OSError):
             half = body[: len(body) // 2]
@@ -43,7 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(folder, faults=(), victim="", resumes=True, login=""):
+def serving(folder, faults=(), victim="", resumes=True, login="", certificate=None):
     """Each of `faults` strikes one request for a file that has `victim` in its path."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.folder, server.faults, server.victim = folder, list(faults), victim
@@ -51,6 +54,11 @@ def serving(folder, faults=(), victim="", resumes=True, login=""):
         pair = login if ":" in login else f"{login}:"
         server.login = login and base64.b64encode(pair.encode()).decode()
         server.url = f"http://127.0.0.1:{server.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+            server.url = server.url.replace("http", "https")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -182,7 +182,10 @@ def opened(named: str | None, scratch: Path) -> Iterator[Channel]:
 
 
 def add_to_index(records: Iterable[Record], folder: Path) -> None:
-    """Makes `folder`, which has their files, a channel that offers them."""
+    """Makes `folder`, which has their files, a channel that offers them.
+
+    `rattler.index` would read the packages, and lose conda-forge's corrections to what they need.
+    """
     for subdir in subdirs():
         file = folder / subdir / INDEX
         try:

@@ -3,14 +3,14 @@
 import os
 import ssl
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import yaml
 from pydantic import BaseModel, Field, ValidationError
 
 from rebuild.errors import UsageError
-from rebuild.system import places
+from rebuild.system import download, places
 from rebuild.system.download import Connection
 
 CHANNEL = "conda-forge"
@@ -47,21 +47,20 @@ class CondaSettings(BaseModel):
         return [os.path.expandvars(url).rstrip("/") for url in urls]
 
     def connection(self) -> Connection:
-        proxies = {key: os.path.expandvars(url) for key, url in self.proxy_servers.items() if url}
-        connection = Connection(proxies=proxies, trust=self._trust())
-        if self.remote_read_timeout_secs:
-            connection = replace(connection, silent_seconds=self.remote_read_timeout_secs)
-        if self.remote_max_retries is not None:
-            connection = replace(connection, attempts=self.remote_max_retries + 1)
-        return connection
+        retries = self.remote_max_retries
+        return Connection(
+            silent_seconds=self.remote_read_timeout_secs or download.SILENT_SECONDS,
+            attempts=download.ATTEMPTS if retries is None else retries + 1,
+            proxies={k: os.path.expandvars(url) for k, url in self.proxy_servers.items() if url},
+            trust=self._trust(),
+        )
 
-    def _trust(self) -> Path | bool:
+    def _trust(self) -> str | bool:
         if isinstance(self.ssl_verify, bool) or self.ssl_verify == "truststore":
-            bundle = os.environ.get("REQUESTS_CA_BUNDLE", "")
-            return bool(self.ssl_verify) and (Path(bundle) if os.path.isfile(bundle) else True)
-        path = Path(os.path.expanduser(os.path.expandvars(self.ssl_verify)))
+            return bool(self.ssl_verify)
+        path = os.path.expanduser(os.path.expandvars(self.ssl_verify))
         try:
-            if not path.is_dir():
+            if not os.path.isdir(path):
                 ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(path)
         except OSError:
             raise UsageError(f"conda's ssl_verify, {path}, has no certificates", _CORRECT) from None
@@ -105,12 +104,11 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _from_file(file: Path) -> CondaSettings:
-    import yaml
-
     try:
         data = yaml.safe_load(file.read_bytes()) or {}
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        raise UsageError(f"{file} is not valid YAML: {_first_line(error)}", _CORRECT) from None
+        why = str(error).partition("\n")[0]
+        raise UsageError(f"{file} is not valid YAML: {why}", _CORRECT) from None
     if not isinstance(data, dict):
         raise UsageError(f"{file} does not hold conda settings", _CORRECT)
     return _checked({key: value for key, value in data.items() if value is not None}, str(file))
@@ -129,7 +127,3 @@ def _checked(data: dict[str, Any], where: str) -> CondaSettings:
     except ValidationError as invalid:
         error = invalid.errors()[0]
         raise UsageError(f"{where}: '{error['loc'][0]}': {error['msg']}", _CORRECT) from None
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

@@ -13,9 +13,10 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.events import silent
 from rebuild.system import download as downloads
 from rebuild.system.glibc import Host
-from rebuild.toolchain.channel import subdirs
+from rebuild.system.mirror import filling
+from rebuild.toolchain.channel import opened, subdirs
 from rebuild.toolchain.conda_settings import read_conda_settings
-from rebuild.toolchain.fetch import fetch
+from rebuild.toolchain.fetch import fetch, fetch_into
 from rebuild.toolchain.model import Download
 from rebuild.toolchain.registry import folder_of, is_fetched
 from tests.servers import serving
@@ -66,6 +67,16 @@ def test_the_copy_in_condarc_is_used_and_a_dead_one_passed_over(site, tmp_path, 
         urls = [f"{server.url}/gone", f"{server.url}/conda-forge"]
         write(home / ".condarc", f"mirrored_channels:\n  conda-forge: {urls}\n")
         assert version_fetched(tmp_path) == "1"
+
+
+def test_a_mirror_folder_keeps_the_channels_corrections_to_a_package(site, tmp_path):
+    own = site / "conda-forge" / subdirs()[0]
+    name, about = package(own, "3", "99")
+    index = {"packages": {name: about | {"depends": []}}}
+    (own / "repodata.json.zst").write_bytes(zstandard.compress(json.dumps(index).encode()))
+    with filling(tmp_path / "usb") as keeper, opened(str(site), tmp_path / "index") as channel:
+        fetch_into(keeper, [TOOL], channel, silent)
+    assert version_fetched(tmp_path, str(tmp_path / "usb")) == "3"
 
 
 def test_a_proxy_that_stalls_is_given_up(site, tmp_path, home):
