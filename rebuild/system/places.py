@@ -16,22 +16,26 @@ def home() -> Path:
     return Path(expanded if os.path.isabs(expanded) else "/nonexistent")
 
 
-def _xdg(variable: str, default: str) -> Path:
-    value = os.environ.get(variable, "")
-    return (Path(value) if os.path.isabs(value) else home() / default) / "rebuild"
+def _users(kind: str) -> Path:
+    import platformdirs
+
+    try:
+        return Path(getattr(platformdirs, f"user_{kind}_dir")("rebuild"))
+    except RuntimeError:  # There is no home.
+        return home() / kind / "rebuild"
 
 
 def config_folder() -> Path:
-    return _xdg("XDG_CONFIG_HOME", ".config")
+    return _users("config")
 
 
 def cache_folder() -> Path:
-    return _xdg("XDG_CACHE_HOME", ".cache")
+    return _users("cache")
 
 
 def toolchains_folder() -> Path:
     """Not a cache: built libraries link against what is here."""
-    return _xdg("XDG_DATA_HOME", ".local/share") / "toolchains"
+    return _users("data") / "toolchains"
 
 
 def can_write(folder: Path) -> bool:
