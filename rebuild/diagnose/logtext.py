@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import BinaryIO
 
+from rebuild.system.text import encoding_of
+
 CHUNK = 1 << 20
 _SNIFFED = 4096
 
@@ -151,22 +153,12 @@ def _decoded(stream: BinaryIO) -> Iterator[str]:
     data = b""
     while len(data) < _SNIFFED and (more := stream.read(_SNIFFED)):
         data += more
-    encoding = _encoding(data)
-    errors = "surrogateescape" if encoding == "utf-8" else "replace"
+    encoding = encoding_of(data)
+    errors = "surrogateescape" if encoding == "utf_8" else "replace"
     decoder = codecs.getincrementaldecoder(encoding)(errors)
     yield decoder.decode(data).removeprefix("\ufeff")
     while data := stream.read(CHUNK):
         yield decoder.decode(data)
-
-
-def _encoding(head: bytes) -> str:
-    even_zeros, odd_zeros = head[::2].count(0), head[1::2].count(0)
-    # In UTF-16, the high byte of most characters in a log is zero.
-    if head.startswith(codecs.BOM_UTF16_LE) or odd_zeros > len(head) / 8 + 4 * even_zeros:
-        return "utf-16-le"
-    if head.startswith(codecs.BOM_UTF16_BE) or even_zeros > len(head) / 8 + 4 * odd_zeros:
-        return "utf-16-be"
-    return "utf-8"
 
 
 def _safe_cut(text: str) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
@@ -31,7 +30,7 @@ def read_text(path: Path) -> str:
     if len(data) > LARGEST_TOML:
         raise UsageError(f"{path} is larger than 1 MiB", "Check that it is the right file.")
     try:
-        return re.sub(r"\r\n?", "\n", data.decode(_encoding(data)).lstrip("\ufeff"))
+        return re.sub(r"\r\n?", "\n", data.decode(encoding_of(data)).lstrip("\ufeff"))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}: line {line} is not UTF-8", "Save it as UTF-8.") from error
@@ -61,10 +60,17 @@ def _toml_hint(text: str) -> str:
     return 'Text needs straight quotes: key = "value".'
 
 
-def _encoding(data: bytes) -> str:
-    if data.startswith(codecs.BOM_UTF16_LE) or data[1:2] == b"\0":
-        return "utf-16-le"
-    return "utf-16-be" if data.startswith((codecs.BOM_UTF16_BE, b"\0")) else "utf-8"
+def encoding_of(data: bytes) -> str:
+    """UTF-16, whose line ends have zero bytes, or else UTF-8. Any other would be a guess."""
+    if b"\0" not in data:
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    # It takes colour codes, and half a character at the end, for signs of a wrong encoding.
+    sample = data[: len(data) // 2 * 2].replace(b"\x1b", b" ")
+    choices = ["utf_8", "latin_1", "utf_16_le", "utf_16_be"]
+    found = from_bytes(sample, cp_isolation=choices, threshold=10).best()
+    return found.encoding if found and found.encoding.startswith("utf_16") else "utf_8"
 
 
 def printable(text: str) -> str:

@@ -16,6 +16,7 @@ def test_toml_as_editors_save_it(tmp_path, encoding, mark, ending):
 
 REFUSED = {
     "Latin-1": (b"\n" + TOML.encode("latin-1"), "line 2 is not UTF-8"),
+    "Latin-1, a byte longer": (b"\n\n" + TOML.encode("latin-1"), "line 3 is not UTF-8"),
     "curly quotes": ("a = \u201cb\u201d".encode(), "not valid TOML.*line 1"),
     "large": (b"#" * (1 << 20) + b"\n", "larger than 1 MiB"),
     "deep list": (b"a = " + b"[" * 100_000, "nested too deeply"),
@@ -62,3 +63,17 @@ def test_wording():
     assert [text.size(520e6), text.size(1.64e9)] == ["520 MB", "1.6 GB"]
     assert did_you_mean("CUTORH", ["cunn", "cutorch"]) == "Did you mean 'cutorch'? "
     assert did_you_mean("zebra", ["cunn", "cutorch"]) == ""
+
+
+@pytest.mark.parametrize(
+    ("data", "encoding"),
+    [
+        (("\x1b[1m\x1b[31merror\x1b[0m\n" * 40).encode("utf-16"), "utf_16_le"),
+        ("make: *** [all] Error 2\n".encode("utf-16-be")[:-1], "utf_16_be"),
+        (b"\0" * 64 + b"make: *** [all] Error 2\n" * 9, "utf_8"),
+        (b"Get\xf6tet\0\n" + b"make: *** [all] Error 2\n" * 9, "utf_8"),
+    ],
+    ids=["colours", "cut short", "a hole", "Latin-1 and a zero"],
+)
+def test_the_encoding_of_an_untidy_log(data, encoding):
+    assert text.encoding_of(data) == encoding
