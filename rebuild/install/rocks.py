@@ -1,18 +1,19 @@
 """Reads what luarocks installed from its files: 2.3 and 3.x cannot list each other's trees."""
 
+import os
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-_TOKEN = re.compile(r'(?:\[(["\'])(.*?)\1\]|(\w+))\s*=\s*(?:(\{)|"(\w*)")|(\})')
+_READER = Path(__file__).with_name("manifest.lua")
 _MODULE = re.compile(r"(?:share|lib)/lua/[^/]+/(.+?)(?:(?:/init)?\.lua|\.so)")
 _RUNS_LUA = re.compile(rb"#!.*\b(q?lua[\w.-]*|th|torch)\b")
 
 
 @dataclass(frozen=True)
 class Rock:
-    """`files` maps each deployed module to its MD5 as installed. None: it has no manifest."""
+    """`files` maps each deployed module to its MD5 as installed. None: no manifest says."""
 
     name: str
     version: str
@@ -65,10 +66,8 @@ def read_rocks(root: Path, lua_version: str) -> dict[str, Rock]:
 
 def listed_rocks(root: Path, lua_version: str) -> set[str]:
     """The rocks that the tree's manifest claims, whether or not they are there."""
-    manifest = root / rocks_folder(root, lua_version) / "manifest"
-    text = manifest.read_text(errors="replace") if manifest.is_file() else ""
-    section = text.partition("\nrepository = {")[2]
-    return set(re.findall(r"""^ {3}(?:\[["'])?([\w.+-]+)(?:["']\])? = \{""", section, re.MULTILINE))
+    values = _read_manifest(root / rocks_folder(root, lua_version) / "manifest")
+    return {path.split("/")[1] for path in values if path.startswith("repository/")}
 
 
 def _installed_at(folder: Path) -> int:
@@ -79,14 +78,13 @@ def _installed_at(folder: Path) -> int:
 
 def _read_rock(root: Path, folder: Path, lua_version: str) -> Rock:
     identity = folder.parent.name, folder.name, str(folder.relative_to(root))
-    manifest = folder / "rock_manifest"
-    if not manifest.is_file():
+    if not (values := _read_manifest(folder / "rock_manifest")):
         return Rock(*identity, None)
     deployed = {"lua": f"share/lua/{lua_version}", "lib": f"lib/lua/{lua_version}"}
     files, commands = {}, []
-    for path, md5 in _leaves(manifest.read_text(errors="surrogateescape")).items():
+    for path, md5 in values.items():
         _, kind, rest = (*path.split("/", 2), "", "")[:3]
-        if ".." in rest.split("/"):
+        if not md5 or ".." in rest.split("/"):
             continue
         if kind in deployed and rest:
             files[f"{deployed[kind]}/{rest}"] = md5
@@ -95,15 +93,13 @@ def _read_rock(root: Path, folder: Path, lua_version: str) -> Rock:
     return Rock(*identity, files, tuple(commands))
 
 
-def _leaves(text: str) -> dict[str, str]:
-    """The strings in nested Lua tables, by their keys joined with slashes."""
-    leaves: dict[str, str] = {}
-    path: list[str] = []
-    for _, quoted, bare, opens, value, closes in _TOKEN.findall(text):
-        if closes:
-            path = path[:-1]
-        elif opens:
-            path.append(quoted or bare)
-        else:
-            leaves["/".join([*path, quoted or bare])] = value
-    return leaves
+def _read_manifest(file: Path) -> dict[str, str]:
+    """Its strings by their paths; a table is "". Empty for one that luarocks cannot read either."""
+    from lupa.lua51 import LuaError, LuaRuntime
+
+    lua = LuaRuntime(encoding=None, max_memory=256 << 20)
+    try:
+        values = lua.execute(_READER.read_bytes(), file.read_bytes()) if file.is_file() else {}
+    except LuaError:
+        return {}
+    return {os.fsdecode(k): os.fsdecode(v) if type(v) is bytes else "" for k, v in values.items()}

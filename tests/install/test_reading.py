@@ -35,6 +35,34 @@ def test_a_rock_manifest_of_luarocks_2(tmp_path):
     assert rock.commands == ("bin/th",)
 
 
+def test_manifests_are_read_as_lua_reads_them(tmp_path):
+    notes = tmp_path / "lib/luarocks/rocks"
+    write(notes / "manifest", 'repository={a={}, ["b-c"]={["1-1"]={{arch="installed"}}}}')
+    text = r"""rock_manifest = {lua = {['it\'s\233.lua'] = '1b', --[[ gone = "2c" ]]}}"""
+    write(notes / "a/1-1/rock_manifest", text)
+    assert rocks.listed_rocks(tmp_path, "5.1") == {"a", "b-c"}
+    assert rocks.read_rocks(tmp_path, "5.1")["a"].files == {"share/lua/5.1/it's\udce9.lua": "1b"}
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = {",
+        "x = '\\255' .. nil",
+        "x = os.time()",
+        "x = python.none",
+        "x = ('a'):rep(2)",
+        "while true do end",
+        "x = {} x.x = x",
+        "x = {} for n = 1, 60 do x = {x, x} end",
+        "x = 'a' for n = 1, 60 do x = x .. x end",
+    ],
+)
+def test_a_manifest_that_is_not_plain_data_counts_as_none(tmp_path, code):
+    write(tmp_path / "lib/luarocks/rocks/nn/scm-1/rock_manifest", ROCK_MANIFEST + code)
+    assert rocks.read_rocks(tmp_path, "5.1")["nn"].files is None
+
+
 @pytest.mark.parametrize("versions", [("1.0-1", "scm-1"), ("scm-1", "1.0-1")])
 def test_a_copy_agrees_on_which_version_was_installed_last(tmp_path, versions):
     for moment, version in enumerate(versions, 1):
