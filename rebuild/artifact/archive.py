@@ -11,7 +11,7 @@ import json
 import os
 import shutil
 import tarfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, cast
@@ -33,30 +33,13 @@ class BadArchiveError(ValueError):
     """The file is damaged, is no archive of ours, or would write outside its folder."""
 
 
-class _Tap:
-    """A file for tarfile to write to, which counts what passes, and may show it to `look`."""
-
-    def __init__(self, file: IO[bytes], look: Callable[[bytes], object] = len) -> None:
-        self._file, self._look, self._count = file, look, 0
-
-    def write(self, data: bytes) -> int:
-        self._look(data)
-        self._count += len(data)
-        return self._file.write(data)
-
-    def tell(self) -> int:
-        return self._count
-
-
 def write_archive(
     path: Path, manifest: Mapping[str, Any], members: Mapping[str, Path], *, compress: bool = False
 ) -> None:
     # In a shared folder, no one else may ever have it open for writing.
     with files.replacing(path, 0o644) as file:
-        digest = hashlib.sha256()
-        hashing = _Tap(file, digest.update)
         with (
-            (_compressing if compress else nullcontext)(cast(IO[bytes], hashing)) as out,
+            (_compressing if compress else nullcontext)(file) as out,
             tarfile.TarFile(fileobj=out, mode="w", copybufsize=_BLOCK) as tar,
         ):
             data = json.dumps(manifest).encode()
@@ -65,7 +48,8 @@ def write_archive(
             tar.addfile(header, io.BytesIO(data))
             for name, source in members.items():
                 _add(tar, f"{TOP}/{name}", source)
-        file.write(_TRAILER % digest.hexdigest().encode())
+        file.seek(0)
+        file.write(_TRAILER % hashlib.file_digest(file, "sha256").hexdigest().encode())
 
 
 def checksum_of(path: Path) -> str:
@@ -133,7 +117,7 @@ def _compressing(file: IO[bytes]) -> Iterator[IO[bytes]]:
 
     compressor = zstandard.ZstdCompressor(threads=min(resources.measure().cores, 8))
     with compressor.stream_writer(file, closefd=False) as writer:
-        yield cast(IO[bytes], _Tap(writer))
+        yield writer
     file.write(_SKIPPED_FRAME)
 
 

@@ -9,23 +9,22 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from io import BufferedRandom
 from pathlib import Path
-from typing import BinaryIO
 
+from rebuild.errors import RebuildError
 from rebuild.system.mounts import mounts_in
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 _FICLONE = 0x40049409
-_BLOCK = 1 << 16
+_DEEPEST = 100
 
 
 def digest_of(path: str | Path, algorithm: str = "sha256") -> str:
-    hasher = hashlib.new(algorithm, usedforsecurity=False)
     with open(path, "rb", buffering=0) as file:
-        while block := file.read(_BLOCK):
-            hasher.update(block)
-    return hasher.hexdigest()
+        hasher = hashlib.new(algorithm, usedforsecurity=False)
+        return hashlib.file_digest(file, lambda: hasher).hexdigest()
 
 
 def digest_text(*parts: object) -> str:
@@ -53,6 +52,15 @@ def walk(
                     yield name, entry.stat(follow_symlinks=False)
 
 
+def require_shallow(name: str, source: object) -> None:
+    """`name` is a path within a source or a project."""
+    if name.count("/") > _DEEPEST:
+        raise RebuildError(
+            f"{source} has folders more than {_DEEPEST} deep, in {name[:40]}...",
+            "Remove them, in a copy if it is not yours.",
+        )
+
+
 def links_above(root: Path, names: Iterable[str]) -> list[str]:
     """The symlinks among the folders that `names` lie in; of nested ones, the outermost."""
     links = set()
@@ -63,11 +71,11 @@ def links_above(root: Path, names: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o666) -> Iterator[BinaryIO]:
+def replacing(path: Path, mode: int = 0o666) -> Iterator[BufferedRandom]:
     """A file that takes the place of `path` only once it is whole and on disk."""
     partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.partial")
     try:
-        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+        with open(os.open(partial, os.O_RDWR | os.O_CREAT | os.O_EXCL, mode), "w+b") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
