@@ -81,6 +81,7 @@ def source_files(
     """A checkout's: all but history and what builds leave. Links are followed, so no edit can
     reach through one into the user's own files."""
     seen = (*seen, folder.resolve())
+    files.require_shallow(within, seen[0])
     with os.scandir(folder) as found:
         entries = sorted(found, key=lambda entry: entry.name)
     for entry in entries:
