@@ -1,14 +1,17 @@
 """Reads files that are Lua programs, and are meant only to set variables."""
 
 import json
-from typing import Any
+from typing import IO, Any
 
 from rebuild.rocks import evaluator
 from rebuild.system import process
 
 
-def evaluate(text: bytes, seconds: float) -> dict[str, Any]:
+def evaluate(file: IO[bytes], mebibytes: int, seconds: float) -> dict[str, Any]:
     """The variables that it sets. It can reach no file and no command. Raises ValueError."""
+    text = file.read((mebibytes << 20) + 1)
+    if len(text) > mebibytes << 20:
+        raise ValueError(f"it is larger than {mebibytes} MiB")
     result = process.run_python(evaluator.__name__, stdin=text, timeout=seconds)
     if result.timed_out:
         raise ValueError(f"it was still running after {seconds:g} s")

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rebuild.rocks.knowledge import known, top_of
 from rebuild.rocks.lua_source import Load, LuaFile, Need, SearchPath, read_lua
+from rebuild.system.files import require_shallow
 from rebuild.system.places import STORE_SUFFIX
 
 # Larger ones are data.
@@ -200,6 +201,7 @@ def _files_in(root: Path) -> Iterator[str]:
     """Without what is hidden, and without an install of Torch7 that lies inside."""
     for folder, folders, names in os.walk(root):
         within = os.path.relpath(folder, root)
+        require_shallow(f"{within}/", root)
         is_checkout = os.path.isdir(f"{folder}/exe/luajit-rocks")
         if within != "." and (is_checkout or os.path.isdir(f"{folder}/lib/luarocks")):
             folders.clear()

@@ -16,7 +16,7 @@ from rebuild.system import logins
 SECONDS = 5
 _OWN_FOLDERS = ("rocks", "rockspec", "rockspecs")
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", "makefile", "init.lua")
-_LARGEST = 4 << 20
+_MEBIBYTES = 4
 _FILE_NAME = re.compile(r"(.+)-([^-]+-\d+)\.(rockspec|src\.rock)")
 
 
@@ -70,8 +70,7 @@ class Rockspec:
 def read_rockspec(file: Path, label: str = "") -> Rockspec:
     try:
         with file.open("rb") as opened:
-            text = opened.read(_LARGEST)
-        return _from(file, evaluate(text, SECONDS))
+            return _from(file, evaluate(opened, _MEBIBYTES, SECONDS))
     except ValueError as error:
         raise BadRockspecError(
             f"{label or file} is not a valid rockspec: {error}",

@@ -1,8 +1,8 @@
 """Rocks servers: what each has, read from its manifest or its folder."""
 
-import io
 import os
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from rebuild.rocks.rockspec import split_file_name
 from rebuild.rocks.versions import by_version
 from rebuild.system.download import AbsentError, UnreachableError, download, local_path
 
-_SECONDS = 120
+_MEBIBYTES, _SECONDS = 16, 120
 _HINT = "Check the network and any proxy, or name another server with --server."
 
 
@@ -120,10 +120,10 @@ class Server:
         raise ServerError(f"{self.place} is not a rocks server: it has no manifest", _HINT)
 
     def _read(self, name: str) -> dict[str, Any]:
-        text = download(f"{self.place}/{name}", self._scratch / "manifest").read_bytes()
+        file = download(f"{self.place}/{name}", self._scratch / "manifest")
         try:
-            if name.endswith(".zip"):
-                text = zipfile.ZipFile(io.BytesIO(text)).read(name.removesuffix(".zip"))
-            return evaluate(text, _SECONDS)
-        except (ValueError, KeyError, zipfile.BadZipFile) as error:
+            text = zipfile.Path(file, name.removesuffix(".zip")) if name.endswith(".zip") else file
+            with text.open("rb") as opened:
+                return evaluate(opened, _MEBIBYTES, _SECONDS)
+        except (ValueError, FileNotFoundError, zipfile.BadZipFile, zlib.error) as error:
             raise ServerError(f"{self.place}/{name} is not a manifest: {error}", _HINT) from None

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +20,7 @@ _EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
 # Set while a git hook runs, and would point our commands at the user's repository.
 _REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _LOGIN_HELPER = Path(__file__).with_name("git-login.sh")
+_CHECKOUT = "--source DIR for Torch7's own packages, and 'rebuild add DIR' for any other rock."
 
 OnDead = Callable[[RebuildError], None]
 
@@ -39,6 +39,9 @@ def export_commit(
     `on_dead` is told of one that cannot be had, which is otherwise an error.
     """
     with _clone_of(url, commit, clones, offline) as clone, tempfile.TemporaryDirectory() as scratch:
+        tree = git(f"--git-dir={clone}", "ls-tree", "-r", "-z", commit).stdout.split("\0")
+        for entry in tree:
+            files.require_shallow(entry.partition("\t")[2], url)
         target.mkdir(parents=True, exist_ok=True)
         result = git(
             *(f"--git-dir={clone}", f"--work-tree={target}", "-c", "core.autocrlf=false"),
@@ -50,7 +53,7 @@ def export_commit(
                 f"cannot check out {url} at {commit}: {result.output}",
                 f"If the clone is damaged, delete {clone} and run again.",
             )
-        submodules = list(_submodules(clone, commit)) if (target / ".gitmodules").exists() else []
+        submodules = list(_submodules(clone, commit, tree))
     for folder, written, pinned in submodules:
         inner = logins.take(submodule_url(logins.restore(url), written))
         try:
@@ -137,7 +140,7 @@ def _clone_of(url: str, commit: str, clones: Path, offline: bool = False) -> Ite
             yield Path(passing)
 
 
-def _submodules(clone: Path, commit: str) -> Iterator[tuple[str, str, str]]:
+def _submodules(clone: Path, commit: str, tree: list[str]) -> Iterator[tuple[str, str, str]]:
     """Each one's folder, URL and commit."""
     listed = git(f"--git-dir={clone}", "config", "-z", "--blob", f"{commit}:.gitmodules", "--list")
     values = dict(entry.partition("\n")[::2] for entry in listed.stdout.split("\0"))
@@ -146,7 +149,7 @@ def _submodules(clone: Path, commit: str) -> Iterator[tuple[str, str, str]]:
         for key, folder in values.items()
         if key.endswith(".path")
     }
-    for entry in git(f"--git-dir={clone}", "ls-tree", "-r", "-z", commit).stdout.split("\0"):
+    for entry in tree:
         about, _, folder = entry.partition("\t")
         if " commit " in about and (url := urls.get(folder)):
             yield folder, url, about.split()[2]
@@ -162,7 +165,10 @@ def _fetch(clone: Path, url: str, commit: str) -> None:
     # Not every server hands out a single commit.
     _ask(url, (*fetch, f"+{commit}:refs/pinned/{commit}"), (*fetch, *_EVERYTHING))
     if not _has(clone, commit):
-        raise RebuildError(f"{url} has no commit {commit}", "Correct source.commit in the recipe.")
+        hint = (
+            f"Its history may have been rewritten. Use a checkout of it or of a fork: {_CHECKOUT}"
+        )
+        raise RebuildError(f"{url} has no commit {commit}", hint)
 
 
 def _fetch_command(clone: Path, url: str) -> tuple[str, ...]:
@@ -193,19 +199,18 @@ def _ask(url: str, *commands: tuple[str, ...]) -> process.Result:
     """The result of the first of these that works. A server gets several attempts."""
     silence = None if is_local(url) else download.SILENT_SECONDS
     ways, login = _ways_to_log_in(url)
-    for attempt in range(download.ATTEMPTS if silence else 1):
-        time.sleep(attempt * download.PAUSE_SECONDS)
+
+    def ask() -> process.Result:
         for command in ((*way, *command) for way in ways for command in commands):
             result = git(*command, cwd=None, silence=silence, **login)
             if result.ok:
                 return result
             if result.timed_out:
                 break
-    lines = (line for line in result.output.splitlines() if not _PROGRESS.match(line))
-    silent = f"no answer for {silence or _SECONDS_TO_FETCH:g} seconds"
-    why = silent if result.timed_out else next(lines, "no answer")
-    raise RebuildError(
-        f"cannot fetch {url}: {logins.hidden_in(why)}",
-        "Check the network and any proxy. Or use a checkout: --source DIR for Torch7's own "
-        "packages, and 'rebuild add DIR' for any other rock.",
-    )
+        lines = (line for line in result.output.splitlines() if not _PROGRESS.match(line))
+        silent = f"no answer for {silence or _SECONDS_TO_FETCH:g} seconds"
+        why = logins.hidden_in(silent if result.timed_out else next(lines, "no answer"))
+        hint = f"Check the network and any proxy. Or use a checkout: {_CHECKOUT}"
+        raise download.UnreachableError(f"cannot fetch {url}: {why}", hint)
+
+    return download.retried(ask, download.ATTEMPTS if silence else 1)

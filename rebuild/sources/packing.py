@@ -60,12 +60,16 @@ def is_archive(file: Path) -> bool:
 
 
 def unpack(archive: Path, folder: Path, label: str = "") -> None:
-    """Links come last, so that nothing is written through one."""
+    """Links come last, so that nothing is written through one.
+
+    tarfile's `data` filter would not do: Debian 12's Python lacks it, and a source may be a zip.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     links = {}
     try:
         for name, mode, changed, contents in _entries(archive):
             path = PurePosixPath(name)
+            files.require_shallow(str(path), label or archive)
             if path.is_absolute() or ".." in path.parts or not (path.parts or contents is None):
                 raise tarfile.TarError(f"its entry {name} points outside its folder")
             # macOS packs a file's attributes as another file.

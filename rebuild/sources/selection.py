@@ -106,6 +106,7 @@ class _Walker:
     def walk(
         self, folder: Path, within: str, rules: ignoring.GitView, above: tuple[Path, ...]
     ) -> Iterator[Member]:
+        files.require_shallow(within, self.top)
         rules = rules if self.fetched else rules.inside(folder, is_top=not within)
         for path in sorted(folder.iterdir(), key=lambda path: path.name):
             name, real = within + path.name, Path(os.path.realpath(path))
