@@ -3,6 +3,10 @@ UV := .tools/uv/bin/uv
 BIN := .venv/bin
 DEMO := $(CURDIR)/.tools/demo
 LUAJIT := examples/mini-torch/exe/luajit-rocks/luajit-2.1
+# A node's script is made of several of these, which share their variables.
+NODE_SCRIPTS := $(wildcard rebuild/cluster/scripts/*.sh)
+SH_SCRIPTS = $(filter-out $(NODE_SCRIPTS),$(shell find rebuild -name '*.sh'))
+OTHER_SCRIPTS = $(shell grep -rlE --exclude-dir=luajit-rocks '^.!/.*[/ ](ba)?sh$$' .ci examples)
 
 .PHONY: demo test test-all lint bench docs clean
 
@@ -22,6 +26,9 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/shellcheck --shell=sh $(SH_SCRIPTS)
+	$(BIN)/shellcheck --shell=sh --exclude=SC2034,SC2154 $(NODE_SCRIPTS)
+	$(BIN)/shellcheck --exclude=SC1091 $(OTHER_SCRIPTS)
 
 bench: .venv/ready | $(LUAJIT)
 	$(BIN)/python -m tests.benchmarks $(ONLY)

@@ -5,20 +5,12 @@
 
 import json
 import sys
+from pathlib import Path
 from typing import Any
 
 _MEMORY = 512 << 20
 _DEEPEST = 30
-_RUN = b"""
-function(text)
-   local chunk, message = loadstring(text, '=line')
-   if not chunk then return nil, message end
-   local variables = {}
-   local ok, trouble = pcall(setfenv(chunk, variables))
-   if ok then return variables, nil end
-   return nil, tostring(trouble)
-end
-"""
+_RUN = Path(__file__).with_suffix(".lua")
 
 
 def main() -> None:
@@ -38,14 +30,12 @@ def main() -> None:
     text = sys.stdin.buffer.read().removeprefix(b"\xef\xbb\xbf")
     if text.startswith(b"\x1b"):
         sys.exit("it is compiled code")
+    text = b"--" + text if text.startswith(b"#!") else text
     lua = LuaRuntime(
-        encoding=None,
-        register_eval=False,
-        register_builtins=False,
-        max_memory=_MEMORY,
+        encoding=None, register_eval=False, register_builtins=False, max_memory=_MEMORY
     )
     try:
-        variables, trouble = lua.eval(_RUN)(b"--" + text if text.startswith(b"#!") else text)
+        variables, trouble = lua.execute(_RUN.read_bytes(), text)
     except LuaError as error:
         sys.exit(str(error) or "not enough memory")
     if trouble:

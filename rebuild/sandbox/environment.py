@@ -9,8 +9,7 @@ from pathlib import Path
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.model import PLACEHOLDER, Setting
-from rebuild.sandbox.programs import Programs
-from rebuild.scheduler.job_server import JobClient
+from rebuild.sandbox.programs import Client, Programs, as_one_word
 from rebuild.system import places, process, trust
 from rebuild.toolchain.own_cmake import cmake_program
 
@@ -31,7 +30,7 @@ class Environment:
     jobs: int = 1
     cache: Path | None = None
 
-    def set_up(self, client: JobClient) -> dict[str, str]:
+    def set_up(self, client: Client) -> dict[str, str]:
         """Writes the programs of a sandbox, and returns all of its variables."""
         (self.folder / "home").mkdir(parents=True, exist_ok=True)
         self.write_programs([cmake_program()], client)
@@ -49,7 +48,7 @@ class Environment:
             **self.variables(),
         }
 
-    def write_programs(self, cmakes: Sequence[Path], client: JobClient | None = None) -> None:
+    def write_programs(self, cmakes: Sequence[Path], client: Client | None = None) -> None:
         spec, settings, ccache = self.specification, self.settings, self._ccache()
         Programs(spec, settings, self.folder, self._fill, self.jobs, cmakes, client, ccache).write()
 
@@ -72,7 +71,8 @@ class Environment:
     def variables(self) -> dict[str, str]:
         """All but the search paths, and what only a sandbox needs."""
         spec, programs = self.specification, self.folder / "bin"
-        env = {"CC": str(programs / "cc"), "CXX": str(programs / "c++")} if spec.compiler else {}
+        compilers = {"CC": "cc", "CXX": "c++"} if spec.compiler else {}
+        env = {name: as_one_word(programs / program) for name, program in compilers.items()}
         for library in (library for library in spec.libraries if library.cuda):
             name = re.sub(r"^lib|\..*", "", library.file.name).upper()
             env[f"{name}_LIBRARY"] = str(library.file)
@@ -85,7 +85,7 @@ class Environment:
                 roots += ["CUDA_ROOT", "CUDAToolkit_ROOT"]
                 nvccs += ["CUDACXX", "NVCC"]
             env |= spec.env | dict.fromkeys(roots, str(spec.toolkit.root))
-            env |= dict.fromkeys(nvccs, str(programs / "nvcc"))
+            env |= dict.fromkeys(nvccs, as_one_word(programs / "nvcc"))
             env["CUDAHOSTCXX"] = str(spec.compiler.cxx)
         return env | {name: self._fill(v) for s in self.settings for name, v in s.env.items()}
 

@@ -3,7 +3,7 @@
 import platform
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rebuild.errors import RebuildError, UsageError
@@ -11,54 +11,13 @@ from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
+from rebuild.sandbox.programs import SCRIPTS
 from rebuild.system import files, logins, process
 from rebuild.verify.lua import literal
 
 _ROCKSPEC_FOLDERS = (".", "rocks", "rockspec", "rockspecs")
-_PATCHER = Path(__file__).with_name("apply_patches.lua")
-# With fs_use_modules, luarocks would load the very luafilesystem that it may be replacing.
-_SETTINGS = """\
-rocks_trees = {{ {{ name = {tree}, root = [[{root}]] }} }}
-external_deps_dirs = {{ {libraries} "/usr/local", "/usr", "/" }}
-external_deps_subdirs = {{
-   bin = "bin", include = "include", lib = {{ "lib", "lib64", "lib/{machine}-linux-gnu" }},
-}}
-fs_use_modules = false
-"""
+_PATCHER = SCRIPTS / "apply-patches.lua"
 _MODULES = "share/lua/5.1"
-_OWN_SETTINGS = """\
--- Written by rebuild.
-rocks_trees = {{
-   {{ name = "user", root = home .. "/.luarocks" }},
-   {{ name = {tree}, root = [[{root}]] }},
-}}
-rocks_provided = {{ {provided} }}
-rocks_servers = {{ {servers} }}
-"""
-_BUILT_IN = """\
--- Written by rebuild.
-return {{
-   SYSCONFDIR = [[{root}/etc/luarocks]],
-   LUA = [[{root}/bin/luajit]],
-   LUA_INTERPRETER = "luajit",
-   LUA_DIR = [[{root}]],
-   LUA_BINDIR = [[{root}/bin]],
-   LUA_INCDIR = [[{root}/include]],
-   LUA_LIBDIR = [[{root}/lib]],
-}}
-"""
-_COMMAND = """\
-#!/bin/sh
-# Written by rebuild. luarocks 3.13 keeps LUA_LIBDIR only when it comes as an argument.
-exec {root}/bin/luajit {root}/libexec/{name}.lua "$@" LUA_LIBDIR={root}/lib
-"""
-_PROGRAM = """\
--- Written by rebuild.
-require("luarocks.core.cfg")
-local commands = {{}}
-for name in ("{names}"):gmatch("%S+") do commands[name] = "{package}." .. name end
-require("luarocks.cmd").run_command("LuaRocks", commands, "{package}.external", ...)
-"""
 
 
 def install(modules: Path, root: Path) -> None:
@@ -67,24 +26,19 @@ def install(modules: Path, root: Path) -> None:
     for original in filter(Path.is_dir, (modules, modules.with_name("compat53"))):
         shutil.copytree(original, root / _MODULES / original.name)
     luarocks = root / _MODULES / "luarocks"
-    files.write_text(luarocks / "core/hardcoded.lua", _BUILT_IN.format(root=root))
-    known = conventions()
-    settings = _OWN_SETTINGS.format(
-        root=root,
-        tree=literal(known.tree),
-        provided=", ".join(
-            f"[{literal(k)}] = {literal(v)}" for k, v in known.rocks_provided.items()
-        ),
-        servers=", ".join(f'"{server}"' for server in known.rocks_servers),
-    )
-    files.write_text(root / "etc/luarocks/config-5.1.lua", settings)
+    known, tree = conventions(), _tree(root)
+    _write_lua(luarocks / "core/hardcoded.lua", "hardcoded", root=tree["root"])
+    provided = ", ".join(f"[{literal(k)}] = {literal(v)}" for k, v in known.rocks_provided.items())
+    lists = {"provided": f"{{ {provided} }}", "servers": _list(known.rocks_servers)}
+    _write_lua(root / "etc/luarocks/config-5.1.lua", "config", **tree, **lists)
     for name, folder in (("luarocks", "cmd"), ("luarocks-admin", "admin/cmd")):
-        names = " ".join(sorted(path.stem for path in (luarocks / folder).glob("*.lua")))
-        program = _PROGRAM.format(names=names, package="luarocks." + folder.replace("/", "."))
-        files.write_text(root / f"libexec/{name}.lua", program)
-        files.write_text(
-            root / "bin" / name, _COMMAND.format(root=root, name=name), executable=True
-        )
+        main, parent = root / f"libexec/{name}.lua", "luarocks." + folder.replace("/", ".")
+        names = sorted(path.stem for path in (luarocks / folder).glob("*.lua"))
+        _write_lua(main, "main", names=_list(names), parent=literal(parent))
+        # luarocks 3.13 keeps LUA_LIBDIR only when it comes as an argument.
+        command = f'exec {root}/bin/luajit {main} "$@" LUA_LIBDIR={root}/lib'
+        script = f"#!/bin/sh\n# Written by rebuild.\n{command}\n"
+        files.write_text(root / "bin" / name, script, executable=True)
 
 
 def patch_commands(install: Install, spec: Specification, source: Path) -> list[list[str]]:
@@ -110,16 +64,9 @@ def make_command(install: Install, spec: Specification, source: Path) -> list[st
 def environment(root: Path, folder: Path, prefixes: Sequence[Path] = ()) -> dict[str, str]:
     """Settings with this tree alone, or the commands that rocks install would name others too."""
     settings = folder / "luarocks.lua"
-    libraries = "".join(f"{literal(str(prefix))}, " for prefix in prefixes)
-    files.write_text(
-        settings,
-        _SETTINGS.format(
-            root=root,
-            tree=literal(conventions().tree),
-            libraries=libraries,
-            machine=platform.machine(),
-        ),
-    )
+    places = _list([*map(str, prefixes), "/usr/local", "/usr", "/"])
+    multiarch = literal(f"lib/{platform.machine()}-linux-gnu")
+    _write_lua(settings, "build-config", **_tree(root), prefixes=places, multiarch=multiarch)
     return {"LUAROCKS_CONFIG": str(settings)}
 
 
@@ -167,3 +114,19 @@ def rewrite_manifest(root: Path, scratch: Path) -> None:
             f"luarocks cannot list the rocks: {result.output}",
             "'rebuild doctor' finds a damaged rock; remove that with the install's luarocks.",
         )
+
+
+def _write_lua(path: Path, script: str, **values: str) -> None:
+    """One of our scripts, below a local variable for each of `values`, which are Lua."""
+    head = "".join(f"local {name} = {value}\n" for name, value in values.items())
+    body = (SCRIPTS / f"luarocks-{script}.lua").read_text()
+    files.write_text(path, f"-- Written by rebuild.\n{head}{body}")
+
+
+def _tree(root: Path) -> dict[str, str]:
+    """The path has no escapes, so that relocation finds it."""
+    return {"root": f"[[{root}]]", "tree": literal(conventions().tree)}
+
+
+def _list(texts: Iterable[str]) -> str:
+    return f"{{ {', '.join(map(literal, texts))} }}"

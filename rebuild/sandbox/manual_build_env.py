@@ -1,17 +1,20 @@
-"""The build environment for builds by hand. It is plain sh, and works when we are gone."""
+"""The manual build environment, for builds by hand. It is plain sh, and works when we are gone."""
 
 import os
-import shlex
+import re
 from collections.abc import Collection, Container
 from pathlib import Path
 
+from rebuild.cuda.toolkits import Toolkit
+from rebuild.errors import UsageError
 from rebuild.plan.model import Specification
 from rebuild.recipe.model import Recipe
-from rebuild.sandbox import cures, other_toolkit
 from rebuild.sandbox.environment import Environment
+from rebuild.sandbox.programs import write_script
 from rebuild.store.launcher import RUN_TIME_PROGRAMS
 from rebuild.system import deletion, files
 from rebuild.system.places import STORE_SUFFIX
+from rebuild.system.text import listed
 from rebuild.toolchain import registry
 from rebuild.toolchain.own_cmake import cmake_program, lasting_cmake
 
@@ -19,80 +22,31 @@ FOLDER = "libexec/build"
 PREPROCESSED = "share/rebuild/preprocessed"
 _ORIGINAL = "libexec/luarocks"
 _MARK = b"What luarocks compiles gets the install's build environment."
-_RUN = """\
-#!/bin/sh
-# Written by rebuild. Runs a command with this install's tools and targets, and the general cures.
-[ -z "$TORCH_BUILD_ENVIRONMENT" ] || exec "$@"
-export TORCH_NO_TOOLKIT=
-{other_toolkit}export TORCH_BUILD_ENVIRONMENT=yes
-# Where tools are looked for when the install's own are out of reach.
-export TORCH_USERS_PATH="${{TORCH_USERS_PATH-$PATH}}"
-
-# Puts folders before those in $1. gcc stops at one that it may not enter, so those are left out.
-in_front() {{
-    rest=$1 result=
-    shift
-    for folder; do [ ! -x "$folder" ] || result=$result:$folder; done
-    result=$result${{rest:+:$rest}}
-    result=${{result#:}}
-}}
-
-{exports}
-[ -n "$TORCH_NO_TOOLKIT" ] || exec "$@"
-"$@" && exit
-status=$?
-printf '%s\\n' "$TORCH_NO_TOOLKIT" >&2
-exit $status
-"""
-# A user's own rock depends on those of the install, and must follow its switches.
-_LUAROCKS = """\
-#!/bin/sh
-# Written by rebuild. What luarocks compiles gets the install's build environment.
-root={root}
-builds= own= mode=--deps-mode=all
-for word; do
-    case $word in
-        install | make | build) builds=yes ;;
-        --local) own=yes ;;
-        --deps-mode* | --nodeps) mode= ;;
-    esac
-done
-# Old READMEs ask for this. luarocks would delete the rock, and fail to build it without its recipe.
-for rock in {guarded}; do
-    [ "$*" = "install $rock" ] && "$root"/{original} show "$rock" >/dev/null 2>&1 || continue
-    echo "$rock is installed, and stays as it is. To build it again, run: rebuild $rock --force" >&2
-    exit 0
-done
-if [ -n "$builds" ] && [ -n "$own" ]; then
-    export TORCH_LIBRARIES="${{root%{store_suffix}/*}}/lib"
-    set -- "$@" $mode
-fi
-[ -z "$builds" ] || [ ! -x "$root"/{run} ] || exec "$root"/{run} "$root"/{original} "$@"
-exec "$root"/{original} "$@"
-"""
 
 
 def write_manual_build_env(
     spec: Specification, root: Path, folder: Path, cmake: Path | None = None
 ) -> Path:
     """Returns the program that runs a command in it."""
+    if ":" in str(folder):
+        raise UsageError(f"PATH cannot hold {folder}: it has a ':'", "Choose another --cache.")
     environment = Environment(spec, spec.settings, root, folder)
     environment.write_programs([*filter(None, [cmake]), cmake_program()])
     lists = environment.search_paths()
     # No one sets search paths after such a build, so the linker must.
     lists["LD_RUN_PATH"] = list(dict.fromkeys([root / "lib", *spec.library_folders]))
-    exports = [
-        f'in_front "${name}" {shlex.join(map(str, folders))}\nexport {name}="$result"'
-        for name, folders in lists.items()
-    ]
-    exports += [f"export {name}={shlex.quote(v)}" for name, v in environment.variables().items()]
-    before = ""
-    if spec.toolkit and spec.compiler:
-        finder = folder / "other-toolkit"
-        files.write_text(finder, other_toolkit.script(spec, folder), executable=True)
-        before = other_toolkit.lines_for_run(spec, finder)
-    script = _RUN.format(other_toolkit=before, exports="\n".join(exports))
-    files.write_text(folder / "run", script, executable=True)
+    toolkit = spec.toolkit if spec.compiler else None
+    if toolkit:
+        _write_other_toolkit(spec, toolkit, folder)
+    write_script(
+        folder / "run",
+        "run",
+        folder=folder,
+        nvcc=toolkit and toolkit.nvcc,
+        advice=toolkit and _advice(spec, toolkit),
+        search_paths=[word for name in lists for p in reversed(lists[name]) for word in (name, p)],
+        variables=[f"{name}={value}" for name, value in environment.variables().items()],
+    )
     return folder / "run"
 
 
@@ -109,10 +63,37 @@ def install_manual_build_env(
     )
     tools = filter(None, [cmake, spec.make, compiler, spec.toolkit.path if spec.toolkit else None])
     registry.register(root, filter(None, map(registry.fetched_root, tools)))
-    script = cures.compiler_at_run_time(root / PREPROCESSED, compiler)
     is_wanted = any(recipe.build.compiler_at_run_time for recipe in recipes)
     for name in ("gcc", "cc", "cpp") if is_wanted else ():
-        files.write_text(root / RUN_TIME_PROGRAMS / name, f"#!/bin/sh\n{script}", executable=True)
+        path, kept = root / RUN_TIME_PROGRAMS / name, root / PREPROCESSED
+        write_script(path, "compiler-at-run-time", preprocessed=kept, compiler=compiler)
+
+
+def _write_other_toolkit(spec: Specification, toolkit: Toolkit, folder: Path) -> None:
+    """For when the install's toolkit is in someone else's home, or is gone."""
+    marks = {toolkit.nvcc: "nvcc"} | dict.fromkeys(toolkit.library_folders, "libraries")
+    # /usr is the root of a distribution's toolkit, and of much else.
+    marks |= {toolkit.root: "root"} if toolkit.root != Path("/usr") else {}
+    # The install's own path has no escapes, so that relocation finds it.
+    patterns = {f"{folder}/bin": "bin"}
+    patterns |= {re.sub(r"[][\\.*^$|]", r"\\\g<0>", str(old)): mark for old, mark in marks.items()}
+    write_script(
+        folder / "other-toolkit",
+        "other-toolkit",
+        folder=folder,
+        version=str(toolkit.version),
+        codes=list(dict.fromkeys(target.arch.chip.code for target in spec.targets)),
+        mark_old_paths="; ".join(f"s|{old}|%{mark}%|g" for old, mark in patterns.items()),
+    )
+
+
+def _advice(spec: Specification, toolkit: Toolkit) -> str:
+    return (
+        f"This build gets no CUDA toolkit: the install's, {toolkit.path}, is gone or is not yours "
+        f"to read. If it needs one, load a module for CUDA {toolkit.version}, or set CUDA_HOME to "
+        f"any CUDA {toolkit.version.major} that builds {listed(spec.targets)}. Or ask the "
+        "install's owner to make that folder readable."
+    )
 
 
 def _wrap_luarocks(root: Path, by_hand: Container[str], guarded: list[str]) -> None:
@@ -126,11 +107,5 @@ def _wrap_luarocks(root: Path, by_hand: Container[str], guarded: list[str]) -> N
         files.copy_file(command, original)
     elif name in by_hand:
         return
-    wrapper = _LUAROCKS.format(
-        root=shlex.quote(str(root)),
-        store_suffix=STORE_SUFFIX,
-        run=f"{FOLDER}/run",
-        original=_ORIGINAL,
-        guarded=shlex.join(guarded),
-    )
-    files.write_text(command, wrapper, executable=True)
+    paths = {"root": root, "original": original, "run": root / FOLDER / "run"}
+    write_script(command, "luarocks-wrapper", **paths, store_suffix=STORE_SUFFIX, guarded=guarded)

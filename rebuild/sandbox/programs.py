@@ -1,22 +1,44 @@
-"""The programs that stand first on one build's PATH, made from its specification."""
+"""The shims: the scripts that stand first on one build's PATH, with its specification's values.
 
-import shlex
+Rockspecs call bare `cmake`, `make` and `getconf`, and pass on nothing of ours. Programs of those
+names are the only hooks; the compilers are reached the same way.
+"""
+
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from rebuild.cuda.compilers import Compiler
+from rebuild.cuda.toolkits import Toolkit
 from rebuild.plan.model import Specification
+from rebuild.recipe.conventions import conventions
 from rebuild.recipe.loader import headers_in, with_neighbours
-from rebuild.recipe.model import Setting
-from rebuild.sandbox import cures, shims
-from rebuild.scheduler.job_server import JobClient
-from rebuild.system import files
+from rebuild.recipe.model import Gpu, Setting
+from rebuild.system import files, process, scripts
 
+SCRIPTS = Path(__file__).with_name("scripts")
 CONFIGURE_FAILED = "configure-failed"
 # With this many, make asks for all files at once, and the budget can take the slow ones first.
 _ALL_AT_ONCE = 256
+
+
+class Client(Protocol):
+    """Where a build's compilers ask for their turns, and under which number."""
+
+    folder: Path
+    number: int
+
+
+def write_script(path: Path, script: str, /, **values: object) -> None:
+    files.write_text(path, scripts.filled(SCRIPTS / f"{script}.sh", **values), executable=True)
+
+
+def as_one_word(shim: Path) -> str:
+    """Makefiles use $CC and the like unquoted. If the path cannot bear that, PATH finds it."""
+    return shim.name if re.search(r"[^\w./+@~-]", str(shim)) else str(shim)
 
 
 @dataclass(frozen=True)
@@ -32,86 +54,87 @@ class Programs:
     fill: Callable[[str], str]
     jobs: int
     cmakes: Sequence[Path]
-    client: JobClient | None = None
+    client: Client | None = None
     ccache: Path | None = None
 
     def write(self) -> None:
-        scripts = self._for_every_build()
-        if compiler := self.spec.compiler:
-            scripts |= self._compilers(compiler) | self._for_cuda(compiler)
-        for name, script in scripts.items():
-            files.write_text(self.folder / "bin" / name, "#!/bin/sh\n" + script, executable=True)
+        spec = self.spec
+        self._write("find-program")
+        self._write(
+            "cmake",
+            program=self.cmakes[0],
+            spare=self.cmakes[-1],
+            definitions=[f"-D{name}={value}" for name, value in self._definitions().items()],
+            gate=self._gate(),
+            failure_mark=self.folder / CONFIGURE_FAILED,
+        )
+        if self.client:
+            self._write("getconf", jobs=self.jobs)
+            self._write("turn")
+        if self._cured:
+            self._write("git")
+        jobs = _ALL_AT_ONCE if spec.recipe.build.slow_files else self.jobs
+        shell = spec.toolkit and as_one_word(self.folder / "bin/make-shell")
+        for name in ("make", "gmake") if spec.make else ():
+            self._write("make", name, program=spec.make, jobs=jobs, shell=shell)
+        if spec.compiler:
+            self._write_compilers(spec.compiler)
+        if spec.compiler and spec.toolkit and spec.recipe.gpu:
+            self._write_nvcc(spec.compiler, spec.toolkit, spec.recipe.gpu)
 
     @property
     def _cured(self) -> bool:
         return self.spec.recipe.general_cures
 
-    def _for_every_build(self) -> dict[str, str]:
-        spec, (find, cmake) = self.spec, self._program("cmake", *self.cmakes)
-        mark = self.folder / CONFIGURE_FAILED
-        scripts = {
-            "cmake": find + shims.cmake(cmake, self._definitions(), self._gate(), self.client, mark)
-        }
-        if self.client:
-            scripts |= {"getconf": shims.getconf(self.jobs), "turn": shims.turn(self.client)}
-        if spec.make:
-            find, make = self._program("make", spec.make)
-            find += cures.make(self.folder / "bin/shell" if spec.toolkit else None) * self._cured
-            jobs = _ALL_AT_ONCE if spec.recipe.build.slow_files else self.jobs
-            rest = shims.make(make, jobs) if self.client else shims.forward(make)
-            scripts |= dict.fromkeys(("make", "gmake"), find + rest)
-        if self._cured:
-            scripts["git"] = cures.first_of("git", []) + cures.GIT + shims.forward('"$program"')
-        return scripts
+    def _write(self, script: str, shim: str = "", /, **values: object) -> None:
+        write_script(
+            self.folder / "bin" / (shim or script),
+            script,
+            bin=self.folder / "bin",
+            cured=self._cured,
+            system_path=process.SYSTEM_PATH,
+            queue=self.client and self.client.folder,
+            client=self.client and self.client.number,
+            **values,
+        )
 
-    def _compilers(self, compiler: Compiler) -> dict[str, str]:
-        def script(name: str, path: Path, flags: Sequence[str]) -> str:
-            find, program = self._program(name, path)
-            turn = self._turn("lto" if self.spec.lto else "plain")
-            cure = cures.NO_ERRORS * self._cured + cures.FOLLOW_THE_PREFIX * (not self.client)
-            return find + cure + shims.forward(f"{turn} {program} {shlex.join(flags)}")
-
+    def _write_compilers(self, compiler: Compiler) -> None:
+        mode = "lto" if self.spec.lto else "plain"
         c_flags = [*compiler.lenient_c_flags, *self._flags("c_flags", "c_headers")]
-        return {
-            **dict.fromkeys(("cc", "gcc"), script("gcc", compiler.cc, c_flags)),
-            **dict.fromkeys(("c++", "g++"), script("g++", compiler.cxx, self._flags("cxx_flags"))),
-            **{n: shims.binary_utility(compiler.cc, n) for n in ("ar", "strip") if self.client},
-            **({"for-nvcc/g++": script("g++", compiler.cxx, [])} if self._cured else {}),
-        }
+        for shims, name, program, flags in (
+            (["cc", "gcc"], "gcc", compiler.cc, c_flags),
+            (["c++", "g++"], "g++", compiler.cxx, self._flags("cxx_flags")),
+            (["for-nvcc/g++"] if self._cured else [], "g++", compiler.cxx, []),
+        ):
+            for shim in shims:
+                self._write("compiler", shim, name=name, program=program, flags=flags, mode=mode)
+        for name in ("ar", "strip") if self.client else ():
+            self._write("binutil", name, name=name, compiler=compiler.cc)
 
-    def _for_cuda(self, compiler: Compiler) -> dict[str, str]:
-        spec, toolkit, gpu = self.spec, self.spec.toolkit, self.spec.recipe.gpu
-        if not (toolkit and gpu):
-            return {}
+    def _write_nvcc(self, compiler: Compiler, toolkit: Toolkit, gpu: Gpu) -> None:
         flags = [*compiler.nvcc_flags(toolkit.version), *self._flags("nvcc_flags", "nvcc_headers")]
-        flags += ["-Xfatbin", "-compress-all"] if gpu.compress else []
-        find, nvcc = self._program("nvcc", toolkit.nvcc)
-        ccache = shlex.quote(str(self.ccache)) if self.ccache else ""
-        script = shims.nvcc(
-            f"{self._turn('plain')} {ccache} {nvcc} {shlex.join(flags)}",
-            self.folder / "bin/for-nvcc/g++" if self._cured else compiler.cxx,
-            targets=[f for target in spec.targets for f in target.gencode() if not self._cured],
+        self._write(
+            "nvcc",
+            program=toolkit.nvcc,
+            flags=flags + (["-Xfatbin", "-compress-all"] if gpu.compress else []),
+            ccache=self.ccache,
+            targets=[flag for target in self.spec.targets for flag in target.gencode()],
+            oldest=self._cured and f"-arch=sm_{min(self.spec.targets).arch.code}",
+            host=self.folder / "bin/for-nvcc/g++" if self._cured else compiler.cxx,
             host_level=gpu.host_optimisation,
-            list_headers=bool(self.ccache),
-            keep_dependencies=not self.client,
+            # From CUDA 11 on, Thrust needs more than the C++11 that was then worth asking for.
+            dialects="drop" if toolkit.version >= (11, 0) else "keep",
         )
-        scripts = {"nvcc": script} | (
-            {"mend-header-list": shims.MEND_HEADER_LIST} if ccache else {}
-        )
+        if self.ccache:
+            self._write("mend-header-list")
         if self._cured:
-            find = cures.NO_TOOLKIT * (not self.client) + find
-            scripts["nvcc"] = find + cures.nvcc(toolkit, spec.targets) + script
-            scripts["shell"] = cures.shell(self.folder / "bin/nvcc", toolkit)
-        return scripts
-
-    def _program(self, name: str, *places: Path) -> tuple[str, str]:
-        """The lines that find it, and the word that then stands for it."""
-        if self._cured:
-            return cures.first_of(name, places), '"$program"'
-        return "", shlex.quote(str(places[0]))
-
-    def _turn(self, mode: str) -> str:
-        return shlex.join([str(self.folder / "bin/turn"), mode]) if self.client else ""
+            paths = {
+                "nvcc": as_one_word(self.folder / "bin/nvcc"),
+                "headers": toolkit.root / "include",
+                "libraries": (*toolkit.library_folders, toolkit.root)[0],
+            }
+            for_sed = {name: re.sub(r"[#&\\]", r"\\\g<0>", str(p)) for name, p in paths.items()}
+            self._write("make-shell", **for_sed)
 
     def _definitions(self) -> dict[str, str]:
         own = {name: self.fill(value) for s in self.settings for name, value in s.cmake.items()}
@@ -120,8 +143,9 @@ class Programs:
             return own
         if not (self.spec.toolkit or self.client):
             code = self.folder / "no-optional-cuda.cmake"
-            files.write_text(code, cures.no_optional_cuda(self.fill("{prefix}")))
-            return {"CMAKE_PROJECT_INCLUDE": str(code)} | own
+            files.write_text(code, (SCRIPTS / code.name).read_text())
+            gpu_base = f"{self.fill('{prefix}')}/share/lua/*/{conventions().gpu_base}"
+            return {"CMAKE_PROJECT_INCLUDE": str(code), "REBUILD_GPU_BASE": gpu_base} | own
         if not (toolkit := self.spec.toolkit):
             # Or it would take whichever toolkit it finds, and guess the targets.
             return {"CMAKE_DISABLE_FIND_PACKAGE_CUDA": "ON"} | own
@@ -160,7 +184,7 @@ class Programs:
     def _gate(self) -> list[str]:
         """The command that stops a GPU build whose generated flags are wrong, before make."""
         if not self.spec.recipe.gpu or self._cured:
-            return [":"]
+            return []
         code = "import sys; sys.path.insert(0, sys.argv[1]); import rebuild.verify.flags as f"
         arguments = (Path(__file__).parents[2], self.folder, *self.spec.targets)
         return [sys.executable, "-I", "-c", f"{code}; f.gate()", *map(str, arguments)]

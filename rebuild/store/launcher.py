@@ -1,14 +1,14 @@
 """The scripts that each generation gets: the launcher, torch-activate and the modulefile."""
 
-from collections.abc import Container, Iterator
+import shlex
+from collections.abc import Container
 from pathlib import Path
-from shlex import join, quote
 
 from rebuild.install.tree import Install
 from rebuild.recipe.conventions import conventions
 from rebuild.store import modulefile
 from rebuild.store.layout import Store
-from rebuild.system import elf, files
+from rebuild.system import elf, files, scripts
 
 ACTIVATE = "bin/torch-activate"
 # Where `luarocks --local` installs, in the user's home.
@@ -18,54 +18,7 @@ RUN_TIME_PROGRAMS = "libexec/run-time"
 MODULEFILE = modulefile.MODULE
 # The most that the driver allows. What it compiles from Torch's PTX outgrows its usual cache.
 _JIT_CACHE_BYTES = 4 << 30
-
-_LAUNCHER = """\
-#!/bin/sh
-# Written by rebuild. Starts the interpreter with this generation first in its search paths.
-root={root}
-
-# Appends the user's entries in $2 to $1. Those in the prefix, or in another generation,
-# then lead into this one.
-extend() {{
-    result=$1
-    set -f
-    IFS=';'
-    for entry in $2; do
-        case $entry in
-            '') continue ;;
-            "$root"/*) ;;
-            {prefix}/*) entry=$root/${{entry#{prefix}/}} ;;
-            {store}/*) entry=${{entry#{store}/}} && entry=$root/${{entry#*/}} ;;
-        esac
-        case ";$result;" in *";$entry;"*) ;; *) result="$result;$entry" ;; esac
-    done
-}}
-
-# Then come the user's own rocks, but not in rebuild's checks, which set REBUILD_ROOT.
-own_path= own_cpath=
-if [ -z "$REBUILD_ROOT" ] && [ -d "$HOME"/{own_rocks} ]; then
-    case $HOME in
-        *[\\;?]*) ;;
-        /*) own_path="{own_path}" own_cpath="{own_cpath}" ;;
-    esac
-fi
-
-extend {path} "${{LUA_PATH_{suffix}-$LUA_PATH}};./?.lua;./?/init.lua;$own_path;"{usual_path}
-export LUA_PATH="$result"
-extend {cpath} "${{LUA_CPATH_{suffix}-$LUA_CPATH}};./?.so;$own_cpath;"{usual_cpath}
-export LUA_CPATH="$result"
-unset LUA_PATH_{suffix} LUA_CPATH_{suffix}
-[ ! -d "$root"/{run_time} ] || export PATH="$PATH:$root"/{run_time}
-{gpu_settings}
-exec "$root"/libexec/{name} "$@"
-"""
-
-_ACTIVATE = """\
-# Written by rebuild. Source this file to use Torch7; it follows every switch and rollback.
-export PATH={bin}":$PATH"
-export LUA_PATH={path}";${{LUA_PATH:-;}}"
-export LUA_CPATH={cpath}";${{LUA_CPATH:-;}}"
-"""
+_SCRIPTS = Path(__file__).with_name("scripts")
 
 
 def lua_path(root: Path, version: str) -> str:
@@ -84,10 +37,11 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
     if not (is_script and f"bin/{launcher.name}" in by_hand):
         _write_launcher(store, root, launcher, version)
     if not (root / ACTIVATE).exists():
-        activate = _ACTIVATE.format(
-            bin=quote(str(store.prefix / "bin")),
-            path=quote(lua_path(store.prefix, version)),
-            cpath=quote(lua_cpath(store.prefix, version)),
+        activate = scripts.filled(
+            _SCRIPTS / "torch-activate.sh",
+            torch_bin=store.prefix / "bin",
+            torch_path=lua_path(store.prefix, version),
+            torch_cpath=lua_cpath(store.prefix, version),
         )
         files.write_text(root / ACTIVATE, activate, executable=True)
     modulefile.write_modulefile(store.prefix, root, by_hand)
@@ -116,33 +70,20 @@ def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> N
         real.parent.mkdir(exist_ok=True)
         real.unlink(missing_ok=True)
         files.copy_file(launcher, real)
-    # These stand in for the interpreter's built-in path, which names the prefix it was built for.
-    usual, own = Path("/usr/local"), Path("$HOME", OWN_ROCKS)
-    script = _LAUNCHER.format(
-        root=quote(str(root)),
-        prefix=quote(str(store.prefix)),
-        store=quote(str(store.path)),
-        path=quote(lua_path(root, version)),
-        cpath=quote(lua_cpath(root, version)),
-        own_rocks=OWN_ROCKS,
-        own_path=lua_path(own, version),
-        own_cpath=f"{own}/lib/lua/{version}/?.so",
-        usual_path=quote(lua_path(usual, version)),
-        usual_cpath=quote(f"{usual}/lib/lua/{version}/?.so"),
-        suffix=version.replace(".", "_"),
+    script = scripts.filled(
+        _SCRIPTS / "launcher.sh",
+        root=root,
+        prefix=store.prefix,
+        store=store.path,
         name=launcher.name,
-        run_time=RUN_TIME_PROGRAMS,
-        gpu_settings="\n".join(_gpu_settings(root, version)),
+        lua=version,
+        path=lua_path(root, version),
+        cpath=lua_cpath(root, version),
+        jit_cache=any(code.ptx for code in Install(root).gpu_libraries) and _JIT_CACHE_BYTES,
+        bridges="; ".join(
+            shlex.join(["prefer_bridge", one.variable, one.library, major, one.file])
+            for one in conventions().bindings
+            for major in one.bridges
+        ),
     )
     files.write_text(launcher, script, executable=True)
-
-
-def _gpu_settings(root: Path, version: str) -> Iterator[str]:
-    if any(code.ptx for code in Install(root).gpu_libraries):
-        yield f'export CUDA_CACHE_MAXSIZE="${{CUDA_CACHE_MAXSIZE:-{_JIT_CACHE_BYTES}}}"'
-    yield "\n" + Path(__file__).with_name("launcher_bridge.sh").read_text()
-    for bindings in conventions().bindings:
-        variable, file = bindings.variable, f"share/lua/{version}/{bindings.file}"
-        for major in bindings.bridges:
-            rest = join([bindings.library, major, file])
-            yield f'[ -z "${{{variable}+set}}" ] || prefer_bridge {variable} "${variable}" {rest}'

@@ -11,23 +11,8 @@ MODULE = "share/modulefiles/torch7"
 
 _LONGEST_VERSION = 60
 _HEADING = "#%Module1.0\n# Written by rebuild"
-_MODULEFILE = """\
-{heading}, for Lmod and Environment Modules. It follows every switch and rollback.
-set prefix {prefix}
-proc ModulesHelp {{ }} {{
-    global prefix
-    puts stderr "Lua Torch7, installed in $prefix. It provides th, luajit and luarocks."
-    puts stderr "To see which GPUs it is built for, run: rebuild generations --prefix $prefix"
-}}
-module-whatis "Torch7 in $prefix"
-conflict torch7
-setenv TORCH_PREFIX $prefix
-prepend-path PATH $prefix/bin
-"""
-_DEFAULT = """\
-{heading}. A plain 'torch7' means this install, and not a site's with a higher number.
-set ModulesVersion {version}
-"""
+_MODULEFILE = Path(__file__).with_name("scripts") / "modulefile.tcl"
+_DEFAULT = "A plain 'torch7' means this install, and not a site's with a higher number."
 
 
 def version_of(prefix: Path) -> str:
@@ -47,9 +32,11 @@ def write_modulefile(prefix: Path, root: Path, by_hand: Container[str] = ()) -> 
     if module.is_file():
         return
     quoted = re.sub(r'([\s"$;\[\\\]{}])', r"\\\1", str(prefix))
-    for name, template in ((version, _MODULEFILE), (".version", _DEFAULT)):
+    for name, text in (
+        (version, _MODULEFILE.read_text().replace("set prefix {}", f"set prefix {quoted}")),
+        (".version", f"{_HEADING}. {_DEFAULT}\nset ModulesVersion {version}\n"),
+    ):
         if not (module / name).exists():
-            text = template.format(heading=_HEADING, prefix=quoted, version=version)
             files.write_text(module / name, text)
 
 

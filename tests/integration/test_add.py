@@ -233,6 +233,9 @@ def test_exec_gives_them_to_a_projects_makefile(prefix, tmp_path):
     project = shutil.copytree(ROCKS / "census", tmp_path / "census")
     rebuild("exec", "--prefix", prefix, "--", "make", cwd=project)
     assert read_gpu_code(project / "libcensus.so").describe() == "5.2, 6.1"
+    project = shutil.copytree(ROCKS / "census", tmp_path / "again")
+    rebuild("exec", "--prefix", prefix, "--cache", tmp_path / "my cache", "--", "make", cwd=project)
+    assert read_gpu_code(project / "libcensus.so").describe() == "5.2, 6.1"
     run = rebuild("exec", "--prefix", prefix, "sh", "-c", 'echo "$0"; exit 7', "--json", status=7)
     assert run.stdout == "--json\n"
     assert "rebuild exec -- make" in rebuild("exec", "--prefix", prefix, status=2).stderr

@@ -1,12 +1,64 @@
-import subprocess
-from types import SimpleNamespace
+"""The shims, run by the real sh, in front of programs that print their arguments."""
 
-from rebuild.sandbox import shims
+import subprocess
+
+import pytest
+
+from rebuild.sandbox.programs import SCRIPTS, write_script
 from tests.support import write
+
+NVCC = {
+    "bin": "",
+    "flags": ["-DOURS=a b"],
+    "cured": True,
+    "queue": None,
+    "ccache": None,
+    "targets": ["TARGETS"],
+    "oldest": "OLDEST",
+    "host": "HOST",
+    "host_level": "",
+    "dialects": "drop",
+}
+
+
+def passed_on(folder, script, words, **values):
+    program = write(folder / "it's a program", '#!/bin/sh\nprintf "%s\\n" "$@"\n', executable=True)
+    write_script(folder / "shim", script, program=program, **values)
+    command = [folder / "shim", *words.split()]
+    return subprocess.check_output(command, cwd=folder, env={}, text=True).splitlines()
+
+
+@pytest.mark.parametrize(
+    ("values", "words", "expected"),
+    [
+        ({}, "-arch sm_20 -gencode=arch=compute_20 -ccbin g++-4 a.cu", "a.cu TARGETS"),
+        ({}, "-Xptxas -Werror -Werror all -std=c++11 a.o", "-Xptxas -Werror a.o TARGETS"),
+        ({"dialects": "keep"}, "-std c++11 -ptx a.cu", "-std c++11 -ptx a.cu OLDEST"),
+        ({"cured": False}, "-arch sm_20 a.o", "-arch sm_20 a.o"),
+        ({"host_level": "-O1"}, "-O3 -Xptxas -O2 a.cu", "-Xptxas -O2 a.cu TARGETS -Xcompiler -O1"),
+        ({"ccache": "env"}, "-c a.cu", "-c a.cu TARGETS -MD"),
+    ],
+)
+def test_what_nvcc_is_given(tmp_path, values, words, expected):
+    given = passed_on(tmp_path, "nvcc", words, **NVCC | values)
+    assert given == ["-DOURS=a b", "-ccbin", "HOST", *expected.split()]
+
+
+@pytest.mark.parametrize(
+    ("cured", "queue", "expected"),
+    [
+        (False, "q", "-j7 all"),
+        (False, None, "-j 2 all -j3"),
+        (True, "q", "SHELL=ours -j 2 all -j3"),
+    ],
+)
+def test_what_make_is_given(tmp_path, cured, queue, expected):
+    values = {"bin": "", "cured": cured, "queue": queue, "jobs": 7, "shell": "ours"}
+    assert passed_on(tmp_path, "make", "-j 2 all -j3", **values) == expected.split()
 
 
 def mend(folder, compiler):
-    words = ["sh", "-c", shims.MEND_HEADER_LIST, "mend", compiler, "-c", "a.cu", "-o", "a.cu.o"]
+    words = ["sh", SCRIPTS / "mend-header-list.sh", compiler, "-c", "a.cu", "-o", "a.cu.o"]
     return subprocess.run(words, cwd=folder).returncode
 
 
@@ -25,8 +77,8 @@ def test_the_compilers_status_is_passed_on(tmp_path):
 
 def test_a_compiler_that_nvcc_only_questions_takes_no_turn(tmp_path):
     """FindCUDA has nvcc try its host compiler, which must not queue behind whole packages."""
-    seat = SimpleNamespace(number=0, folder=tmp_path / "no-queue")
-    turn = write(tmp_path / "turn", f"#!/bin/sh\n{shims.turn(seat)}", executable=True)
+    turn = tmp_path / "turn"
+    write_script(turn, "turn", client=0, queue=tmp_path / "no-queue")
     host = [turn, "plain", "true", "-E", "trial.cpp"]
     nvcc = write(tmp_path / "nvcc", f"#!/bin/sh\n{' '.join(map(str, host))}\n", executable=True)
     assert subprocess.run([turn, "plain", nvcc, "-v"]).returncode == 0

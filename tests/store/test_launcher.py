@@ -46,3 +46,31 @@ def test_cudnn_path_gives_way_to_the_bridge(tmp_path, value, bridge, bindings, s
     command = [root / "bin/luajit", "CUDNN_PATH"]
     done = subprocess.run(command, env={"CUDNN_PATH": value}, capture_output=True, text=True)
     assert (done.stdout, done.stderr) == (f"{value}\n" * stays, "")
+
+
+def printed(tmp_path, env):
+    store = Store(tmp_path / "install")
+    root = store.generation(1)
+    write(root / "bin/luajit", "#!/bin/sh\n# Written by rebuild. An earlier launcher.\n", True)
+    (root / "libexec").mkdir()
+    shutil.copy(shutil.which("printenv"), root / "libexec/luajit")
+    launcher.write_scripts(store, root)
+    lines = subprocess.check_output([root / "bin/luajit"], env=env, text=True).splitlines()
+    return dict(line.replace(str(root), "ROOT").split("=", 1) for line in lines)
+
+
+def test_the_users_variables_reach_the_program(tmp_path):
+    """Projects take their options from variables such as these."""
+    env = dict.fromkeys(["name", "root", "result", "entry", "prefix", "path"], "mine")
+    assert env.items() <= printed(tmp_path, env).items()
+
+
+def test_the_order_of_the_search_path(tmp_path):
+    (tmp_path / ".luarocks").mkdir()
+    users = f"/a b/?.so;;{tmp_path}/install/x/?.so;{tmp_path}/install.generations/7/lib/?.so"
+    seen = printed(tmp_path, {"HOME": str(tmp_path), "LUA_CPATH": "/no", "LUA_CPATH_5_1": users})
+    assert "LUA_CPATH_5_1" not in seen
+    assert seen["LUA_CPATH"].split(";") == [
+        *("ROOT/lib/lua/5.1/?.so", "ROOT/lib/?.so", "/a b/?.so", "ROOT/x/?.so", "./?.so"),
+        *(f"{tmp_path}/.luarocks/lib/lua/5.1/?.so", "/usr/local/lib/lua/5.1/?.so"),
+    ]

@@ -10,9 +10,11 @@ done)
 newline='
 '
 # One line for each file that is stored, however many generations have it: INODE MODE N/NAME.
+# shellcheck disable=SC2086 # The generations are numbers.
 stored=$([ -n "$generations" ] && cd "$store" &&
     find $generations -xdev -name "*$newline*" -prune -o -type f -exec stat -c '%i %a %n' {} + |
     awk '{ name = $0; sub(/^[^\/]*/, "", name) } !seen[$1 name]++')
+# shellcheck disable=SC2046 # The command may have several words.
 [ -z "$stored" ] || {
     printf '%s\n' "$stored" | sed 's/^/mode /'
     printf '%s\n' "$stored" | cut -d ' ' -f 3- | tr '\n' '\0' | (cd "$store" && xargs -0 $(sha256) 2>/dev/null)

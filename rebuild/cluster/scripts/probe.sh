@@ -28,4 +28,5 @@ say "device-files $device_files"
 if [ -n "$prefix" ] && here=$(cd -P "$root" 2>/dev/null && pwd); then
     changes_in "$here" | say_each changed
 fi
+# shellcheck disable=SC2012 # Only the checksum counts.
 say_listing() { say "listing $(cd -P "$root" 2>/dev/null && ls -AinR 2>&1 | cksum)"; }

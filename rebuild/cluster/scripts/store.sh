@@ -9,6 +9,7 @@ live_number() { (cd -P "$prefix" 2>/dev/null && basename "$PWD"); }
 
 # The generations that can be made live, the newest first.
 finished() {
+    # shellcheck disable=SC2010 # Only numbers pass.
     for number in $(ls "$store" 2>/dev/null | grep -x '[0-9][0-9]*' | sort -rn); do
         [ -L "$store/$number" ] || [ ! -d "$store/$number/bin" ] ||
             [ -e "$store/$number/.rebuild/unfinished" ] || echo "$number"

@@ -68,6 +68,7 @@ relocate() {
         chmod u+w "$tree/$1" && cat "$bundle.d/text" >"$tree/$1" || fail "cannot relocate $1"
 }
 
+# shellcheck disable=SC1090 # It comes with the bundle.
 . "$bundle.d/assembly"
 [ ! -d "$prefix" ] ||
     find "$tree" \( -type d -o -links 1 \) -exec chgrp -h "$(stat -L -c %g "$prefix")" {} + 2>/dev/null
