@@ -14,24 +14,13 @@ from ClusterShell.Task import task_self, task_terminate
 from rebuild.cluster.model import Answer, Node, fold, last_line
 from rebuild.errors import RebuildError
 from rebuild.events import Progress
-from rebuild.system import process
+from rebuild.system import process, scripts
 
 _AT_ONCE = 64
 # More would only share out the same network link.
 _TRANSFERS_AT_ONCE = 16
 _SECONDS_TO_CONNECT = 15
-
-# A remote command outlives its ssh. This one ends when its input closes, or its time is up.
-_LEASH = """\
-exec 3<&0 </dev/null
-limit=
-if command -v timeout >/dev/null 2>&1; then limit='timeout -k 5 {seconds}'; fi
-$limit sh -c {script} 3<&- &
-job=$!
-(cat <&3 && kill $job) >/dev/null 2>&1 &
-wait $job
-kill $! 2>/dev/null
-"""
+_LEASH = Path(__file__).with_name("scripts") / "leash.sh"
 
 
 class Ssh:
@@ -61,7 +50,7 @@ class Ssh:
         """A login sees all of a node's GPUs, so once is enough."""
         if not names:
             return {}
-        text = _LEASH.format(seconds=math.ceil(seconds), script=shlex.quote(script))
+        text = scripts.filled(_LEASH, seconds=math.ceil(seconds), script=script)
         # The login shell may be csh: it gets one plain line, and the script comes as input.
         command = f"sh -c 'eval \"$(head -n {text.count(chr(10))})\"'"
         task = task_self()
