@@ -59,3 +59,15 @@ def test_a_released_wrapper_is_replaced_and_the_new_one_can_be_moved(spec, tmp_p
     names = [str(path.relative_to(new)) for path in new.rglob("*") if path.is_file()]
     relocate_files(new, names, {str(old): str(new)})
     assert output(new / "bin/luarocks", "make") == f"{new}/libexec/build/bin/cc\n-ours make\n"
+
+
+def test_optional_cuda_is_found_only_once_the_gpu_packages_are_there(spec, tmp_path):
+    """The first CMake is gone, so the spare one runs."""
+    run = write_manual_build_env(spec, tmp_path, tmp_path / "env", tmp_path / "gone/cmake")
+    write(tmp_path / "rock/FindCUDA.cmake", 'message(STATUS "looked for CUDA")\n')
+    lines = "project(rock NONE)\nset(CMAKE_MODULE_PATH ${CMAKE_SOURCE_DIR})\nfind_package(CUDA)\n"
+    rock = write(tmp_path / "rock/CMakeLists.txt", lines).parent
+    configure = (run, "cmake", "-S", rock, "-B", rock / "build")
+    assert "looked for CUDA" not in output(*configure)
+    write(tmp_path / "share/lua/5.1/cutorch/init.lua", "")
+    assert "looked for CUDA" in output(*configure)
