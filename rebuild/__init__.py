@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from rebuild.cluster.selection import Nodes
     from rebuild.commands.add import add_rocks, remove_rocks
     from rebuild.commands.build import build, plan_build
-    from rebuild.commands.bundles import export_bundle, import_bundle
     from rebuild.commands.exec_command import run_in_build_environment
+    from rebuild.commands.export_import import export_bundle, import_bundle
     from rebuild.commands.fetch import fetch
     from rebuild.commands.generations import collect_garbage, list_generations, rollback
     from rebuild.commands.lock import lock_install, sync_install
@@ -69,7 +69,7 @@ __all__ = [
 _HOMES = {
     "commands.add": ("add_rocks", "remove_rocks"),
     "commands.build": ("build", "plan_build"),
-    "commands.bundles": ("export_bundle", "import_bundle"),
+    "commands.export_import": ("export_bundle", "import_bundle"),
     "commands.exec_command": ("run_in_build_environment",),
     "commands.fetch": ("fetch",),
     "commands.generations": ("collect_garbage", "list_generations", "rollback"),

@@ -22,7 +22,7 @@ from rebuild.resolve.resolver import fetch_tools, resolve
 from rebuild.resolve.workspace import Workspace
 from rebuild.scheduler import pace
 from rebuild.scheduler.run import run_steps
-from rebuild.scheduler.step import BuildContext
+from rebuild.scheduler.step_runner import BuildContext
 from rebuild.sources.edits import Change
 from rebuild.store.draft import drafting
 from rebuild.store.layout import Store

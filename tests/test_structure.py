@@ -81,7 +81,10 @@ def test_comparing_and_choosing_read_nothing():
 def test_the_code_names_no_rock():
     rocks = load_recipes().recipes.keys() - {INTERPRETER}
     quoted = "|".join(rf"""["'](lib)?{name}["'.]""" for name in (*rocks, "TH", "THC", "THCUNN"))
-    assert files_with(quoted, *PARTS[PARTS.index("commands") : PARTS.index("artifact")]) == []
+    assert (
+        files_with(quoted, *PARTS[PARTS.index("commands") : PARTS.index("configuration")], "rocks")
+        == []
+    )
 
 
 def test_the_product_does_not_know_the_test_rig():

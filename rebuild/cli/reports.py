@@ -17,7 +17,7 @@ from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
     from rebuild.artifact.bundle import Bundle
-    from rebuild.commands.lock import Locked
+    from rebuild.commands.lock import WrittenLock
     from rebuild.commands.project import ProjectResult
     from rebuild.commands.queries import Machine, Verification
     from rebuild.commands.repair import RepairResult
@@ -73,7 +73,7 @@ def project(result: ProjectResult, *, verbose: bool = False) -> Report:
     return Report(lines, built.data | {"modules": modules}, failure if result.lacking else None)
 
 
-def locked(result: Locked) -> Report:
+def locked(result: WrittenLock) -> Report:
     sources = [{"name": name, **origin.model_dump()} for name, origin in result.sources.items()]
     lines = [f"Locked {len(sources)} packages in {result.path}."]
     lines += [f"warning: {text}" for text in result.warnings]

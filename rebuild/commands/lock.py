@@ -14,14 +14,14 @@ from rebuild.install.lock_file import DEFAULT_NAME, is_lock_file, read_lock_file
 from rebuild.install.package_status import installed_packages
 from rebuild.install.record import Origin
 from rebuild.request import Options, StrPath
-from rebuild.resolve.locking import lock_file_of
+from rebuild.resolve.describe import lock_file_of
 from rebuild.sync import BuildResult, opened
 from rebuild.system import places
 from rebuild.system.text import some
 
 
 @dataclass(frozen=True)
-class Locked:
+class WrittenLock:
     """`warnings` say what another machine will not get from the file alone."""
 
     path: Path
@@ -29,7 +29,7 @@ class Locked:
     warnings: tuple[str, ...]
 
 
-def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -> Locked:
+def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -> WrittenLock:
     """Write the exact sources, recipes and libraries of the live install into a lock file."""
     config, path = configuration.resolve(options), configuration.absolute(file)
     if path.is_dir() or not (path.parent.is_dir() and places.can_write(path.parent)):
@@ -60,7 +60,7 @@ def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -
         "Another machine also needs {}.": list(dict.fromkeys(folders)),
     }
     warnings = tuple(text.format(some(names, 12)) for text, names in lacks.items() if names)
-    return Locked(path, lock.sources, warnings)
+    return WrittenLock(path, lock.sources, warnings)
 
 
 def sync_install(

@@ -139,7 +139,7 @@ def failed_checks(exam: Examination, checks: Sequence[Check]) -> Iterator[Fault]
         finding = next((f for f in explained if f.cause != unknown.cause), unknown)
         mendable = finding.cause not in beyond_us
         if mendable:
-            helps: Helps = "unknown" if finding.cause == "undetermined" else "yes"
+            helps: Helps = "unknown" if finding.rebuild_helps == "unknown" else "yes"
             finding = finding._replace(rebuild_helps=helps, remedy=exam.repair)
         known = faults.get(finding.cause, Fault(finding._replace(evidence=evidence)))
         faults[finding.cause] = replace(known, packages=known.packages + (package,) * mendable)

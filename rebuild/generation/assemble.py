@@ -19,11 +19,11 @@ from rebuild.plan.cautions import of_leaving_out
 from rebuild.plan.model import Plan
 from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.choose import with_all_that_need
-from rebuild.resolve.locking import lock_file_of
+from rebuild.resolve.describe import lock_file_of
 from rebuild.rocks import kept
 from rebuild.sandbox import luarocks, manual_build_env
 from rebuild.scheduler.schedule import Outcomes, StepResult
-from rebuild.scheduler.step import BuildContext
+from rebuild.scheduler.step_runner import BuildContext
 from rebuild.sources.edits import Change
 from rebuild.sources.work_copy import with_omissions
 from rebuild.store import launcher

@@ -7,7 +7,7 @@ from rebuild.install.tree import Install
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.sandbox import run_time
 from rebuild.scheduler.schedule import StepResult
-from rebuild.scheduler.step import BuildContext
+from rebuild.scheduler.step_runner import BuildContext
 from rebuild.system.text import some
 
 

@@ -15,8 +15,8 @@ from rebuild.plan.model import Plan, Step
 from rebuild.recipe.book import RecipeBook
 from rebuild.resolve.added_rocks import fetch_again
 from rebuild.resolve.choose import lock_sources, lock_tools, needs_tools
+from rebuild.resolve.describe import departures
 from rebuild.resolve.gather import gather, with_tools
-from rebuild.resolve.locking import departures
 from rebuild.resolve.workspace import Workspace
 from rebuild.scheduler.run import SOURCES_AT_ONCE
 from rebuild.sources.work_copy import make_work_copy, to_keep

@@ -14,6 +14,7 @@ from rebuild.install.package_status import files_of
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.sandbox import manual_build_env
+from rebuild.sandbox.programs import SCRIPTS
 from rebuild.system import deletion, files
 
 # Where builds look. Users keep data in a prefix too, and that may be large.
@@ -121,7 +122,7 @@ class Sandbox:
 
 
 def digest_of_shims() -> str:
-    scripts = sorted(filter(Path.is_file, Path(__file__).with_name("scripts").rglob("*")))
+    scripts = sorted(filter(Path.is_file, SCRIPTS.rglob("*")))
     return files.digest_text(*map(files.digest_of, scripts))
 
 

@@ -1,4 +1,4 @@
-"""Gives the compilers of all packages their turns. `shims.turn` is the other end.
+"""Gives the compilers of all packages their turns. `turn.sh` is the other end.
 
 A compiler's shim writes a line to one pipe, and waits on a pipe of its own for the answer: the
 cores that it may use, or 0 if its build is given up.

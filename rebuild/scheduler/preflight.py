@@ -10,7 +10,7 @@ from rebuild.recipe.model import Build
 from rebuild.sandbox.failure import BuildError
 from rebuild.sandbox.private_install import Sandbox
 from rebuild.scheduler.job_server import JobServer
-from rebuild.scheduler.step import BuildContext, StepRunner
+from rebuild.scheduler.step_runner import BuildContext, StepRunner
 from rebuild.system import files, process
 from rebuild.toolchain.registry import fetched_root
 

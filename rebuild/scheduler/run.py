@@ -9,7 +9,7 @@ from rebuild.sandbox.private_install import BaseTree
 from rebuild.scheduler import preflight
 from rebuild.scheduler.job_server import serving
 from rebuild.scheduler.schedule import Outcomes, Schedule
-from rebuild.scheduler.step import BuildContext, StepRunner
+from rebuild.scheduler.step_runner import BuildContext, StepRunner
 from rebuild.system import process
 
 SOURCES_AT_ONCE = 6

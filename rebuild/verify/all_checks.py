@@ -109,7 +109,7 @@ def check_carried_rocks(install: Install, former: Install) -> list[Check]:
     modules = (str(path.relative_to(install.root)) for path in install.root.glob("lib/lua/**/*.so"))
     carried = sorted(name for name in modules if name not in ours)
 
-    def opener(place: Install, name: str) -> Callable[[], lua.Outcome]:
+    def opener(place: Install, name: str) -> Callable[[], lua.LuaOutcome]:
         code = f"open_library({lua.literal(str(place.root / name))})"
         # Another interpreter may lack a function that the rock would call only later.
         env = lua.users_library_path(place) | {"LD_BIND_NOW": "1"}

@@ -13,7 +13,7 @@ from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import some
 from rebuild.verify.check import Check
 from rebuild.verify.devices import cuda_cannot_start
-from rebuild.verify.lua import Outcome, literal
+from rebuild.verify.lua import LuaOutcome, literal
 from rebuild.verify.programs import commands_of, why_it_cannot_start
 
 NAME = "loads"
@@ -93,7 +93,7 @@ def load_environment(recipe: Recipe) -> dict[str, str]:
     return {"LD_BIND_NOW": "1"} if recipe.gpu and not recipe.load.as_installed else {}
 
 
-def judge_load(package: str, install: Install, outcome: Outcome) -> Check:
+def judge_load(package: str, install: Install, outcome: LuaOutcome) -> Check:
     if outcome.status == "failed" and cuda_cannot_start(outcome.detail):
         return Check(
             package, NAME, "not-run", "it starts CUDA as it loads, which cannot start here"

@@ -22,7 +22,7 @@ _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class LuaOutcome:
     """`files` are those it loaded from outside the install; `items` is what it returned."""
 
     status: Status
@@ -55,7 +55,7 @@ def run_lua(
     *,
     cwd: Path = Path("/proc/self"),
     through_launcher: bool = True,
-) -> Outcome:
+) -> LuaOutcome:
     """In an empty environment, and in a folder where `./?.lua` finds nothing."""
     program = install.interpreter if through_launcher else install.real_interpreter
     base = {"PATH": process.SYSTEM_PATH, "REBUILD_ROOT": str(install.root)}
@@ -75,11 +75,11 @@ def run_lua(
         timeout=timeout,
     )
     if result.timed_out:
-        return Outcome("failed", f"no result after {timeout:.0f} s", output=result.output)
+        return LuaOutcome("failed", f"no result after {timeout:.0f} s", output=result.output)
     return read_outcome(result.output, result.status)
 
 
-def read_outcome(output: str, status: int) -> Outcome:
+def read_outcome(output: str, status: int) -> LuaOutcome:
     output = _COLOUR.sub("", output)
     tagged: dict[str, list[str]] = {"end": [], "file": [], "item": []}
     for kind, text in _TAGGED.findall(output):
@@ -90,10 +90,10 @@ def read_outcome(output: str, status: int) -> Outcome:
         last = _TAGGED.sub("", output).strip().rpartition("\n")[2].rpartition("\r")[2]
         ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
         fate = "it ran, and then died as it exited" if has_ended else "it stopped early"
-        return Outcome("failed", f"{fate} ({ending}) {last}".strip(), output=output)
+        return LuaOutcome("failed", f"{fate} ({ending}) {last}".strip(), output=output)
     # Lua follows "not found" with every path it tried.
     detail = re.sub(r" no (field package\.preload|file ').*", "", detail)[:600]
-    return Outcome(cast(Status, word), detail, tagged["file"], tagged["item"], output)
+    return LuaOutcome(cast(Status, word), detail, tagged["file"], tagged["item"], output)
 
 
 def users_library_path(install: Install) -> dict[str, str]:

@@ -36,7 +36,7 @@ class LuaCheck:
     warning: str = ""
     env: dict[str, str] = field(default_factory=dict)
 
-    def judge(self, install: Install, outcome: lua.Outcome) -> Check:
+    def judge(self, install: Install, outcome: lua.LuaOutcome) -> Check:
         check = Check(self.package, self.name, outcome.status, outcome.detail)
         if self.name == load.NAME:
             check = load.judge_load(self.package, install, outcome)

@@ -13,7 +13,7 @@ from rebuild.recipe.model import Suite
 from rebuild.system import process
 from rebuild.system.text import read_text
 from rebuild.verify.check import Check, Status
-from rebuild.verify.lua import Outcome, literal, run_lua
+from rebuild.verify.lua import LuaOutcome, literal, run_lua
 
 _RERUNS = 2
 # Two threads still exercise the parallel code, and must not spin while others wait for a core.
@@ -46,7 +46,7 @@ def run_suite(
         return [Check(package, "test suite", listing.status, listing.detail)]
     if not listing.items:
         return [Check(package, "test suite", "failed", "it lists no tests")]
-    runs: dict[str, list[Outcome]] = {name: [] for name in sorted(listing.items)}
+    runs: dict[str, list[LuaOutcome]] = {name: [] for name in sorted(listing.items)}
     due = [name for name in runs if name not in suite.known_wrong]
     started = itertools.count()
 
@@ -71,7 +71,7 @@ def run_suite(
     ]
 
 
-def verdict(name: str, outcomes: Sequence[Outcome], suite: Suite) -> tuple[Status, str]:
+def verdict(name: str, outcomes: Sequence[LuaOutcome], suite: Suite) -> tuple[Status, str]:
     """What a test's runs amount to."""
     if name in suite.known_wrong:
         return "not-run", f"known to be wrong: {suite.known_wrong[name]}"

@@ -61,7 +61,11 @@ def inputs(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **mor
 
     targets = arch and parse_targets(arch)
     config = Configuration(
-        prefix=Path("/p"), cache=Path("/c"), targets=targets, **fields_of(Configuration)
+        prefix=Path("/p"),
+        cache=Path("/c"),
+        targets=targets,
+        targets_from="--arch",
+        **fields_of(Configuration),
     )
     wanted = more.pop("wanted", Wanted(lua_heap=config.lua_heap or "small"))
     request = Request(wanted, names.split(), **fields_of(Request))

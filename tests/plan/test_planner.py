@@ -31,6 +31,7 @@ from tests.support import targets_in, write
 BUILT = after(plan())
 BY_HAND = {name: replace(found, package=None) for name, found in BUILT.items()}
 GPU = ["cutorch", "cunn"]
+ABOVE_TORCH = ["torch", "nn", "graph", "nngraph", *GPU]
 COMPILED = [name for name in STACK if BOOK.recipes[name].build.compiles]
 AMPERE = GpuSurvey((Gpu("RTX 3090", Arch(8, 6)),), "580.65")
 OWN_SOURCE = {"mine": Folder(Path("/mine"), digest="first")}
@@ -268,8 +269,10 @@ def test_an_optional_package_without_a_source_is_left_out():
         ({"arch": "8.6"}, GPU),
         ({"toolkit": "12.9"}, GPU),
         ({"compiler": "9"}, COMPILED),
-        ({"tools": replace(TOOLS, with_lto=frozenset())}, ["torch", "nn", *GPU]),
-        ({"checkout": checkout(torch={"digest": "new"})}, ["torch", "nn", *GPU]),
+        ({"tools": replace(TOOLS, with_lto=frozenset())}, ABOVE_TORCH),
+        ({"checkout": checkout(torch={"digest": "new"})}, ABOVE_TORCH),
+        ({"checkout": checkout(moses={"digest": "new"})}, ["moses", "nn", "nngraph", "cunn"]),
+        ({"shims": "reworded"}, STACK),
     ],
 )
 def test_a_cache_key_changes_with_what_decides_the_build(more, differing):

@@ -3,6 +3,8 @@ import shutil
 import pytest
 
 from rebuild.errors import UsageError
+from rebuild.plan.conditions import Conditions
+from rebuild.plan.specify import recipe_digest
 from rebuild.recipe.loader import load_recipes
 from rebuild.recipe.model import in_range
 from rebuild.recipe.shipped import SHIPPED
@@ -142,10 +144,19 @@ def test_a_library_to_link_keeps_its_letter_case(load):
 def test_a_digest_follows_contents_not_places_or_prose(tmp_path):
     copy = shutil.copytree(SHIPPED, tmp_path / "copy")
     write(copy / "nn.toml", 'amend = true\nsummary = "other words"')
-    shipped = load_recipes().digests
-    assert load_recipes([copy]).digests == shipped
+
+    def digests(*folders):
+        book = load_recipes(folders)
+        return {name: recipe_digest(book, name, Conditions(cuda=(12, 1))) for name in book.recipes}
+
+    assert digests(copy) == digests()
     write(copy / "compat/legacy_warp.h", "// changed")
-    assert load_recipes([copy]).digests["cutorch"] != shipped["cutorch"]
+    assert digests(copy)["cutorch"] != digests()["cutorch"]
+
+
+def test_a_recipe_that_was_copied_from_release_0_2_loads(tmp_path):
+    write(tmp_path / "mine.toml", f'format = 2\nstill_good = ["{"0" * 64}"]\n{SOURCE}')
+    assert "mine" in load_recipes([tmp_path]).recipes
 
 
 @pytest.mark.parametrize(

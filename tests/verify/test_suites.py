@@ -2,14 +2,14 @@ import pytest
 
 from rebuild.cuda.gpus import shareable_memory
 from rebuild.recipe.model import Suite
-from rebuild.verify.lua import Outcome, read_outcome
+from rebuild.verify.lua import LuaOutcome, read_outcome
 from rebuild.verify.suites import SuiteLimits, verdict
 from tests.support import write
 
 SUITE = Suite(
     list="", run="", needs={"LAPACK": "no lapack"}, known_wrong={"bad": "why"}, memory_mb=3000
 )
-PASSED, FAILED = Outcome("passed"), Outcome("failed", "off by 2")
+PASSED, FAILED = LuaOutcome("passed"), LuaOutcome("failed", "off by 2")
 
 
 @pytest.mark.parametrize(
@@ -18,7 +18,7 @@ PASSED, FAILED = Outcome("passed"), Outcome("failed", "off by 2")
         ("test", [PASSED], ("passed", "")),
         ("test", [FAILED] * 3, ("failed", "off by 2")),
         ("test", [FAILED, FAILED, PASSED], ("warning", "passed only in run 3; at first: off by 2")),
-        ("test", [Outcome("failed", output="no lapack")], ("not-run", "needs LAPACK")),
+        ("test", [LuaOutcome("failed", output="no lapack")], ("not-run", "needs LAPACK")),
         ("bad", [], ("not-run", "known to be wrong: why")),
     ],
 )
