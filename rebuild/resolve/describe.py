@@ -107,7 +107,7 @@ def departures(inputs: PlanInputs, file: LockFile, live: LockFile | None) -> Ite
             yield f"Your edits to {some(edited)} stay, and the lock file has none."
     if file.by_hand:
         yield f"The lock file cannot bring what was installed by hand: {some(file.by_hand, 12)}."
-    if others := [name for name in installed if name not in file.sources]:
+    if others := [name for name in installed if name not in (*file.sources, *file.by_hand)]:
         yield f"The install keeps what the lock file does not name: {some(others, 12)}."
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from rebuild.system.lock import locked
+from tests.integration import plain
 from tests.integration.rig import BUILD, TARGETS, luajit_from_here
 from tests.integration.users import machine_with_two_users
 from tests.support import PROJECT, TOOLS, Run, rebuild, write
@@ -88,6 +89,16 @@ def prefix(built, tmp_path):
         rebuild(*BUILD, *TARGETS, "--prefix", path)
         shutil.copytree(path.parent, kept, symlinks=True)
     return path
+
+
+@pytest.fixture
+def old(built, tmp_path, monkeypatch):
+    """A plain install with luarocks 2, an empty server, and a cache of its own."""
+    (tmp_path / "server").mkdir()
+    monkeypatch.setenv("REBUILD_SERVER", str(tmp_path / "server"))
+    monkeypatch.setenv("REBUILD_PREFIX", str(tmp_path / "torch/install"))
+    monkeypatch.setenv("REBUILD_CACHE", str(tmp_path / "cache"))
+    return plain.bare(tmp_path / "torch/install")
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ import tarfile
 
 import pytest
 
-from tests.integration import plain
 from tests.integration.rig import worked_on
 from tests.rocks.making import commit, git, rock, rockspec
 from tests.searching import files_holding
@@ -24,16 +23,6 @@ READER = """
 #include <stdio.h>
 int main(void) { return !fopen(SHARE "/mine.txt", "r"); }
 """
-
-
-@pytest.fixture
-def old(built, tmp_path, monkeypatch):
-    """A plain install with luarocks 2, an empty server, and a cache of its own."""
-    (tmp_path / "server").mkdir()
-    monkeypatch.setenv("REBUILD_SERVER", str(tmp_path / "server"))
-    monkeypatch.setenv("REBUILD_PREFIX", str(tmp_path / "torch/install"))
-    monkeypatch.setenv("REBUILD_CACHE", str(tmp_path / "cache"))
-    return plain.bare(tmp_path / "torch/install")
 
 
 @pytest.fixture

@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tarfile
+import tomllib
 
 import pytest
 
@@ -119,6 +121,29 @@ def test_a_carried_folder_serves_build_and_add_with_no_network(built, web, tmp_p
     next(mirror.glob("files/*beta.tar.gz")).write_text("cut short")
     damaged = offline("add", "beta", "--force", *options, status=1, env=bare)
     assert "is missing or damaged" in damaged.stderr
+
+
+def test_a_lock_file_is_fetched_with_its_exact_libraries(built, web, tmp_path):
+    needs("gcc", "g++")
+    here = "--prefix", tmp_path / "here", "--cache", cache_with_luajit(tmp_path / "cache")
+    rebuild("delta", *here, "--recipes", tmp_path / "recipes", "--fetch-toolchain")
+    rebuild("add", "alpha", *here, "--server", web.url)
+    rebuild("lock", file := tmp_path / "rebuild.lock", *here[:2])
+    (pinned,) = tomllib.loads(file.read_text())["libraries"]["lmdb"]["packages"]
+    assert re.fullmatch(r"lmdb=[\d.]+=\w+", pinned)
+    shutil.rmtree(tmp_path / "recipes")
+    (tmp_path / "web/manifest").unlink()
+    rebuild("fetch", file, "--to", tmp_path / "kit", "--compiler", built.json["compiler"]["path"])
+
+    there = "--prefix", tmp_path / "there", "--cache", cache_with_luajit(tmp_path / "empty")
+    bare = {"XDG_DATA_HOME": tmp_path / "data"}
+    assert (
+        "warning"
+        not in offline("sync", file, *there, "--mirror", tmp_path / "kit", env=bare).stderr
+    )
+    assert lua(there[1], "print(require'alpha' .. require'delta')") == "abd"
+    rebuild("lock", again := tmp_path / "again.lock", *there[:2], env=bare)
+    assert again.read_text() == file.read_text()
 
 
 def test_folders_that_are_no_mirror_are_refused_and_left_alone(tmp_path):

@@ -96,6 +96,8 @@ def test_other_targets_or_toolkits_rebuild_only_gpu_packages(more, reason):
     [
         ({"arch": "8.6", "gpus": AMPERE}, "8.6", "12.1"),
         ({"arch": "12.0"}, "12.0", "12.9"),
+        ({"arch": None}, "5.2 6.1", "12.1"),
+        ({"arch": None, "gpus": AMPERE}, "5.2 6.1 8.6", "12.1"),
         ({"arch": None, "mend_only": True}, "5.2 6.1", "12.1"),
         ({"arch": None, "mend_only": True, "gpus": AMPERE}, "5.2 6.1 8.6", "12.1"),
         ({"arch": None, "cluster": Cluster(tuple(targets_in("7.0")))}, "5.2 6.1 7.0", "12.1"),
@@ -116,6 +118,29 @@ def test_a_repair_drops_only_the_old_targets_that_no_toolkit_builds(beyond_reach
     assert decided.warnings == (
         f"No toolkit within reach builds {beyond_reach} too; that is dropped.",
     )
+
+
+def test_a_build_drops_no_target_and_says_how_to():
+    chips = tuple(chip for chip in cuda("12.1").chips if str(chip) != "5.2")
+    tools = replace(TOOLS, toolkits=(replace(cuda("12.1"), chips=chips),))
+    with pytest.raises(RebuildError) as refusal:
+        plan(BUILT, arch=None, gpus=AMPERE, tools=tools)
+    assert "5.2 and 6.1 stay" in refusal.value.hint and "add --arch 8.6" in refusal.value.hint
+
+
+@pytest.mark.parametrize(("may_fetch", "fetched"), [(True, ["openblas * openmp*"]), (False, [])])
+def test_the_openmp_build_is_fetched_although_another_is_here(may_fetch, fetched):
+    slow = {key: replace(found, second_best=True) for key, found in TOOLS.libraries.items()}
+    tools = replace(TOOLS, libraries=slow)
+    decided = plan(names="torch", tools=tools, fetch_toolchain=may_fetch)
+    assert [spec for each in decided.toolchain.downloads for spec in each.specs] == fetched
+    assert any("not the OpenMP build" in text for text in decided.warnings) != may_fetch
+
+
+@pytest.mark.parametrize(("heap", "warned"), [("small", False), ("large", True)])
+def test_a_rock_that_needs_the_small_heap_is_warned_of(book_with, heap, warned):
+    decided = plan(names="graph", book=book_with(graph='rock = "loadcaffe"'), lua_heap=heap)
+    assert any("graph needs the small heap" in text for text in decided.warnings) == warned
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,86 @@
+"""The order of `sync`, on a real store. The steps are played, so that no compiler is needed."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from rebuild import sync as module
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import RebuildError
+from rebuild.events import silent
+from rebuild.follow_up import sync_or_fail
+from rebuild.generation.assemble import GenerationResult
+from rebuild.resolve.choose import lock_tools
+from rebuild.store.layout import Store
+from rebuild.store.switch import exclusive
+from rebuild.verify.check import Check
+from tests.plan import machines
+from tests.support import write
+
+
+@pytest.fixture
+def played(tmp_path, monkeypatch):
+    """`failing` names the packages that fail a check, and `rounds` holds what each round built."""
+    state = SimpleNamespace(installed=None, failing=set(), rounds=[], store=Store(tmp_path / "p"))
+
+    def resolve(workspace, request):
+        fields = {"optional": request.optional, "left_out": request.left_out}
+        return lock_tools(machines.inputs(state.installed, " ".join(request.names), **fields))
+
+    def assemble(context, live, outcomes):
+        state.rounds.append(built := [step.name for step in context.plan.work])
+        write(context.draft.root / "bin/luajit", "")
+        context.draft.finish()
+        checks = (Check(name, "loads", "failed", "no") for name in built if name in state.failing)
+        return GenerationResult(context.plan, tuple(checks))
+
+    def run(names="nn", *, dry_run=False, make_live=True, **more):
+        config = replace(machines.inputs().config, prefix=tmp_path / "p", cache=tmp_path / "c")
+        with module.opened(config, GpuSurvey(), silent, dry_run=dry_run) as workspace:
+            request = workspace.request(names.split(), **more)
+            return sync_or_fail(workspace, request, make_live=make_live)
+
+    monkeypatch.setattr(module, "resolve", resolve)
+    monkeypatch.setattr(module, "run_steps", lambda context, begin: None)
+    monkeypatch.setattr(module, "assemble", assemble)
+    state.run = run
+    return state
+
+
+def test_a_verified_generation_goes_live(played):
+    result = played.run()
+    assert (result.generation, result.switched, played.store.live()) == (1, True, 1)
+
+
+def test_the_switch_can_be_left_to_the_caller(played):
+    assert not played.run(make_live=False).switched
+    assert (played.store.finished(), played.store.live()) == ([1], None)
+
+
+def test_a_dry_run_writes_nothing(played, tmp_path):
+    assert played.run(dry_run=True).plan.changes_anything
+    assert list(tmp_path.iterdir()) == [] and played.rounds == []
+
+
+def test_a_failed_check_leaves_no_generation(played):
+    played.failing = {"nn"}
+    with pytest.raises(RebuildError, match="nn"):
+        played.run()
+    assert (played.store.finished(), played.store.live(), len(played.rounds)) == ([], None, 1)
+
+
+def test_an_optional_package_that_fails_is_left_out_by_a_second_sync(played):
+    played.failing = {"graph"}
+    result = played.run("nngraph", optional=frozenset({"graph", "nngraph"}))
+    first, second = played.rounds
+    assert {*first} - {*second} == result.plan.left_out.keys() == {"graph", "nngraph"}
+    assert played.store.finished() == [played.store.live()]
+
+
+def test_a_busy_store_matters_only_if_there_is_work(played):
+    played.installed = machines.after(played.run().plan)
+    with exclusive(played.store):
+        assert not played.run().switched
+        with pytest.raises(RebuildError, match="is locked by"):
+            played.run("nngraph")
