@@ -15,11 +15,12 @@ SAYS = {
     "containers.md": "elsewhere/torch",
     "explain.md": "arch-too-new-for-toolkit",
     "generations.md": "Generation 1 is live",
+    "lock.md": "paper/torch",
     "python.md": "generation 1 True",
     "recipes.md": "libsquare.so holds exactly 5.2 and 6.1",
     "repairing.md": "is healthy",
 }
-NEED_AN_INSTALL = ("containers.md", "generations.md", "repairing.md")
+NEED_AN_INSTALL = ("containers.md", "generations.md", "lock.md", "repairing.md")
 
 
 def test_no_page_with_examples_is_left_out():
