@@ -14,7 +14,8 @@ from rebuild.install.lock_file import DEFAULT_NAME, is_lock_file, read_lock_file
 from rebuild.install.package_status import installed_packages
 from rebuild.install.record import Origin
 from rebuild.request import Options, StrPath
-from rebuild.resolve.describe import lock_file_of
+from rebuild.resolve.departures import changed_folders
+from rebuild.resolve.lock_contents import lock_file_of
 from rebuild.sync import BuildResult, opened
 from rebuild.system import places
 from rebuild.system.text import some
@@ -41,7 +42,7 @@ def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -
         book = workspace.book_for(workspace.request(()))
         installed = installed_packages(install, book)
         ours = {name: found.package for name, found in installed.items() if found.package}
-        lock = lock_file_of(install.root, ours, book, workspace.live, workspace.live_lock)
+        lock = lock_file_of(install.root, ours, book, workspace.wanted_so_far, workspace.live_lock)
     if not lock.sources:
         raise RebuildError(
             f"nothing records what {config.prefix} was built from",
@@ -57,10 +58,14 @@ def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -
     lacks = {
         "It cannot hold what was installed by hand: {}.": lock.by_hand,
         "It does not hold your edits to {}.": edited,
+        "It leaves out the logins, keys and tokens in the URLs that {} may need.": [
+            *(name for name, rock in lock.rocks.items() if rock.lacks_secrets),
+            *(recipe.name for recipe in lock.recipes if recipe.lacks_secrets),
+        ],
         "Another machine also needs {}.": list(dict.fromkeys(folders)),
     }
-    warnings = tuple(text.format(some(names, 12)) for text, names in lacks.items() if names)
-    return WrittenLock(path, lock.sources, warnings)
+    warnings = [text.format(some(names, 12)) for text, names in lacks.items() if names]
+    return WrittenLock(path, lock.sources, (*warnings, *changed_folders(lock, book)))
 
 
 def sync_install(

@@ -19,7 +19,7 @@ from rebuild.plan.cautions import of_leaving_out
 from rebuild.plan.model import Plan
 from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.choose import with_all_that_need
-from rebuild.resolve.describe import lock_file_of
+from rebuild.resolve.lock_contents import lock_file_of
 from rebuild.rocks import kept
 from rebuild.sandbox import luarocks, manual_build_env
 from rebuild.scheduler.schedule import Outcomes, StepResult

@@ -9,18 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from rebuild.errors import UsageError
+from pydantic import field_validator
+
+from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import OWN_FOLDER, AddedRock, Origin
-from rebuild.recipe.model import Heap, Inside, Name
+from rebuild.recipe.model import Heap, Inside, Name, name_of_recipe
 from rebuild.system import deletion, files
-from rebuild.system.text import read_toml
+from rebuild.system.text import read_text, read_toml
 from rebuild.system.validation import Table, validate
 
 DEFAULT_NAME = "rebuild.lock"
 OURS = "rebuild"
 STORED = f"{OWN_FOLDER}/lock.toml"
 RECIPE_COPIES = f"{OWN_FOLDER}/recipes"
-_HEADING = "# Written by 'rebuild lock'. 'rebuild sync' makes an install of exactly this.\n"
+_MARK = "# Written by 'rebuild lock'."
+_HEADING = f"{_MARK} 'rebuild sync' makes an install of exactly this.\n"
 _LARGEST = 16 << 20
 
 
@@ -34,12 +37,23 @@ Contents = str | Encoded
 
 
 class LockedRock(Table):
-    """`recipe` is the derived one, but for its source. `files` is a digest of what that holds."""
+    """`recipe` is the derived one, but for its source. `files` is a digest of what that holds.
+
+    It `lacks_secrets` if a URL that its build may use has lost a login or a token.
+    """
 
     added: AddedRock
     files: str
     rockspec: Contents
     recipe: dict[str, Any]
+    lacks_secrets: bool = False
+
+    @field_validator("recipe")
+    @classmethod
+    def _names_its_rockspec(cls, recipe: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(build := recipe.get("build"), dict) or "rockspec" not in build:
+            raise ValueError("it lacks build.rockspec")
+        return recipe
 
 
 class LockedRecipe(Table):
@@ -48,10 +62,11 @@ class LockedRecipe(Table):
     path: str
     text: str
     files: dict[Inside, Contents] = {}  # noqa: RUF012
+    lacks_secrets: bool = False
 
     @property
     def name(self) -> str:
-        return Path(self.path).stem.lower()
+        return name_of_recipe(self.path)
 
     @property
     def names_a_source(self) -> bool:
@@ -79,6 +94,14 @@ class LockFile(Table):
     rocks: dict[Name, LockedRock] = {}  # noqa: RUF012
     recipes: tuple[LockedRecipe, ...] = ()
 
+    @field_validator("sources")
+    @classmethod
+    def _are_exact(cls, sources: dict[str, Origin]) -> dict[str, Origin]:
+        for name, origin in sources.items():
+            if not re.fullmatch("[0-9a-f]{40,64}", origin.identity):
+                raise ValueError(f"the identity of {name} is neither a full commit nor a SHA-256")
+        return sources
+
     @property
     def to_fetch(self) -> dict[str, Origin]:
         """The sources but for those that come with rebuild."""
@@ -101,8 +124,9 @@ def read_lock_file(file: Path) -> LockFile:
 
 
 def is_lock_file(file: Path) -> bool:
+    """By its heading, which a file that a merge has spoilt still has."""
     with suppress(UsageError):
-        return os.path.isfile(file) and "sources" in read_toml(file, _LARGEST)
+        return os.path.isfile(file) and _MARK in read_text(file, _LARGEST)[:200]
     return False
 
 
@@ -115,14 +139,18 @@ def write_lock_file(lock: LockFile, file: Path) -> None:
         return os.path.join(".", Path(place).relative_to(file.parent)) if is_inside else place
 
     data = {"format": lock.format} | _with_places(lock, relative).model_dump(exclude_defaults=True)
-    with files.replacing(file) as opened:
+    with files.replacing(file.resolve()) as opened:
         text = _HEADING + tomli_w.dumps(data, multiline_strings=True)
         opened.write(text.encode(errors="replace"))
 
 
 def stored_lock(root: Path) -> LockFile | None:
     """None for a generation that an earlier release built, or that holds nothing of ours."""
-    return read_lock_file(root / STORED) if os.path.isfile(root / STORED) else None
+    try:
+        return read_lock_file(root / STORED) if os.path.isfile(root / STORED) else None
+    except UsageError as error:
+        hint = "Run 'rebuild rollback', or delete the file: the next build writes it again."
+        raise RebuildError(error.message, hint) from error
 
 
 def store_lock(lock: LockFile, root: Path) -> None:

@@ -20,7 +20,7 @@ def compare(inputs: PlanInputs) -> Plan:
     moves = tuple(str(r) for r in relinks if r.library not in lock.toolchain.second_best)
     plan = Plan(
         prefix=config.prefix,
-        targets=lock.conditions.targets if lock.targets_from else (),
+        targets=lock.targets,
         targets_from=lock.targets_from,
         steps=make_steps(inputs, find_reasons(inputs)),
         toolchain=lock.toolchain,

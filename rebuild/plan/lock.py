@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rebuild.cuda.arch import Target
 from rebuild.errors import RebuildError
 from rebuild.install.record import Origin
 from rebuild.plan.conditions import Conditions
@@ -35,8 +36,8 @@ class SourceChoice:
 class Lock:
     """`sources` is in install order. With `upstream` and no `checkout`, the pins were asked for.
 
-    `targets_from` is for people, and empty if no GPU package is concerned. `toolkit` is the path of
-    the one that GPU code must have, once any is to be built. `left_out` cannot be had.
+    It `has_targets` if a GPU package is concerned. `toolkit` is the path of the one that GPU code
+    must have, once any is to be built. `left_out` cannot be had.
     """
 
     book: RecipeBook
@@ -44,9 +45,14 @@ class Lock:
     conditions: Conditions
     checkout: Path | None = None
     upstream: bool = False
+    has_targets: bool = False
     targets_from: str = ""
     toolkit: str = ""
     toolchain: Toolchain = field(default_factory=Toolchain)
     manual_build_env: Specification | None = None
     left_out: Mapping[str, RebuildError] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.conditions.targets if self.has_targets else ()

@@ -415,3 +415,7 @@ class Stack(Table):
     @property
     def needs(self) -> tuple[str, ...]:
         return self.stack
+
+
+def name_of_recipe(file: str | Path) -> str:
+    return Path(file).stem.lower()

@@ -34,7 +34,7 @@ class BareMachineLock:
 def resolve_for_bare_machine(workspace: Workspace, request: Request) -> BareMachineLock:
     """A toolkit or a compiler that is named by its path is one that the other machine has."""
     config, book = workspace.config, workspace.book_for(request)
-    inputs = lock_sources(request, config, book, gather(workspace, request, book), upstream=False)
+    inputs = lock_sources(request, config, book, gather(workspace, request, book))
     for source in (source for source in inputs.lock.sources.values() if source.problem):
         raise UsageError(source.problem, source.hint)
     recipes = [book.recipes[name] for name in inputs.lock.sources]

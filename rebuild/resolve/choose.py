@@ -26,9 +26,15 @@ from rebuild.system.text import listed, some
 
 
 def lock_sources(
-    request: Request, config: Configuration, book: RecipeBook, facts: Facts, *, upstream: bool
+    request: Request,
+    config: Configuration,
+    book: RecipeBook,
+    facts: Facts,
+    *,
+    upstream: bool = False,
 ) -> PlanInputs:
-    """With the install's own targets and toolkit, for now."""
+    """With the install's own targets and toolkit, for now. `upstream` passes over any checkout."""
+    upstream = upstream or bool(config.upstream)
     recipes = {n: book.recipes[n] for n in book.in_order([*request.names, *facts.installed])}
     checkout, sources = choose_sources(recipes, request.wanted, facts, upstream=upstream)
     cuda = Version.parse(last.toolkit) if (last := facts.last_gpu_build) else None
@@ -85,7 +91,9 @@ def _lock_targets(inputs: PlanInputs) -> tuple[PlanInputs, TargetChoice | None]:
         return inputs, None
     targets = choose_targets(inputs)
     conditions = replace(inputs.lock.conditions, targets=targets.asked.targets)
-    return _with(inputs, conditions=conditions, targets_from=targets.origin), targets
+    return _with(
+        inputs, conditions=conditions, has_targets=True, targets_from=targets.origin
+    ), targets
 
 
 def _builds_gpu_code(inputs: PlanInputs) -> bool:
@@ -123,10 +131,8 @@ def _lock_toolkit(inputs: PlanInputs, targets: TargetChoice) -> tuple[PlanInputs
         asked, cuda = _without_spare_targets(inputs, targets, cuda)
     warnings = (*inputs.lock.warnings, *_of_the_targets(targets, asked.targets, cuda))
     conditions = replace(inputs.lock.conditions, targets=cuda.targets, cuda=cuda.toolkit.version)
-    inputs, last = (
-        _with(inputs, conditions=conditions, warnings=warnings),
-        inputs.facts.last_gpu_build,
-    )
+    inputs = _with(inputs, conditions=conditions, warnings=warnings)
+    last = inputs.facts.last_gpu_build
     if _builds_gpu_code(inputs) or (last and last.toolkit != str(cuda.toolkit.version)):
         inputs = _with(inputs, toolkit=str(cuda.toolkit.path))
     return inputs, cuda

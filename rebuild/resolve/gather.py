@@ -143,7 +143,7 @@ def _read_live(
     workspace: Workspace, install: Install, request: Request, book: RecipeBook
 ) -> LiveInstall:
     recipe_of = {recipe.rock: name for name, recipe in book.recipes.items()}
-    going = (name for name in workspace.live.names if name not in request.wanted.names)
+    going = (name for name in workspace.wanted_so_far.names if name not in request.wanted.names)
     unwanted = tuple(dict.fromkeys(recipe_of.get(name, name) for name in going))
     packages = {
         n: found for n, found in installed_packages(install, book).items() if n not in unwanted

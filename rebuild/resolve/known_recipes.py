@@ -8,13 +8,16 @@ from pathlib import Path
 from rebuild import migrations
 from rebuild.configuration import Configuration
 from rebuild.errors import RebuildError, UsageError
-from rebuild.install.lock_file import copy_of_recipe
+from rebuild.install.lock_file import LockedRecipe, copy_of_recipe
 from rebuild.install.tree import Install
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.loader import load_recipes
+from rebuild.recipe.model import name_of_recipe
 from rebuild.rocks.kept import read_kept
 from rebuild.store.layout import Store
+from rebuild.system import logins
+from rebuild.system.text import read_text
 
 
 def recipes_for(config: Configuration) -> RecipeBook:
@@ -42,9 +45,18 @@ def remembered_files(
     places = {
         Path(path): Path(path) if os.path.isfile(path) else copy_of_recipe(install.root, path)
         for path in paths
-        if install and Path(path).stem.lower() not in without
+        if install and name_of_recipe(path) not in without
     }
     return {path: place for path, place in places.items() if os.path.isfile(place)}
+
+
+def place_of_locked(recipe: LockedRecipe, copies: Path) -> Path:
+    """The lock file's copy, unless that lacks secrets which the same file here has."""
+    here = Path(recipe.path)
+    is_here = recipe.lacks_secrets and os.path.isfile(here)
+    if is_here and logins.hidden_in(read_text(here)) == recipe.text:
+        return here
+    return copy_of_recipe(copies, recipe.path)
 
 
 def load_book(
@@ -60,9 +72,7 @@ def load_book(
         book = load_recipes(config.recipes, remembered, derived, more_to_come=more_to_come)
     except UsageError as error:
         for path in (path for path, place in remembered.items() if str(place) in error.message):
-            error.hint += (
-                f" To do without that recipe, add --forget {path.stem.lower()} to a build."
-            )
+            error.hint += f" To do without it, add --forget {name_of_recipe(path)} to a build."
         raise
     around = (install.first_prefix(config.prefix) if install else config.prefix).parent
     if install and (adopted := _from_the_checkout(around, install, book)):

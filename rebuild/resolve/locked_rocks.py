@@ -22,18 +22,12 @@ def fetch_locked_rocks(
     """Those that the install has just so are left alone."""
     found = {}
     for name, rock in lock.rocks.items():
-        if (
-            live
-            and (had := live.rocks.get(name))
-            and had.model_copy(update={"added": rock.added}) == rock
-        ):
+        origin = lock.sources[name]
+        if live and (live.rocks.get(name), live.sources.get(name)) == (rock, origin):
             continue
         file = Path(tempfile.mkdtemp(dir=acquirer.scratch), f"{name}.rockspec")
         file.write_bytes(decoded(rock.rockspec))
-        spec, origin = (
-            read_rockspec(file, f"the lock file's rockspec of {name}"),
-            lock.sources[name],
-        )
+        spec = read_rockspec(file, f"the lock file's rockspec of {name}")
         if origin.kind == "folder":
             source = _in_its_folder(spec, rock, origin, acquirer.scratch)
         else:
@@ -50,9 +44,10 @@ def digest_of_files(folder: Path) -> str:
 
 
 def _in_its_folder(spec: Rockspec, rock: LockedRock, origin: Origin, scratch: Path) -> RockSource:
+    folder = Path(origin.location)
     # A rock that is only a list of dependencies has no source.
-    folder = Path(origin.location if spec.source["url"] else tempfile.mkdtemp(dir=scratch))
-    folder = Path(origin.location) if os.path.isdir(origin.location) else folder
+    if not (spec.source["url"] or os.path.isdir(folder)):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
     source = from_folder(folder, spec) if os.path.isdir(folder) else None
     if source and source.origin.identity in (origin.identity, rock.files):
         return source
@@ -69,14 +64,14 @@ def _fetched(spec: Rockspec, rock: LockedRock, origin: Origin, acquirer: Acquire
             if digest_of_files(source.folder) == rock.files:
                 return replace(source, origin=origin)
         raise
-    if digest_of_files(source.folder) != rock.files and (
-        inner := rockspecs_in(source.folder).get(spec.name)
-    ):
-        folder = read_rockspec(inner).build_folder()
+    # The source's own rockspec may name a folder inside it.
+    own = rockspecs_in(source.folder).get(spec.name)
+    for folder in (source.folder, read_rockspec(own).build_folder() if own else None):
         if (
             folder
             and folder.is_relative_to(source.folder)
             and digest_of_files(folder) == rock.files
         ):
             return replace(source, folder=folder)
+    acquirer.warn(f"{origin} holds other files than the lock file has for {spec.name}.")
     return source

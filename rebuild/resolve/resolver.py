@@ -1,21 +1,22 @@
 """Turns what is wanted into a lock: rocks and recipes, then sources, targets and tools."""
 
 import tempfile
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from rebuild.errors import RebuildError
 from rebuild.events import task
+from rebuild.install.lock_file import LockFile
 from rebuild.install.package_status import find_package
-from rebuild.install.record import AddedRock
-from rebuild.plan.inputs import Facts, PlanInputs, Request
+from rebuild.install.record import AddedRock, Wanted
+from rebuild.plan.inputs import PlanInputs, Request
 from rebuild.plan.model import Plan, Step
 from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.model import Recipe
 from rebuild.resolve.added_rocks import fetch_again
 from rebuild.resolve.choose import lock_sources, lock_tools, needs_tools
-from rebuild.resolve.describe import departures
+from rebuild.resolve.departures import departures, missing_secrets
 from rebuild.resolve.gather import gather, with_tools
 from rebuild.resolve.workspace import Workspace
 from rebuild.scheduler.run import SOURCES_AT_ONCE
@@ -32,7 +33,7 @@ def resolve(workspace: Workspace, request: Request) -> PlanInputs:
     """Tools that are yet to be fetched are among the lock's downloads."""
     places.require_plain(workspace.config.prefix, "its prefix", "Choose a plainer --prefix.")
     request, book = resolve_rocks(workspace, request)
-    inputs = _lock_sources(workspace, request, book, gather(workspace, request, book))
+    inputs = lock_sources(request, workspace.config, book, gather(workspace, request, book))
     return _lock_tools(workspace, inputs, find=needs_tools(inputs))
 
 
@@ -46,9 +47,14 @@ def resolve_rocks(workspace: Workspace, request: Request) -> tuple[Request, Reci
             book = workspace.book_for(request)
     for name in (name for name in book.in_order(request.names) if name in new):
         _warn_if_large(workspace, name, book)
-    reasons = dict(_replacements(workspace, request, book)) | dict(request.rebuild_reasons)
-    names = [*request.names, *(name for name in workspace.config.forget if name in book.recipes)]
     wanted = wanted.edited(rocks=_origins_of_new_rocks(workspace) | wanted.rocks)
+    reasons = {
+        name: why
+        for name in book.in_order(request.names)
+        if (why := _why_replaced(workspace, wanted, name, book.recipes[name]))
+    }
+    reasons |= request.rebuild_reasons
+    names = [*request.names, *(name for name in workspace.config.forget if name in book.recipes)]
     return replace(request, wanted=wanted, names=names, rebuild_reasons=reasons), book
 
 
@@ -58,7 +64,7 @@ def fetch_tools(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> PlanInp
     # One that was lost and is fetched again has forgotten who uses it.
     for root in map(workspace.store.generation, workspace.store.finished()):
         registry.register(root, linked_toolchains(root))
-    inputs = _lock_sources(workspace, inputs.request, inputs.book, inputs.facts)
+    inputs = lock_sources(inputs.request, inputs.config, inputs.book, inputs.facts)
     inputs = _lock_tools(workspace, inputs, find=True)
     if useless := next(filter(registry.is_fetched, inputs.lock.toolchain.downloads), None):
         raise RebuildError(
@@ -88,13 +94,6 @@ def fetch_needs(workspace: Workspace, plan: Plan) -> None:
     fetch(plan.toolchain.downloads, workspace.progress, cloning, claim, mirror, oldest)
 
 
-def _lock_sources(
-    workspace: Workspace, request: Request, book: RecipeBook, facts: Facts
-) -> PlanInputs:
-    config = workspace.config
-    return lock_sources(request, config, book, facts, upstream=bool(config.upstream))
-
-
 def _lock_tools(workspace: Workspace, inputs: PlanInputs, *, find: bool) -> PlanInputs:
     if find:
         facts = with_tools(workspace, inputs.facts, inputs.book, inputs.lock.sources)
@@ -102,35 +101,30 @@ def _lock_tools(workspace: Workspace, inputs: PlanInputs, *, find: bool) -> Plan
     inputs = lock_tools(inputs)
     if inputs.lock.toolchain.downloads:
         registry.check_toolchains_folder()
-    if file := workspace.lock_file:
-        warnings = (*inputs.lock.warnings, *departures(inputs, file, workspace.live_lock))
-        inputs = replace(inputs, lock=replace(inputs.lock, warnings=warnings))
-    return inputs
+    file, live, warnings = workspace.lock_file, workspace.live_lock, [*inputs.lock.warnings]
+    warnings += departures(inputs, file, live) if file else ()
+    warnings += missing_secrets(inputs, file or live or LockFile(), with_rocks=bool(file))
+    return replace(inputs, lock=replace(inputs.lock, warnings=tuple(warnings)))
 
 
-def _replacements(
-    workspace: Workspace, request: Request, book: RecipeBook
-) -> Iterator[tuple[str, str]]:
-    """Packages that must be built although the install has one that would serve."""
-    install, file, live = workspace.install, workspace.lock_file, workspace.live_lock
-    for name in book.in_order(request.names) if install else ():
-        assert install
-        recipe, is_locked = book.recipes[name], bool(file and name in file.sources)
-        if name in workspace.live.rocks and name not in request.wanted.rocks:
-            yield name, "it goes back to its recipe's own source"
-        elif (is_locked or name in workspace.new) and (
-            found := find_package(install, name, recipe)
-        ):
-            pinned = (
-                e.name for e in recipe.libraries if file and e.conda and e.name in file.libraries
-            )
-            other = [
-                n for n in pinned if file and file.libraries[n] != (live and live.libraries.get(n))
-            ]
-            if not found.package:
-                yield name, "it takes the place of the one installed by hand"
-            elif other and workspace.config.fetch_toolchain:
-                yield name, f"the lock file has another {listed(other)}"
+def _why_replaced(workspace: Workspace, wanted: Wanted, name: str, recipe: Recipe) -> str:
+    """Why a package must be built although the install has one that would serve, if it must."""
+    install, before = workspace.install, workspace.wanted_so_far.rocks.get(name)
+    file, live = workspace.lock_file or LockFile(), workspace.live_lock or LockFile()
+    if before and name not in wanted.rocks:
+        return "it goes back to its recipe's own source"
+    if not (install and (name in file.sources or name in workspace.new)):
+        return ""
+    if not (found := find_package(install, name, recipe)):
+        return ""
+    if not found.package:
+        return "it takes the place of the one installed by hand"
+    if name in workspace.new and (added := wanted.rocks.get(name)) and added != before:
+        return f"it is now taken from {added.asked}"
+    pinned = (each.name for each in recipe.libraries if each.conda and each.name in file.libraries)
+    other = [each for each in pinned if file.libraries[each] != live.libraries.get(each)]
+    can_fetch = other and workspace.config.fetch_toolchain
+    return f"the lock file has another {listed(other)}" if can_fetch else ""
 
 
 def _origins_of_new_rocks(workspace: Workspace) -> dict[str, AddedRock]:

@@ -11,13 +11,19 @@ from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Event, Progress
-from rebuild.install.lock_file import LockFile, copy_of_recipe, stored_lock, unpack_recipes
+from rebuild.install.lock_file import LockFile, stored_lock, unpack_recipes
 from rebuild.install.record import Wanted
 from rebuild.install.tree import Install
 from rebuild.plan.inputs import Cluster, Request
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
-from rebuild.resolve.known_recipes import load_book, remembered_files, with_or_without_cuda
+from rebuild.recipe.model import name_of_recipe
+from rebuild.resolve.known_recipes import (
+    load_book,
+    place_of_locked,
+    remembered_files,
+    with_or_without_cuda,
+)
 from rebuild.resolve.locked_rocks import fetch_locked_rocks
 from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer, RockSource
@@ -59,8 +65,8 @@ class Workspace:
         return stored_lock(self.install.root) if self.install and self.install.record else None
 
     @cached_property
-    def live(self) -> Wanted:
-        """What was wanted so far. Rocks that were installed by hand count as wanted too."""
+    def wanted_so_far(self) -> Wanted:
+        """Rocks that were installed by hand count as wanted too."""
         if not (install := self.install):
             return Wanted()
         stored = migrations.wanted_of(install)
@@ -72,15 +78,11 @@ class Workspace:
 
     @cached_property
     def wanted(self) -> Wanted:
-        """`live`, as the lock file and the common options edit it."""
-        config, wanted = self.config, self.live
+        """`wanted_so_far`, as the lock file and the common options edit it."""
+        config, wanted = self.config, self.wanted_so_far
         if lock := self.lock_file:
-            others = (
-                path for path in wanted.recipes if Path(path).stem.lower() not in lock.sources
-            )
-            rocks = {
-                name: added for name, added in wanted.rocks.items() if name not in lock.sources
-            }
+            others = [path for path in wanted.recipes if name_of_recipe(path) not in lock.sources]
+            rocks = {name: rock for name, rock in wanted.rocks.items() if name not in lock.sources}
             has_targets = wanted.targets or self.gpus.archs
             wanted = wanted.edited(
                 targets=wanted.targets if has_targets else lock.targets,
@@ -89,7 +91,7 @@ class Workspace:
                 recipes=(*others, *(recipe.path for recipe in lock.recipes)),
                 rocks=rocks | {name: rock.added for name, rock in lock.rocks.items()},
             )
-        remembered = {Path(path).stem.lower() for path in wanted.recipes}
+        remembered = set(map(name_of_recipe, wanted.recipes))
         if unknown := [name for name in config.forget if name not in remembered]:
             raise UsageError(
                 f"the install remembers no recipe of yours for {listed(unknown, 'or')}",
@@ -98,7 +100,7 @@ class Workspace:
         return wanted.edited(
             lua_heap=config.lua_heap or wanted.lua_heap,
             checkout="" if config.upstream else str(config.source or wanted.checkout),
-            recipes=tuple(p for p in wanted.recipes if Path(p).stem.lower() not in config.forget),
+            recipes=tuple(p for p in wanted.recipes if name_of_recipe(p) not in config.forget),
         )
 
     def request(self, names: Iterable[str], wanted: Wanted | None = None, **more: Any) -> Request:
@@ -153,9 +155,9 @@ class Workspace:
     def _book(self, wanted: Wanted, *, more_to_come: bool = False) -> RecipeBook:
         remembered = remembered_files(self.install, wanted.recipes, ())
         locked = {name: derived for name, (_, derived) in self._locked.items()}
-        if lock := self.lock_file:
-            paths = (recipe.path for recipe in lock.recipes if recipe.path in wanted.recipes)
-            remembered |= {Path(path): copy_of_recipe(self.scratch, path) for path in paths}
+        for recipe in self.lock_file.recipes if self.lock_file else ():
+            if recipe.path in wanted.recipes:
+                remembered[Path(recipe.path)] = place_of_locked(recipe, self.scratch)
         kept = {name: one for name, one in self._kept.items() if name in wanted.rocks}
         derived = kept | locked | self.new
         return load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)

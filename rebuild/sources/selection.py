@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rebuild.install.lock_file import is_lock_file
 from rebuild.sources import ignoring
 from rebuild.system import files, logins
 from rebuild.system.places import STORE_SUFFIX
@@ -130,6 +131,9 @@ class _Walker:
     def _objection(self, name: str, path: Path, rules: ignoring.GitView) -> str:
         if name.endswith(".o") or path.name == "CMakeCache.txt":
             return _BUILT
+        # It holds the digest of this very folder.
+        if path.suffix == ".lock" and not self.fetched and is_lock_file(path):
+            return "a lock file"
         if self.fetched or rules.tracks(path):
             return ""
         if rules.ignores(path):

@@ -55,6 +55,8 @@ def read_toml(path: Path, limit: int = LARGEST_TOML) -> dict[str, Any]:
 
 def _toml_hint(text: str) -> str:
     """Text that was pasted from a web page brings things that are easy to overlook."""
+    if "\n<<<<<<< " in f"\n{text}":
+        return "It has the conflict markers of a merge. Keep one side of each."
     if odd := re.search("[\xa0\u200b\u202f]|```", text):
         line = text.count("\n", 0, odd.start()) + 1
         what = "a Markdown fence" if odd[0] == "```" else "a no-break or invisible space"

@@ -72,7 +72,7 @@ def inputs(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **mor
     live = LiveInstall(installed, **fields_of(LiveInstall)) if installed else None
     usual = {"checkout": checkout(), "tools": TOOLS, "machine": Resources(16, 64 * 10**9)}
     facts = Facts(live, **usual | more)
-    return lock_sources(request, config, book, facts, upstream=bool(config.upstream))
+    return lock_sources(request, config, book, facts)
 
 
 def plan(*arguments, **more):
