@@ -32,9 +32,7 @@ _LARGE_SOURCE = 50_000_000
 def resolve(workspace: Workspace, request: Request) -> PlanInputs:
     """Tools that are yet to be fetched are among the lock's downloads."""
     places.require_plain(workspace.config.prefix, "its prefix", "Choose a plainer --prefix.")
-    request, book = resolve_rocks(workspace, request)
-    inputs = lock_sources(request, workspace.config, book, gather(workspace, request, book))
-    return _lock_tools(workspace, inputs, find=needs_tools(inputs))
+    return _lock(workspace, *resolve_rocks(workspace, request))
 
 
 def resolve_rocks(workspace: Workspace, request: Request) -> tuple[Request, RecipeBook]:
@@ -59,13 +57,13 @@ def resolve_rocks(workspace: Workspace, request: Request) -> tuple[Request, Reci
 
 
 def fetch_tools(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> PlanInputs:
-    """The same lock, with the tools in place of their downloads."""
+    """The lock of the same rocks, with the tools in place of their downloads."""
     fetch_needs(workspace, plan)
     # One that was lost and is fetched again has forgotten who uses it.
     for root in map(workspace.store.generation, workspace.store.finished()):
         registry.register(root, linked_toolchains(root))
-    inputs = lock_sources(inputs.request, inputs.config, inputs.book, inputs.facts)
-    inputs = _lock_tools(workspace, inputs, find=True)
+    # What had lost a library may load again.
+    inputs = _lock(workspace, inputs.request, inputs.book)
     if useless := next(filter(registry.is_fetched, inputs.lock.toolchain.downloads), None):
         raise RebuildError(
             f"the fetched {useless.name} is damaged, or does not run on this machine",
@@ -94,8 +92,9 @@ def fetch_needs(workspace: Workspace, plan: Plan) -> None:
     fetch(plan.toolchain.downloads, workspace.progress, cloning, claim, mirror, oldest)
 
 
-def _lock_tools(workspace: Workspace, inputs: PlanInputs, *, find: bool) -> PlanInputs:
-    if find:
+def _lock(workspace: Workspace, request: Request, book: RecipeBook) -> PlanInputs:
+    inputs = lock_sources(request, workspace.config, book, gather(workspace, request, book))
+    if needs_tools(inputs):
         facts = with_tools(workspace, inputs.facts, inputs.book, inputs.lock.sources)
         inputs = replace(inputs, facts=facts)
     inputs = lock_tools(inputs)

@@ -25,6 +25,5 @@ class Snapshot:
         if what := self.change():
             raise RebuildError(
                 f"the live install changed during {during}: {what}",
-                "Nothing was switched. Run the command again to take those changes along; "
-                "finished packages come from the cache.",
+                "Nothing was switched. Run the command again to take those changes along.",
             )

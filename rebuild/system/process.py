@@ -1,5 +1,6 @@
 """The only module that starts programs. Each gets a process group, which ends with it."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -9,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -158,7 +159,8 @@ def _command_type() -> Any:
 def _start(
     argv: Argv, env: Environment | None, cwd: Path | None, *, stdin: int | IO[bytes], stderr: int
 ) -> subprocess.Popen[bytes]:
-    child: subprocess.Popen[bytes] = _command_type()(str(argv[0])).popen(
+    popen: Callable[[], subprocess.Popen[bytes]] = partial(
+        _command_type()(str(argv[0])).popen,
         [str(argument) for argument in argv[1:]],
         env=dict(os.environ if env is None else env),
         cwd=str(cwd or "."),
@@ -166,7 +168,14 @@ def _start(
         stderr=stderr,
         start_new_session=True,
     )
-    return child
+    try:
+        return popen()
+    except OSError as error:
+        if error.errno != errno.ETXTBSY:
+            raise
+    # We have just written it, and another thread's child holds it open until its own exec.
+    time.sleep(1)
+    return popen()
 
 
 def _communicate(

@@ -55,6 +55,7 @@ def test_each_way_to_name_a_rock(old, tmp_path, home):
         "kind": "git",
         "location": "https://rocks.example/cloned-1.0-1",
         "identity": pinned,
+        "subfolder": "",
     }
     code = "for _, m in ipairs{'named', 'cloned', 'far', 'near'} do print((require(m))) end"
     assert lua(old, code).split() == ["1.0-1"] * 4

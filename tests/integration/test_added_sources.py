@@ -82,7 +82,9 @@ def test_what_release_0_2_stored_is_mended(old, private, release_0_2, tmp_path):
     commit(folder)
     write(folder / "data/set", "")
     write(folder / "key", "").chmod(0o600)
-    release_0_2(*private, folder)
+    # One at a time: that release could not always start a program while it wrote another's.
+    for word in (*private[1:3], folder):
+        release_0_2("add", word, *private[3:])
     assert files_holding("SECRET", tmp_path / "torch") and {"key", "data/set"} < kept(old)
 
     runs = [rebuild("recipes", "cloned"), rebuild("plan", "served", "--json")]

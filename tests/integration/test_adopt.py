@@ -194,7 +194,8 @@ def test_a_rock_installed_during_the_build_stops_the_switch(bare, extra, tmp_pat
         rebuild(*extra, "--prefix", bare)
     late = plain.lua_rock(tmp_path, "late")
     by_hand = f"cd {late} && env -i PATH=/usr/bin:/bin HOME=. USER=me {bare}/bin/luarocks make"
-    slow = lua_recipe(tmp_path / "slow", "slow", by_hand)
+    once = f"! mkdir {tmp_path}/done || {{ {by_hand}; }}"
+    slow = lua_recipe(tmp_path / "slow", "slow", once)
     live = bare.resolve()
     refused = rebuild(*slow, "--force", "--prefix", bare, status=1)
     assert "changed during the build" in refused.stderr

@@ -41,7 +41,7 @@ def test_the_main_job(built):
     assert check(built, "nngraph", "a graph with two branches")["status"] == "passed"
     assert {(edit["file"], edit["applied"]) for edit in built.json["edits"]} == {
         ("lib/THC/THCTensorTopK.cuh", True),
-        ("src/lj_str.c", True),
+        ("BatchNormalization.lua", True),
     }
     if not os.path.exists("/dev/nvidiactl"):
         assert check(built, "cunn", "kernels")["detail"] == "no GPU here: kernels not run"
@@ -85,6 +85,8 @@ def test_local_cards_are_the_default_targets_and_without_any_it_stops(built, tmp
     run = rebuild(*options, env={"PATH": stand_in_gpus(tmp_path, *cards, driver="535.104.05")})
     assert (run.json["targets"], set(run.actions.values())) == (["5.2", "6.1"], {"keep"})
     if not rebuild("detect", "--json").json["gpus"]:
+        assert rebuild(*options).json["targets_from"] == "the install"
+        options += ("--prefix", tmp_path / "new")
         assert "--arch 6.1,5.2" in rebuild(*options, status=2).json["error"]["hint"]
 
 

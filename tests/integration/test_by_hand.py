@@ -179,8 +179,9 @@ def test_a_build_has_a_linked_luarocks_and_says_which_links_it_lacked(place, tmp
 
 
 def test_a_rock_that_lost_its_notes_does_not_stop_a_restore(place, tmp_path):
-    rebuild("tool", "--prefix", tmp_path / "first")
     plain.make(place, plain.lua_rock(tmp_path, "notes"))
+    rebuild("tool")
+    rebuild("remove", "tool")
     next(place.glob("lib/luarocks/*/notes/*/rock_manifest")).unlink()
     assert rebuild("tool", "--json").actions == {"luajit": "keep", "tool": "restore"}
     assert lua(place, "print(require 'notes', (require 'tool'))") == "notes\tbuilt"

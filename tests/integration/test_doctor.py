@@ -232,8 +232,12 @@ def test_a_package_reinstalled_by_hand_below_ours(prefix, cards, tmp_path):
     newer = shutil.copytree(MINI_TORCH / "extra/nn", tmp_path / "nn")
     write(newer / "init.lua", "-- newer\n" + (newer / "init.lua").read_text())
     plain.make(prefix, newer)
-    assert "nn was reinstalled" in only_finding(prefix, "package-version-skew")["evidence"]
-    planned = rebuild("repair", "--dry-run", "--prefix", prefix, "--json").json
+    skew, uncured = rebuild("doctor", "--prefix", prefix, "--json", status=1).json["findings"]
+    assert skew["cause"] == "package-version-skew" and "nn was reinstalled" in skew["evidence"]
+    assert "batch normalisation of one image" in uncured["evidence"]
+    words = "repair", "--dry-run", "--prefix", prefix, "--json"
+    assert "--source, or add --upstream" in rebuild(*words, status=2).stderr
+    planned = rebuild(*words, "--upstream").json
     assert {step["source"]["kind"] for step in planned["steps"] if step["name"] == "nn"} == {"git"}
 
 

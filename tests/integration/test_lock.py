@@ -85,6 +85,47 @@ def test_lock_overwrites_only_a_lock_file(paper):
     )
 
 
+def test_a_rocks_own_repository_can_hold_its_lock_file(old, colleague, tmp_path):
+    commit(own := rock(tmp_path, "mine"))
+    rebuild("add", own)
+    rebuild("lock", cwd=own)
+    git(own, "add", ".")
+    rebuild("sync", *colleague, cwd=own.rename(tmp_path / "clone"))
+    assert says(colleague[1]) == "1.0-1"
+    write(tmp_path / "clone/mine.lua", "return 'edited'\n")
+    for command in ("sync", "lock"):
+        run = rebuild(command, *colleague[:2], cwd=tmp_path / "clone")
+        assert "clone has changed since mine was built" in run.stdout
+
+
+def test_secrets_stay_out_of_the_file_and_that_is_said(old, colleague, tmp_path):
+    command = "echo https://me:SECRET@files.example/data"
+    build = f'type = "command", build_command = "{command}", install = {{lua = {{"keyed.lua"}}}}'
+    write(tmp_path / "own/mine.toml", AMENDMENT.replace("amended", "https://a.example/?key=SECRET"))
+    rocks = rock(tmp_path, "mine"), rock(tmp_path, "keyed", build=build)
+    rebuild("add", *rocks, "--recipes", tmp_path / "own")
+    assert (
+        "URLs that keyed and mine may need" in rebuild("lock", file := tmp_path / "a.lock").stdout
+    )
+    assert "SECRET" not in file.read_text()
+    assert worked_on(rebuild("sync", file, "--json")) == []
+    shutil.rmtree(tmp_path / "own")
+    said = rebuild("sync", file, *colleague, "--dry-run").stdout
+    assert said.count("is built from a copy in which URLs lack") == 2
+
+
+def test_a_commit_that_is_changed_in_the_file_counts_for_an_existing_install(paper, old, tmp_path):
+    first = git(cloned := tmp_path / "repositories/cloned-1.0-1", "rev-parse", "HEAD")
+    write(cloned / "cloned.lua", "return 'later'\n")
+    git(cloned, "commit", "-am", "later")
+    file = paper / "rebuild.lock"
+    text = file.read_text().replace(first, git(cloned, "rev-parse", "HEAD"))
+    file.write_text(text[: text.index("[[recipes]]")])
+    said = rebuild("sync", file).stderr
+    assert (says(old, "cloned"), says(old)) == ("later", "1.0-1")
+    assert "holds other files than the lock file" in said and "mine no longer follows" in said
+
+
 def test_the_whole_stack_and_a_project_that_obeys_its_file(prefix, tmp_path):
     commit(cloned := rock(tmp_path, "cloned"))
     rebuild("add", f"file://{cloned}/.git", "--prefix", prefix)

@@ -105,7 +105,7 @@ def test_a_carried_folder_serves_build_and_add_with_no_network(built, web, tmp_p
     # With a compiler of its own, the other machine spares this test 115 MB.
     done = rebuild("fetch", *words, "--compiler", gcc, "--cache", tmp_path / "here", "--json").json
     assert {source["name"] for source in done["sources"]} == {"alpha", "beta", "gamma", "delta"}
-    assert [each["name"] for each in done["toolchains"]] == ["luarocks", "make", "lmdb"]
+    assert {each["name"] for each in done["toolchains"]} == {"luarocks", "make", "lmdb"}
     assert done["not_fetched"] == [gcc] and str(tmp_path / "recipes") in done["carry_too"]
 
     mirror, prefix = carried(tmp_path / "kit"), tmp_path / "install"

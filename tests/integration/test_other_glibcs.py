@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 from rebuild import Options, configuration
+from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import silent
-from rebuild.plan.inputs import Cluster, Request
-from rebuild.resolve.known_recipes import recipes_for
-from rebuild.sync import carry_out
+from rebuild.plan.inputs import Cluster
+from rebuild.sync import opened, sync
 from tests.integration.rig import BUILD, TARGETS
 from tests.support import COMMAND, MINI_TORCH, PROJECT, Run, rebuild, targets_in, write
 
@@ -80,12 +80,10 @@ def test_debian_13s_own_gcc_is_passed_over_for_cuda_12(real_tools, kit, square, 
 
 def test_an_install_is_rebuilt_for_a_node_with_glibc_2_17_and_runs_on_it(prefix, real_tools):
     options = Options(prefix=prefix, source=MINI_TORCH, fetch_toolchain=True)
-    config, nodes = (
-        configuration.resolve(options),
-        Cluster(tuple(targets_in("6.1")), None, (2, 17), "old1"),
-    )
+    nodes = Cluster(tuple(targets_in("6.1")), None, (2, 17), "old1")
     before = prefix.resolve()
-    built = carry_out(Request(["torch-stack"], config, recipes_for(config), cluster=nodes), silent)
+    with opened(configuration.resolve(options), GpuSurvey(), silent, cluster=nodes) as workspace:
+        built = sync(workspace, workspace.request(["torch-stack"]))
     assert built.plan.steps[0].reason.endswith("and the node old1 has glibc 2.17")
 
     (old,) = built.plan.toolchain.compiler.cc.parents[1].glob("*/sysroot/lib64")

@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from rebuild.builder import run as building
 
 import rebuild as api
+from rebuild.resolve import resolver
 from tests.integration.rig import TARGETS, command_rock
 from tests.programs import COMPILERS, needs
 from tests.support import COMMAND, PROJECT, lua, rebuild
@@ -21,6 +21,8 @@ def test_the_install_remembers_a_recipe_and_without_it_verify_still_sees_the_cod
     assert plan.actions["square"] == "build"
 
     shutil.rmtree(recipes)
+    assert rebuild("plan", "square", "--prefix", prefix, "--json").actions["square"] == "keep"
+    rebuild("moses", "--forget", "square", "--prefix", prefix)
     checks = rebuild("verify", "--arch", "7.0", "--prefix", prefix, "--json", status=1).json[
         "checks"
     ]
@@ -65,16 +67,16 @@ def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools,
 
 def test_and_the_one_that_it_has_just_fetched(built, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    make_plan, collected = building.make_plan, []
+    fetch_needs, collected = resolver.fetch_needs, []
 
-    def plan_after_a_gc(request):
-        collected.extend(rebuild("gc", "--keep-days", 0, "--json").json["removed"])
-        return make_plan(request)
+    def fetch_and_collect(*arguments):
+        fetch_needs(*arguments)
+        collected.append(rebuild("gc", "--keep-days", 0, "--json").json["removed"])
 
-    monkeypatch.setattr(building, "make_plan", plan_after_a_gc)
+    monkeypatch.setattr(resolver, "fetch_needs", fetch_and_collect)
     name, _, recipes = command_rock(tmp_path / "recipes", "mine", "true")
     api.build(name, api.Options(recipes=recipes, prefix=tmp_path / "p", fetch_toolchain=True))
-    assert collected == [] and lua(tmp_path / "p", "print((require 'mine'))") == "mine"
+    assert collected == [[]] and lua(tmp_path / "p", "print((require 'mine'))") == "mine"
 
 
 @pytest.mark.thorough

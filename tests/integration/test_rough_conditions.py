@@ -6,9 +6,11 @@ import subprocess
 import pytest
 
 import rebuild as api
-from rebuild.commands.build import _request
+from rebuild import configuration
+from rebuild.cuda.gpus import GpuSurvey
+from rebuild.events import silent
 from rebuild.store.layout import Store
-from rebuild.sync import carry_out
+from rebuild.sync import opened, sync
 from rebuild.system.lock import locked
 from tests.integration import plain
 from tests.integration.rig import cache_with_luajit, worked_on
@@ -84,7 +86,9 @@ def test_a_cache_entry_that_goes_after_the_plan_is_compiled(rock, tmp_path):
 def test_gc_spares_what_a_deployment_has_staged(rock, tmp_path):
     rebuild(*rock)
     with locked(Store(tmp_path / "install").deployment_lock, "the deployment"):
-        carry_out(_request("mine", api.Options(force=True)), lambda _: None, make_live=False)
+        config = configuration.resolve(api.Options(force=True))
+        with opened(config, GpuSurvey(), silent) as workspace:
+            sync(workspace, workspace.request(["mine"]), make_live=False)
         assert gc(tmp_path)["removed"] == []
     assert [item["path"][-2:] for item in gc(tmp_path)["removed"]] == ["/2"]
 

@@ -133,11 +133,13 @@ def test_no_build_outlives_us(recipes, tmp_path, number, status):
     assert not left
 
 
-def test_a_recipe_that_leans_on_a_package_it_does_not_name_still_builds(recipes, tmp_path):
+def test_a_recipe_that_leans_on_a_package_it_does_not_name_is_told_to(recipes, tmp_path):
     lua_recipe(recipes, "low")
     rebuild("low")
     lua_recipe(recipes, "mine", "$(LUA) -llow -e ''")
-    assert "Add that to 'depends'" in rebuild("mine").stderr
+    assert "not see low. If it needs one, add that to 'depends'" in rebuild("mine", status=1).stderr
+    write(recipes / "mine.toml", 'depends = ["low"]\n' + (recipes / "mine.toml").read_text())
+    rebuild("mine")
     assert lua(tmp_path / "install", "print((require 'mine'))") == "mine"
 
 

@@ -101,3 +101,14 @@ def test_an_amendment_stays_until_it_is_forgotten(old, tmp_path):
     rebuild("above", "--forget", "mine")
     assert says(old) == "1.0-1"
     assert worked_on(rebuild("mine", "--json")) == []
+
+
+def test_a_rock_that_is_added_from_another_place_is_from_there(old, tmp_path):
+    commit(upstream := rock(tmp_path, "mine"))
+    fork = shutil.copytree(upstream, tmp_path / "fork")
+    rebuild("add", f"file://{upstream}/.git")
+    assert rebuild("add", f"file://{fork}/.git", "--json").actions["mine"] == "restore"
+    write(fork / "mine.lua", "return 'forked'\n")
+    git(fork, "commit", "-am", "more")
+    rebuild("add", "mine", "--force")
+    assert says(old) == "forked"

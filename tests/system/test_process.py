@@ -121,3 +121,11 @@ def test_one_failure_ends_the_programs_of_all_jobs(tmp_path, monkeypatch, trap):
     with pytest.raises(RebuildError, match="this one"):
         process.in_parallel([slow, fail], 2)
     assert ends(pids[0])
+
+
+def test_a_program_that_is_still_open_for_writing_is_started_again(tmp_path, monkeypatch):
+    with open(program := tmp_path / "new", "w") as file:
+        print("#!/bin/sh\necho started", file=file, flush=True)
+        program.chmod(0o755)
+        monkeypatch.setattr(process.time, "sleep", lambda _: file.close())
+        assert process.run([program]).stdout == "started\n"
