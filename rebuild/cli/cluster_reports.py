@@ -11,7 +11,7 @@ from rebuild.cli.parts import strings, table
 from rebuild.cli.plan_report import plan_data, plan_lines
 from rebuild.cluster.gc import ClusterCleanup
 from rebuild.cluster.groups import Group, common_toolkits, span
-from rebuild.cluster.model import Node, fold
+from rebuild.cluster.model import Node, NodeList, fold
 from rebuild.cluster.refusal import GroupsError
 from rebuild.cluster.rollback import ClusterRollback
 from rebuild.cluster.session import WAIT_ADVICE, ClusterResult
@@ -36,9 +36,7 @@ def survey(found: Survey) -> Report:
         lines.append(f"warning: the driver and glibc of {whose} are unknown.")
     if any(node.busy for node in found.nodes):
         lines.append(WAIT_ADVICE)
-    data = {
-        "targets": strings(found.targets),
-        "nodes": _data(found.nodes),
+    data = _data(found) | {
         "unknown": found.unknown,
         "groups": [_group_data(group) for group in groups],
         "oldest_driver": cluster.oldest_driver,
@@ -59,13 +57,9 @@ def outcome(result: ClusterResult, *, dry_run: bool = False, again: str = "") ->
     if result.switched and result.plan:
         lines.append(f"The new build is live at {result.plan.prefix}.")
     data = plan_data(result.plan) | {"switched": result.switched} if result.plan else {}
-    data |= {
-        "targets": strings(result.targets),
-        "nodes": _data(result.nodes),
-        "retry": fold(failing),
-    }
+    data |= _data(result) | {"retry": fold(failing)}
     if result.plan:
-        data["groups"] = [_group_data(group) for group in Survey(result.nodes).groups]
+        data["groups"] = [_group_data(group) for group in result.groups]
     if dry_run and result.plan:
         return Report([*lines, "", *plan_lines(result.plan)], data)
     advice = [WAIT_ADVICE] if any(node.busy for node in result.nodes) else []
@@ -76,13 +70,12 @@ def outcome(result: ClusterResult, *, dry_run: bool = False, again: str = "") ->
 
 def refusal(error: GroupsError, more_flags: Sequence[str]) -> Report:
     commands = [[*words, *more_flags] for words in error.commands]
-    found = error.survey
     groups = [
         _group_data(group) | {"command": shlex.join(words)}
         for group, words in zip(error.groups, commands, strict=True)
     ]
-    data = {"targets": strings(found.targets), "nodes": _data(found.nodes), "groups": groups}
-    return Report([], data, GroupsError(found, commands, error.cause))
+    data = _data(error.survey) | {"groups": groups}
+    return Report([], data, GroupsError(error.survey, commands, error.cause))
 
 
 def rollback(result: ClusterRollback) -> Report:
@@ -91,11 +84,9 @@ def rollback(result: ClusterRollback) -> Report:
         lines = ["This machine has no earlier generation, and stays as it is.", *report.lines]
         return Report(lines, report.data | {"generation": None, "left": None}, report.failure)
     # With the number it is right even if a full disk kept the rollback from being noted.
-    report, here = (
-        outcome(result, again=f"{result.here.generation} "),
-        reports.rollback(result.here),
-    )
-    lines = [line for line in here.lines if not line.startswith("To return")]
+    report = outcome(result, again=f"{result.here.generation} ")
+    here = reports.rollback(result.here, way_back=False)
+    lines = list(here.lines)
     if result.resumed:
         lines.insert(0, "This continues the last rollback. To go elsewhere, give a number.")
     if result.switched and result.here.left:
@@ -135,11 +126,11 @@ def _advice(found: Survey, groups: Sequence[Group]) -> list[str]:
             if for_all
             else "No one CUDA toolkit serves them all. Each of these needs its own install:"
         )
-        lines += table((fold(group.names), _options(group), group.reach) for group in groups)
+        lines += table((fold(g.names), _options(g), g.describe_toolkits()) for g in groups)
     return lines
 
 
-def _options(found: Survey | Group) -> str:
+def _options(found: NodeList) -> str:
     driver = f" --driver-cuda {found.oldest_driver}" if found.oldest_driver else ""
     return f"--arch {','.join(strings(found.targets))}{driver}"
 
@@ -162,7 +153,7 @@ def _rows(nodes: Sequence[Node]) -> list[str]:
             _verdict(node),
             ", ".join(node.models) or ("no GPU" if node.certain else "?"),
             archs or ("-" if node.certain else "?"),
-            _driver(node) or "-",
+            node.driver or "-",
             dotted(node.glibc) or "-",
             node.detail,
         )
@@ -171,29 +162,26 @@ def _rows(nodes: Sequence[Node]) -> list[str]:
     return table([("NODES", "STATUS", "GPUS", "ARCH", "DRIVER", "GLIBC", ""), *rows])
 
 
-def _data(nodes: Sequence[Node]) -> list[dict[str, Any]]:
-    return [
-        {
-            "name": node.name,
-            "archs": strings(node.archs),
-            "status": node.status,
-            "unverified": _verdict(node) == "unverified",
-            "detail": node.detail,
-            "certain": node.certain,
-            "gpus": node.models,
-            "driver": _driver(node) or None,
-            "glibc": dotted(node.glibc) or None,
-            "busy": node.busy,
-            "sent_bytes": node.sent_bytes,
-            "checks": parts.checks_data(node.checks),
-        }
-        for node in nodes
-    ]
+def _data(found: NodeList) -> dict[str, Any]:
+    return {"targets": strings(found.targets), "nodes": [_node_data(n) for n in found.nodes]}
+
+
+def _node_data(node: Node) -> dict[str, Any]:
+    return {
+        "name": node.name,
+        "archs": strings(node.archs),
+        "status": node.status,
+        "unverified": _verdict(node) == "unverified",
+        "detail": node.detail,
+        "certain": node.certain,
+        "gpus": node.models,
+        "driver": node.driver or None,
+        "glibc": dotted(node.glibc) or None,
+        "busy": node.busy,
+        "sent_bytes": node.sent_bytes,
+        "checks": parts.checks_data(node.checks),
+    }
 
 
 def _verdict(node: Node) -> str:
     return "unverified" if node.status == "ok" and node.unverified else node.status
-
-
-def _driver(node: Node) -> str:
-    return node.gpus.driver if node.gpus else ""

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import rebuild
 from rebuild.cli import reports
-from rebuild.cli.arguments import chosen
+from rebuild.cli.arguments import chosen, make_parser
 from rebuild.cli.fetch_report import fetch_report
 from rebuild.cli.output import Report
 
@@ -31,7 +30,10 @@ def run(given: Namespace) -> Report:
         case "detect":
             return reports.machine(rebuild.detect())
     options = rebuild.Options(**chosen(given, *rebuild.Options.__dataclass_fields__))
-    with _display(given) as progress:
+
+    from rebuild.cli.progress import Display
+
+    with closing(Display(verbose=bool(given.verbose), quiet=bool(given.quiet))) as progress:
         if given.command.startswith("cluster"):
             from rebuild.cli import cluster_commands
 
@@ -95,21 +97,8 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
             return reports.imported(rebuild.import_bundle(given.file, options, progress=progress))
 
 
-@contextmanager
-def _display(given: Namespace) -> Iterator[Progress]:
-    from rebuild.cli.progress import Display
-
-    display = Display(verbose=bool(given.verbose), quiet=bool(given.quiet))
-    try:
-        yield display
-    finally:
-        display.close()
-
-
 def _completion(shell: str) -> Report:
     import shtab
-
-    from rebuild.cli.arguments import make_parser
 
     script = shtab.complete(make_parser(), shell)
     return Report(script.splitlines(), {"script": script})

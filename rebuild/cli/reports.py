@@ -245,7 +245,7 @@ def generations(found: Sequence[Generation]) -> Report:
     )
 
 
-def rollback(done: Rollback) -> Report:
+def rollback(done: Rollback, *, way_back: bool = True) -> Report:
     here = f"--prefix {shlex.quote(str(done.prefix))}"
     lines = [f"Generation {done.generation} is live."]
     left = {"rocks": done.rocks_left_behind, "changes by hand": done.files_left_behind}
@@ -254,7 +254,7 @@ def rollback(done: Rollback) -> Report:
         lines.append(
             f"It was built at {done.moved_from}. To make it work here: rebuild repair {here}"
         )
-    if done.left not in (None, done.generation):
+    if way_back and done.left not in (None, done.generation):
         lines.append(f"To return: rebuild rollback {done.left} {here}")
     return Report(lines, vars(done))
 

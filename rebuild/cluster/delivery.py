@@ -10,11 +10,11 @@ from pathlib import Path
 from rebuild.artifact import bundle
 from rebuild.cluster import remote
 from rebuild.cluster.delta_archive import Contents, Packer, Parcel
-from rebuild.cluster.model import Answer, Engine, fold
+from rebuild.cluster.model import Answer, fold
 from rebuild.cluster.node_files import Holdings
-from rebuild.events import Event, Progress, task
+from rebuild.cluster.session import Session
+from rebuild.events import task
 from rebuild.install.tree import Install
-from rebuild.store.layout import Store
 from rebuild.system.text import some
 
 # Compare, send, unpack and verify.
@@ -27,10 +27,8 @@ class Delivery:
     A node's store is locked from `stage` until `switch` or `close`.
     """
 
-    def __init__(
-        self, engine: Engine, store: Store, install: Install, seconds: float, progress: Progress
-    ) -> None:
-        self._engine, self._store, self._seconds, self._progress = engine, store, seconds, progress
+    def __init__(self, session: Session, install: Install) -> None:
+        self._session, self._store = session, session.store
         self._members, self._left_out = bundle.members_of(install)
         self.manifest = bundle.describe(install, self._members)
         self.sent_bytes: dict[str, int] = {}
@@ -38,12 +36,12 @@ class Delivery:
         self._packing, self._cleanup = threading.Lock(), ExitStack()
         self._locked: set[str] = set()
         # A node may have to wait until others have gone through all their steps.
-        self._lease = _STEPS * seconds + engine.wait_left
+        self._lease = _STEPS * session.step_seconds + session.engine.wait_left
 
     def stage(self, names: Sequence[str]) -> dict[str, Answer]:
         """Afterwards the generation is there, and not yet live."""
         self._locked.update(names)
-        answers = self._step("compare", names, remote.holdings(self._store, self._lease))
+        answers = self._session.run("compare", names, remote.holdings(self._store, self._lease))
         self._locked.difference_update(
             name for name in names if answers[name].status in ("unreachable", "skipped")
         )
@@ -57,30 +55,31 @@ class Delivery:
         return answers
 
     def switch(self, names: Sequence[str]) -> dict[str, Answer]:
-        answers = self._step("switch", names, remote.switch(self._store, self.manifest))
+        answers = self._session.run("switch", names, remote.switch(self._store, self.manifest))
         self._locked.difference_update(name for name in names if answers[name].status == "ok")
         return answers
 
     def close(self) -> None:
         with self._cleanup:
-            script = remote.discard(self._store)
-            self._engine.run(sorted(self._locked), script, min(self._seconds, 60))
+            if self._locked:
+                script, seconds = remote.discard(self._store), min(self._session.step_seconds, 60)
+                self._session.engine.run(sorted(self._locked), script, seconds)
 
     def _deliver(self, names: Sequence[str], parcel: Parcel) -> dict[str, Answer]:
-        receive = remote.receive(self._store, self.manifest)
-        with task(self._progress, fold(names), "send"):
-            answers = self._engine.send(names, parcel.file, receive, self._seconds)
+        session, receive = self._session, remote.receive(self._store, self.manifest)
+        with task(session.progress, fold(names), "send"):
+            answers = session.engine.send(names, parcel.file, receive, session.step_seconds)
         arrived = [name for name in names if answers[name].status == "ok"]
         self.sent_bytes |= dict.fromkeys(arrived, parcel.file.stat().st_size)
         unpack = remote.unpack(
             self._store, self.manifest, parcel.checksum, self._lease, compressed=parcel.compressed
         )
-        return answers | self._step("unpack", arrived, unpack)
+        return answers | session.run("unpack", arrived, unpack)
 
     def _parcel(self, contents: Contents) -> Parcel:
         with self._packing:
             if contents not in self._parcels:
-                with task(self._progress, "bundle", "write"):
+                with task(self._session.progress, "bundle", "write"):
                     self._parcels[contents] = self._packer.pack(contents, self._scratch)
             return self._parcels[contents]
 
@@ -88,17 +87,10 @@ class Delivery:
     def _packer(self) -> Packer:
         if self._left_out:
             text = f"Nodes with their own disk do not get {some(self._left_out)}"
-            self._progress(Event("warning", f"{text}: a link to outside."))
+            self._session.warn(f"{text}: a link to outside.")
         return Packer(self._store, self.manifest, self._members)
 
     @cached_property
     def _scratch(self) -> Path:
         scratch = tempfile.TemporaryDirectory(dir=self._store.path, suffix=".partial")
         return Path(self._cleanup.enter_context(scratch))
-
-    def _step(self, verb: str, names: Sequence[str], script: str) -> dict[str, Answer]:
-        if not names:
-            return {}
-        with task(self._progress, fold(names), verb):
-            answers = self._engine.run(names, script, self._seconds)
-        return {name: answer for name, (answer,) in answers.items()}

@@ -3,22 +3,19 @@
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from rebuild.cluster import remote
 from rebuild.cluster.groups import common_toolkits
-from rebuild.cluster.job import order_for
-from rebuild.cluster.model import fold
+from rebuild.cluster.job import build_generation, order_for
+from rebuild.cluster.model import Node, fold
 from rebuild.cluster.refusal import GroupsError, Invocation
 from rebuild.cluster.remote_build import RemoteBuild
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.session import ClusterResult, Session, nobody_answered
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_inventory import Row, node_of
-from rebuild.cluster.survey import Survey, ask_again
+from rebuild.cluster.survey import Survey
 from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
-from rebuild.events import Event
-from rebuild.follow_up import sync_or_fail
 from rebuild.install.tree import Install
 from rebuild.plan.model import Plan, Planned
 from rebuild.recipe.book import RecipeBook
@@ -49,15 +46,15 @@ class Deployment:
     strict: bool
 
     def rehearse(self) -> ClusterResult:
-        survey = self._survey(token="")
+        survey = self._survey()
         plan, _ = self._plan(survey)
-        return ClusterResult(survey.nodes, plan.targets, plan=plan)
+        return ClusterResult(survey.nodes, plan=plan)
 
     def run(self) -> ClusterResult:
         store = self.session.store
         check_usable(store.prefix)
-        with self.session.exclusive() as token:
-            survey = self._survey(token)
+        with self.session.exclusive():
+            survey = self._survey()
             plan, book = self._plan(survey)
             before = Snapshot(store)
             number = self._build(plan, survey) if plan.changes_anything else None
@@ -69,9 +66,7 @@ class Deployment:
                         before.require_unchanged("the deployment")
                         switch(store, number)
 
-                rollout = Rollout(
-                    self.session, token, install, book, survey.nodes, strict=self.strict
-                )
+                rollout = Rollout(self.session, install, book, survey.nodes, strict=self.strict)
                 try:
                     went_on = rollout.run(switch_here)
                 finally:
@@ -79,37 +74,31 @@ class Deployment:
                         discard(install.root)
         nodes = tuple(rollout.nodes.values())
         retry = self.session.retry_options(nodes)
-        return ClusterResult(nodes, plan.targets, retry, plan, went_on and bool(number))
+        return ClusterResult(nodes, retry, plan, went_on and bool(number))
 
-    def _survey(self, token: str) -> Survey:
+    def _survey(self) -> Survey:
         """Every node is asked: Slurm's inventory knows neither drivers nor filesystems.
 
         A busy one holds up the build only if its targets are unknown.
         """
-        session, named = self.session, bool(self.config.own_targets)
-        nodes = session.probe(session.engine.inventory(), token)
-        unknown = [n for n in nodes if n.busy and not (n.certain or n.archs or named)]
-        script = remote.probe(self.config.prefix, token)
-        survey = Survey(
-            ask_again(
-                session.engine, nodes, unknown, script, session.probe_seconds, session.progress
-            )
-        )
+        session = self.session
+
+        def is_unknown(node: Node) -> bool:
+            return not (node.certain or node.archs or self.config.own_targets)
+
+        nodes = session.probe_all(session.probe_script, wait_for=is_unknown).values()
         if not any(
-            node.status == "ok"
-            or (node.status == "skipped" and (node.certain or node.archs or named))
-            for node in survey.nodes
+            n.status == "ok" or (n.status == "skipped" and not is_unknown(n)) for n in nodes
         ):
-            raise nobody_answered(survey.nodes)
-        if survey.unknown:
-            self._warn(
-                f"The GPUs of {fold(survey.unknown)} are unknown; add their targets with --arch."
+            raise nobody_answered(nodes)
+        survey = Survey(tuple(nodes))
+        if unknown := fold(survey.unknown):
+            session.warn(f"The GPUs of {unknown} are unknown; add their targets with --arch.")
+        if busy := fold(node.name for node in nodes if node.busy):
+            session.warn(
+                f"{busy} could not be asked, so the plan knows neither driver nor glibc there; "
+                "--driver-cuda states the oldest driver."
             )
-        if busy := [node.name for node in survey.nodes if node.busy]:
-            text = (
-                f"{fold(busy)} could not be asked, so the plan knows neither driver nor glibc there"
-            )
-            self._warn(f"{text}; --driver-cuda states the oldest driver.")
         return survey
 
     def _plan(self, survey: Survey) -> tuple[Plan, RecipeBook]:
@@ -119,7 +108,7 @@ class Deployment:
         if len(groups) > 1 and not common_toolkits(grouped) and not self.config.ptx:
             raise GroupsError(survey, commands)
         try:
-            with self._opened(survey, dry_run=True) as workspace:
+            with self._dry_run(survey) as workspace:
                 planned = sync(workspace, workspace.request(self.invocation.names))
             assert planned.inputs
             return planned.plan, planned.inputs.book
@@ -138,21 +127,15 @@ class Deployment:
             if any(step.action == "build" for step in plan.steps):
                 candidates = _builders(self.in_job, survey, self.config)
                 # Compute nodes often have no network.
-                with self._opened(survey, dry_run=True) as workspace:
+                with self._dry_run(survey) as workspace:
                     fetch_needs(workspace, plan)
                 progress(Planned(plan=(plan := self._plan(survey)[0])))
                 return job.run(order, plan, candidates)
-        with self._opened(survey, dry_run=False) as workspace:
-            built = sync_or_fail(workspace, workspace.request(names), make_live=False)
-        return built.generation if built.logs else None
+        return build_generation(names, self.config, survey.cluster, progress)
 
-    def _opened(self, survey: Survey, *, dry_run: bool) -> AbstractContextManager[Workspace]:
-        """This machine's own cards do not count."""
-        progress, cluster = self.session.progress, survey.cluster
-        return opened(self.config, GpuSurvey(), progress, dry_run=dry_run, cluster=cluster)
-
-    def _warn(self, text: str) -> None:
-        self.session.progress(Event("warning", text))
+    def _dry_run(self, survey: Survey) -> AbstractContextManager[Workspace]:
+        progress = self.session.progress
+        return opened(self.config, GpuSurvey(), progress, dry_run=True, cluster=survey.cluster)
 
 
 def _builders(place: BuildPlace, survey: Survey, config: Configuration) -> list[Row]:

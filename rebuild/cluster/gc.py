@@ -5,10 +5,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from rebuild.cluster import remote
-from rebuild.cluster.model import Answer, fold
+from rebuild.cluster.model import Answer
 from rebuild.cluster.session import ClusterResult, Session
-from rebuild.cluster.survey import Survey
-from rebuild.events import task
 from rebuild.store.history import last_live
 from rebuild.store.layout import Switch
 from rebuild.system.text import listed, size
@@ -35,18 +33,16 @@ class ClusterCleanup(ClusterResult):
 def collect(
     session: Session, named: Collection[int], *, keep_days: float, dry_run: bool
 ) -> ClusterCleanup:
-    store, engine, progress = session.store, session.engine, session.progress
+    store = session.store
     store.require_install()
     cleanups: dict[str, Cleanup] = {}
-    with session.exclusive() as token:
-        nodes = {node.name: node for node in session.probe(engine.inventory(), token)}
+    with session.exclusive():
+        nodes = session.probe_all(session.probe_script)
         due = [name for name, node in nodes.items() if session.is_due(node)]
-        script = remote.list_generations(store, token)
+        script = remote.list_generations(store, session.token)
         alike: dict[tuple[int, ...], dict[str, Cleanup]] = {}
-        with engine.waiting(progress):
-            with task(progress, fold(due), "list"):
-                listings = engine.run(due, script, session.step_seconds)
-            for name, (answer,) in listings.items():
+        with session.engine.waiting(session.progress):
+            for name, answer in session.run("list", due, script).items():
                 nodes[name] = nodes[name].after(answer)
                 if answer.one("shares-store"):
                     nodes[name] = replace(nodes[name], detail="shares this machine's install")
@@ -55,16 +51,14 @@ def collect(
                     alike.setdefault(chosen.removed, {})[name] = chosen
             for numbers, group in alike.items():
                 script = remote.remove_generations(store, numbers, dry_run=dry_run)
-                with task(progress, fold(group), "measure" if dry_run else "clean"):
-                    answers = engine.run(list(group), script, session.step_seconds)
-                for name, (answer,) in answers.items():
+                answers = session.run("measure" if dry_run else "clean", group, script)
+                for name, answer in answers.items():
                     nodes[name] = nodes[name].after(answer)
                     if answer.status == "ok":
                         cleanups[name] = replace(group[name], freed_bytes=_freed(answer, numbers))
                         nodes[name] = replace(nodes[name], detail=_say(cleanups[name], dry_run))
-    fates = Survey(tuple(nodes.values()))
-    retry = session.retry_options(fates.nodes)
-    return ClusterCleanup(fates.nodes, fates.targets, retry, cleanups=cleanups)
+    results = tuple(nodes.values())
+    return ClusterCleanup(results, session.retry_options(results), cleanups=cleanups)
 
 
 def choose(listing: Answer, named: Collection[int], keep_days: float) -> Cleanup:

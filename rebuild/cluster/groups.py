@@ -1,41 +1,33 @@
 """Divides nodes that no one CUDA toolkit serves into groups, each for an install of its own."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
-from rebuild.cluster.model import Node, oldest_driver_of, targets_of
+from rebuild.cluster.model import Node, NodeList
 from rebuild.cuda import releases
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Arch
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
 from rebuild.resolve.toolkit_choice import Choice, choose_toolkit
 from rebuild.resolve.toolkit_fit import ToolkitRequirements
 
 
-@dataclass(frozen=True)
-class Group:
-    """`toolkits` are the CUDA releases that serve all of `nodes`, oldest first."""
-
-    nodes: tuple[Node, ...]
-    toolkits: tuple[Version, ...]
-    fetchable: bool
-
+class Group(NodeList):
     @property
     def names(self) -> list[str]:
         return [node.name for node in self.nodes]
 
     @property
-    def targets(self) -> tuple[Target, ...]:
-        return targets_of(self.nodes)
+    def toolkits(self) -> tuple[Version, ...]:
+        """The CUDA releases that serve all of the nodes, oldest first."""
+        return common_toolkits(self.nodes)
 
     @property
-    def reach(self) -> str:
+    def fetchable(self) -> bool:
+        return bool(_fetchable(self.nodes[0]))
+
+    def describe_toolkits(self) -> str:
         return f"{span(self.toolkits)}, {'can' if self.fetchable else 'cannot'} be fetched"
-
-    @property
-    def oldest_driver(self) -> Version | None:
-        return oldest_driver_of(self.nodes)
 
 
 def toolkit_groups(nodes: Iterable[Node]) -> list[Group]:
@@ -44,14 +36,8 @@ def toolkit_groups(nodes: Iterable[Node]) -> list[Group]:
     Within that rule the groups are the fewest. A node that no release serves is in none.
     """
     served = [node for node in nodes if node.archs and _serving(node)]
-    offered = {fits: tuple(filter(_can_be_fetched, fits)) for fits in set(map(_serving, served))}
-    fetching = [(node, offered[_serving(node)]) for node in served]
-    others = [(node, _serving(node)) for node, fits in fetching if not fits]
-    return [
-        Group(tuple(members), common_toolkits(members), fetchable)
-        for fetchable, fitting in ((False, others), (True, [f for f in fetching if f[1]]))
-        for members in _fewest(fitting)
-    ]
+    without = _fewest((node for node in served if not _fetchable(node)), _serving)
+    return without + _fewest(filter(_fetchable, served), _fetchable)
 
 
 def common_toolkits(nodes: Iterable[Node]) -> tuple[Version, ...]:
@@ -64,14 +50,18 @@ def span(toolkits: Sequence[Version]) -> str:
     return f"CUDA {toolkits[0]}" + (f" to {toolkits[-1]}" if len(toolkits) > 1 else "")
 
 
-def _fewest(fitting: Iterable[tuple[Node, tuple[Version, ...]]]) -> list[list[Node]]:
+def _fewest(nodes: Iterable[Node], fitting: Callable[[Node], Sequence[Version]]) -> list[Group]:
     """Each node's releases are a range, so the one that ends first must start a group."""
     groups: list[tuple[Version, list[Node]]] = []
-    for node, fits in sorted(fitting, key=lambda pair: pair[1][-1]):
-        if not groups or groups[-1][0] not in fits:
-            groups.append((fits[-1], []))
+    for node in sorted(nodes, key=lambda node: fitting(node)[-1]):
+        if not groups or groups[-1][0] not in fitting(node):
+            groups.append((fitting(node)[-1], []))
         groups[-1][1].append(node)
-    return [members for _, members in groups]
+    return [Group(tuple(members)) for _, members in groups]
+
+
+def _fetchable(node: Node) -> tuple[Version, ...]:
+    return tuple(filter(_can_be_fetched, _serving(node)))
 
 
 def _serving(node: Node) -> tuple[Version, ...]:

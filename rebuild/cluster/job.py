@@ -14,7 +14,7 @@ from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
-from rebuild.events import Event
+from rebuild.events import Event, Progress
 from rebuild.follow_up import sync_or_fail
 from rebuild.plan.inputs import Cluster
 from rebuild.request import Options
@@ -50,6 +50,15 @@ def read_order(order: dict[str, Any]) -> tuple[Configuration, Cluster]:
     return config, cluster
 
 
+def build_generation(
+    names: Sequence[str], config: Configuration, cluster: Cluster, progress: Progress
+) -> int | None:
+    """The number of a new one, which is not yet live. This machine's own cards do not count."""
+    with opened(config, GpuSurvey(), progress, cluster=cluster) as workspace:
+        built = sync_or_fail(workspace, workspace.request(names), make_live=False)
+    return built.generation if built.logs else None
+
+
 def _say(**facts: object) -> None:
     sys.stdout.write(f"{TAG}{json.dumps(facts, default=os.fspath)}\n")
     sys.stdout.flush()
@@ -64,9 +73,7 @@ def _main(note: Path) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         config, cluster = read_order(order := json.loads(note.read_bytes())["order"])
-        with opened(config, GpuSurvey(), _relay, cluster=cluster) as workspace:
-            built = sync_or_fail(workspace, workspace.request(order["names"]), make_live=False)
-        _say(generation=built.generation if built.logs else None)
+        _say(generation=build_generation(order["names"], config, cluster, _relay))
     except RebuildError as error:
         _say(message=error.message, hint=error.hint, log=error.log)
     except OSError as error:

@@ -1,11 +1,12 @@
 """Nodes, what they answer, and the small interface that Slurm and SSH both offer."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
 from ClusterShell.NodeSet import NodeSet
 
@@ -51,12 +52,36 @@ class Node:
     unverified: bool = False
 
     @property
+    def driver(self) -> str:
+        return self.gpus.driver if self.gpus else ""
+
+    @property
     def driver_cuda(self) -> Version | None:
         """The driver of a node that offers no GPU limits nothing."""
         return self.gpus.driver_cuda if self.gpus and self.archs else None
 
     def after(self, answer: "Answer") -> "Node":
         return replace(self, status=answer.status, detail=answer.detail, busy=answer.busy)
+
+
+@dataclass(frozen=True)
+class NodeList:
+    nodes: tuple[Node, ...]
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        """Nodes that are down or drained count too: they will be back."""
+        return tuple(map(Target, sorted({arch for node in self.nodes for arch in node.archs})))
+
+    @property
+    def oldest_driver(self) -> Version | None:
+        """Its CUDA level, among the GPU nodes that were asked."""
+        return min(filter(None, (node.driver_cuda for node in self.nodes)), default=None)
+
+    @property
+    def oldest_driver_node(self) -> str:
+        oldest = self.oldest_driver
+        return next((node.name for node in self.nodes if oldest and node.driver_cuda == oldest), "")
 
 
 @dataclass(frozen=True)
@@ -69,7 +94,7 @@ class Answer:
     busy: bool = False
 
     @classmethod
-    def read(cls, output: str, trouble: str, otherwise: Status) -> "Answer":
+    def read(cls, output: str, trouble: str) -> "Answer":
         """`ok` only if the script's own end marker says so."""
         said = dict(_TAGGED.findall(output))
         if "fail" in said:
@@ -78,7 +103,7 @@ class Answer:
             return cls("ok", "", output)
         if "start" in said:
             return cls("failed", f"it stopped before the end: {trouble}", output)
-        return cls(otherwise, trouble, output)
+        return cls("unreachable", trouble, output)
 
     def all(self, key: str) -> list[str]:
         return [value.strip() for tag, value in _TAGGED.findall(self.output) if tag == key]
@@ -87,45 +112,35 @@ class Answer:
         return "".join(self.all(key)[:1])
 
 
-class Engine(Protocol):
+class Engine(ABC):
     """Every call works on its nodes side by side, and each node has `seconds` of its own."""
 
-    # The seconds that may still be spent on busy nodes.
-    wait_left: float
-
-    @property
-    def may_wait(self) -> bool:
-        """Whether the user has allowed time for busy nodes."""
+    # Whether the user has allowed time for busy nodes, and the seconds that are left of it.
+    may_wait = False
+    wait_left = 0.0
 
     def waiting(self, progress: Progress) -> AbstractContextManager[None]:
         """Calls made in this block wait for busy nodes, and may come from several threads."""
+        return nullcontext()
 
-    def stop_waiting(self) -> None:
+    def stop_waiting(self) -> None:  # noqa: B027
         """Gives up on the calls of that block which have not begun to run."""
 
+    @abstractmethod
     def inventory(self) -> list[Node]:
         """The nodes, and what is known of them without asking them."""
 
+    @abstractmethod
     def run(
         self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
     ) -> dict[str, list[Answer]]:
         """Runs a POSIX sh script: once, or with `on_gpus` once for each kind of GPU."""
 
+    @abstractmethod
     def send(
         self, names: Sequence[str], file: Path, script: str, seconds: float
     ) -> dict[str, Answer]:
         """Runs a one-line script with `file` on its standard input."""
-
-    def options_for(self, names: Iterable[str]) -> list[str]:
-        """The command-line options that name these nodes."""
-
-
-def targets_of(nodes: Iterable[Node]) -> tuple[Target, ...]:
-    return tuple(map(Target, sorted({arch for node in nodes for arch in node.archs})))
-
-
-def oldest_driver_of(nodes: Iterable[Node]) -> Version | None:
-    return min(filter(None, (node.driver_cuda for node in nodes)), default=None)
 
 
 def fold(names: Iterable[str]) -> str:

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from rebuild.cluster import remote
-from rebuild.cluster.model import Answer, Engine, Node, fold
+from rebuild.cluster.model import Answer, Node, fold
+from rebuild.cluster.session import Session
 from rebuild.cluster.survey import described, gpus_in
 from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.events import Progress, task
+from rebuild.events import task
 from rebuild.install.package_status import installed_packages
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
-from rebuild.store.layout import Store
 from rebuild.system import files
 from rebuild.system.text import some
 from rebuild.verify import binaries, devices
@@ -24,12 +24,6 @@ from rebuild.verify.lua_checks import lua_checks
 
 _ON_GPU = " on GPU "
 _SECTION = re.compile(r"^::node:: check (\d+) (\S+)\n(.*?)^::node:: status (\d+)$", re.M | re.S)
-
-
-def held_to_kernels(nodes: Collection[Node]) -> frozenset[str]:
-    """Under --strict. A node with no GPU is excused, unless no node at all has one."""
-    with_gpus = [node for node in nodes if node.models or not node.certain]
-    return frozenset(node.name for node in with_gpus or nodes)
 
 
 def why_unverified(checks: Sequence[Check]) -> str:
@@ -44,20 +38,16 @@ def why_unverified(checks: Sequence[Check]) -> str:
 class Checker:
     """`install` is this machine's copy of what the nodes should have.
 
-    On the nodes in `strict_on`, kernels that were not run are a failure.
+    On the nodes in `strict_on`, kernels that were not run are a failure. One with no GPU is
+    excused, unless none of them has one.
     """
 
     def __init__(
-        self,
-        engine: Engine,
-        store: Store,
-        install: Install,
-        book: RecipeBook,
-        seconds: float,
-        strict_on: frozenset[str],
+        self, session: Session, install: Install, book: RecipeBook, strict_on: Collection[Node]
     ) -> None:
-        self.strict_on = strict_on
-        self._engine, self._store, self._install, self._seconds = engine, store, install, seconds
+        self._session, self._install = session, install
+        with_gpus = [node for node in strict_on if node.models or not node.certain]
+        self._strict_on = {node.name for node in with_gpus or strict_on}
         packages = installed_packages(install, book)
         self._scripts = list(lua_checks(install, book, list(packages)))
         self._code = {n: found.gpu_code for n, found in packages.items() if book.recipes[n].gpu}
@@ -72,28 +62,28 @@ class Checker:
     @property
     def digest(self) -> str:
         """Stands for what a node is held to."""
-        return files.digest_text(self._script(""), self._sizes, bool(self.strict_on))
+        return files.digest_text(self._script(""), self._sizes, bool(self._strict_on))
 
-    def check(self, nodes: Sequence[Node], root: str, progress: Progress) -> dict[str, Node]:
+    def check(self, nodes: Sequence[Node], root: str) -> dict[str, Node]:
         """`root` is the generation's path on the nodes, or `remote.STAGED`."""
         if not nodes:
             return {}
-        names = [node.name for node in nodes]
-        with task(progress, fold(names), "verify"):
-            answers = self._engine.run(names, self._script(root), self._seconds, on_gpus=True)
+        session, names, script = self._session, [node.name for node in nodes], self._script(root)
+        with task(session.progress, fold(names), "verify"):
+            answers = session.engine.run(names, script, session.step_seconds, on_gpus=True)
         return {node.name: self._judge(node, answers[node.name]) for node in nodes}
 
     def _script(self, root: str) -> str:
-        return remote.check(self._store.prefix, root, self._install, self._scripts, self._sizes)
+        prefix = self._session.store.prefix
+        return remote.check(prefix, root, self._install, self._scripts, self._sizes)
 
     def _judge(self, node: Node, answers: Sequence[Answer]) -> Node:
         if short := next((answer for answer in answers if answer.status != "ok"), None):
             return node.after(short)
         checks = tuple(dict.fromkeys(c for answer in answers for c in self._checks(node, answer)))
         seen = [described(node, answer) for answer in answers]
-        archs = {arch for one in seen for arch in one.archs} | set(
-            node.archs if node.certain else ()
-        )
+        known = [*seen, node] if node.certain else seen
+        archs = {arch for one in known for arch in one.archs}
         node = replace(seen[0], archs=tuple(sorted(archs)), checks=checks)
         if failed := next((check for check in checks if check.status == "failed"), None):
             detail = f"{failed.package}, {failed.name}: {failed.detail}"
@@ -134,7 +124,7 @@ class Checker:
                 yield Check(script.package, script.name, "failed", "it was not run")
 
     def _strictly(self, node: Node, kernels: Check) -> Check:
-        if kernels.status == "not-run" and node.name in self.strict_on:
+        if kernels.status == "not-run" and node.name in self._strict_on:
             return replace(kernels, status="failed", detail=f"{kernels.detail} (--strict)")
         return kernels
 

@@ -1,7 +1,7 @@
 """Lets the `verify` that follows a failed one check only the nodes that still need it."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -28,7 +28,7 @@ _PASSES = TypeAdapter(dict[str, _Pass])
 class RecentPasses:
     """A pass counts while `checks` and all that the node says when `probed` stay the same."""
 
-    def __init__(self, store: Store, checks: str, probed: Sequence[Node]) -> None:
+    def __init__(self, store: Store, checks: str, probed: Collection[Node]) -> None:
         self._file, self._now = store.path / "last-verify", time.time()
         self._probed = {node.name: node for node in probed}
         self._states = {node.name: files.digest_text(checks, node) for node in probed}

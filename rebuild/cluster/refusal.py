@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rebuild.cluster.groups import Group
@@ -30,7 +30,7 @@ class Invocation:
         return [
             [
                 *("rebuild", "cluster", "deploy", *self.names, *self.naming_nodes(group.names)),
-                *_words(_narrowed(self.options, config, group, prefix)),
+                *as_flags(**vars(_narrowed(self.options, config, group, prefix))),
                 *self.flags,
             ]
             for group, prefix in zip(groups, _prefixes(config.prefix, groups), strict=True)
@@ -60,11 +60,9 @@ class GroupsError(RebuildError):
 
 
 def _describe(group: Group) -> str:
-    driver = ""
-    if oldest := group.oldest_driver:
-        name = next(node.name for node in group.nodes if node.driver_cuda == oldest)
-        driver = f", drivers from CUDA {oldest} (on {name})"
-    return f"{fold(group.names)}: {some(group.targets, 9)}{driver}; {group.reach}"
+    oldest = group.oldest_driver
+    driver = f", drivers from CUDA {oldest} (on {group.oldest_driver_node})" if oldest else ""
+    return f"{fold(group.names)}: {some(group.targets, 9)}{driver}; {group.describe_toolkits()}"
 
 
 def _prefixes(prefix: Path, groups: Sequence[Group]) -> list[str]:
@@ -86,13 +84,14 @@ def _narrowed(options: Options, config: Configuration, group: Group, prefix: str
     return options
 
 
-def _words(options: Options) -> list[str]:
+def as_flags(**values: object) -> list[str]:
+    """The words that give these options on a command line."""
     words = []
-    for option in fields(Options):
-        value, flag = getattr(options, option.name), flag_of(option.name)
-        if option.metadata["kind"] == "switch":
-            words += [flag] if value else []
-        elif value is not None:
+    for name, value in values.items():
+        flag = flag_of(name)
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False:
             for one in value if isinstance(value, list | tuple) else [value]:
                 text = os.fspath(one) if isinstance(one, os.PathLike) else str(one)
                 words += [f"{flag}={text}"] if text.startswith("-") else [flag, text]

@@ -18,7 +18,7 @@ from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_client import pause_between_looks
 from rebuild.cluster.slurm_inventory import Row
 from rebuild.errors import RebuildError
-from rebuild.events import Event, Progress
+from rebuild.events import Event, Progress, silent
 from rebuild.install import record
 from rebuild.install.record import StoredModel
 from rebuild.plan.model import Plan, Planned
@@ -162,7 +162,7 @@ class _Output:
         self._file, self._position = file, 0
         self.last_words = ""
 
-    def result(self, progress: Progress = lambda event: None) -> dict[str, Any]:
+    def result(self, progress: Progress = silent) -> dict[str, Any]:
         """Passes on what is new. Empty until the job has said how it went."""
         for line in self._new_lines():
             said = None

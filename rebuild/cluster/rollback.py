@@ -3,12 +3,10 @@
 from dataclasses import dataclass, replace
 
 from rebuild.cluster import last_rollback, remote
-from rebuild.cluster.model import Answer, Node, fold
+from rebuild.cluster.model import Answer, Node
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.session import ClusterResult, Session, nobody_answered
-from rebuild.cluster.survey import Survey
 from rebuild.configuration import Configuration
-from rebuild.events import task
 from rebuild.resolve.known_recipes import recipes_for
 from rebuild.store import history
 from rebuild.store.switch import exclusive
@@ -27,13 +25,13 @@ class ClusterRollback(ClusterResult):
 
 
 def roll_back(session: Session, config: Configuration, number: int | None) -> ClusterRollback:
-    store, engine = session.store, session.engine
+    store = session.store
     if not store.finished():
         store.require_install()
-    with session.exclusive() as token:
-        nodes = {node.name: node for node in session.probe(engine.inventory(), token)}
+    with session.exclusive():
+        nodes = session.probe_all(session.probe_script)
         if not any(node.status == "ok" or node.busy for node in nodes.values()):
-            raise nobody_answered(list(nodes.values()))
+            raise nobody_answered(nodes.values())
         if resumed := number is None and last_rollback.is_unfinished(store, nodes):
             number = store.history()[-1].generation
         # After a first deployment, only the nodes may have had an install before.
@@ -47,28 +45,25 @@ def roll_back(session: Session, config: Configuration, number: int | None) -> Cl
 
         lacking = []
         due = [name for name, node in nodes.items() if session.is_due(node)]
-        script = remote.go_back(store, token, record.id if record else "")
-        with engine.waiting(session.progress), task(session.progress, fold(due), "roll back"):
-            answers = engine.run(due, script, session.step_seconds)
-        for name, (answer,) in answers.items():
+        script = remote.go_back(store, session.token, record.id if record else "")
+        with session.engine.waiting(session.progress):
+            answers = session.run("roll back", due, script)
+        for name, answer in answers.items():
             nodes[name] = _after(nodes[name], answer)
             if record and answer.status == "ok" and nodes[name].status == "failed":
                 lacking.append(replace(nodes[name], status="ok", detail=""))
         if lacking:
             # It joined later, or has removed that generation, so it is deployed to.
             with exclusive(store):
-                probed = session.probe(lacking, token)
-                rollout = Rollout(session, token, install, recipes_for(config), probed)
+                probed = session.probe(lacking, session.probe_script).values()
+                rollout = Rollout(session, install, recipes_for(config), probed)
                 rollout.run(switch_here=lambda: None)
             nodes |= rollout.nodes
         if here:
             last_rollback.end(store, nodes.values())
-    fates = Survey(tuple(nodes.values()))
     switched = bool(here and here.left != here.generation)
-    retry = session.retry_options(fates.nodes)
-    return ClusterRollback(
-        fates.nodes, fates.targets, retry, switched=switched, here=here, resumed=resumed
-    )
+    results, retry = tuple(nodes.values()), session.retry_options(nodes.values())
+    return ClusterRollback(results, retry, switched=switched, here=here, resumed=resumed)
 
 
 def _after(node: Node, answer: Answer) -> Node:

@@ -1,7 +1,7 @@
 """Takes one generation to the nodes. It goes live once a node of each GPU model has passed."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -10,12 +10,11 @@ from rebuild.artifact import bundle
 from rebuild.cluster import remote
 from rebuild.cluster.delivery import Delivery
 from rebuild.cluster.model import Answer, Node, fold
-from rebuild.cluster.node_checks import Checker, held_to_kernels
+from rebuild.cluster.node_checks import Checker
 from rebuild.cluster.session import Session
 from rebuild.cluster.slurm import AT_ONCE
 from rebuild.cluster.verified_nodes import Proofs
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.events import Event
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.system import process
@@ -24,25 +23,22 @@ from rebuild.verify.check import Check
 
 
 class Rollout:
-    """`nodes` is kept up to date with each node's fate. `token` is as from `Session.exclusive`."""
+    """`nodes` is kept up to date with each node's status. Use it in `Session.exclusive`."""
 
     def __init__(
         self,
         session: Session,
-        token: str,
         install: Install,
         book: RecipeBook,
-        nodes: Sequence[Node],
+        nodes: Collection[Node],
         *,
         strict: bool = False,
     ) -> None:
         self.nodes = {node.name: node for node in nodes}
-        self._session, self._token, self._install, self._strict = session, token, install, strict
-        engine, store, seconds = session.engine, session.store, session.step_seconds
-        strict_on = held_to_kernels(nodes) if strict else frozenset()
-        self._checker = Checker(engine, store, install, book, seconds, strict_on)
-        self._delivery = Delivery(engine, store, install, seconds, session.progress)
-        self._proofs = Proofs(store, install, strict=strict)
+        self._session, self._install, self._strict = session, install, strict
+        self._checker = Checker(session, install, book, nodes if strict else ())
+        self._delivery = Delivery(session, install)
+        self._proofs = Proofs(session.store, install, strict=strict)
         self._proven: set[Hashable] = set()
         # The nodes that were found to need it, and have yet to go live with it.
         self._unfinished: set[str] = set()
@@ -109,8 +105,7 @@ class Rollout:
 
         def take(name: str) -> None:
             if self.nodes[name].busy and not self._objection:
-                late = self._session.probe([self.nodes[name]], self._token, busy_too=True)
-                self.nodes[name] = late[0]
+                self.nodes |= self._session.probe([self.nodes[name]], self._session.probe_script)
                 self._needs_it(name)
             if name in self._unfinished and not self._objection:
                 self._stage([name])
@@ -129,10 +124,9 @@ class Rollout:
         if node.status != "ok":
             return False
         gpus = node.gpus if node.gpus and node.archs else GpuSurvey()
-        if node.live_id == manifest.id and node in self._proofs and not node.changed:
-            self.nodes[name] = replace(
-                node, detail="has it already", unverified=self._proofs.is_unverified(node)
-            )
+        is_intact = node.live_id == manifest.id and not node.changed
+        if is_intact and (passed := self._proofs.recall(node)):
+            self.nodes[name] = replace(passed, detail="has it already")
             self._prove(node)
         elif error := bundle.objection(manifest, node.machine, node.glibc, gpus):
             unfit = Check("install", "fits the node", "failed", f"{error.message}. {error.hint}")
@@ -140,10 +134,9 @@ class Rollout:
         else:
             self._unfinished.add(name)
             self._unsound.update([name] if node.detail else [])
-            if node.changed:
-                self._warn(
-                    f"Changes by hand on {name} stay in its old generation: {some(node.changed)}."
-                )
+            if changed := node.changed:
+                text = f"Changes by hand on {name} stay in its old generation: {some(changed)}."
+                self._session.warn(text)
         return name in self._unfinished
 
     def _condemning(self) -> list[str]:
@@ -158,10 +151,12 @@ class Rollout:
             self._objection = f"{fold(failed)} failed"
         elif unchecked and self._strict:
             self._objection = f"no node like {fold(unchecked)} ran the kernels (--strict)"
-            self._warn(f"Nothing is switched, since {self._objection}.")
+            self._session.warn(f"Nothing is switched, since {self._objection}.")
         else:
             if unchecked:
-                self._warn(f"No node like {fold(unchecked)} could be checked before the switch.")
+                self._session.warn(
+                    f"No node like {fold(unchecked)} could be checked before the switch."
+                )
             switch_here()
             self._is_live = True
 
@@ -174,7 +169,7 @@ class Rollout:
             (remote.STAGED, [node for node in ready if not node.shares_store]),
             (str(self._install.root), [node for node in ready if node.shares_store]),
         ):
-            checked = self._checker.check(group, root, self._session.progress)
+            checked = self._checker.check(group, root)
             for node in group:
                 now = checked[node.name]
                 self.nodes[node.name] = replace(
@@ -212,9 +207,6 @@ class Rollout:
 
     def _ok(self, name: str) -> bool:
         return self.nodes[name].status == "ok"
-
-    def _warn(self, text: str) -> None:
-        self._session.progress(Event("warning", text))
 
 
 def _kind(node: Node) -> Hashable:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from ClusterShell.NodeSet import NodeSet, NodeSetException
 from ClusterShell.NodeUtils import GroupResolverError, GroupSourceError
 from ClusterShell.RangeSet import RangeSetException
 
-from rebuild.cluster.model import Engine
+from rebuild.cluster.model import Engine, fold
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_requests import users_option
 from rebuild.cluster.ssh import Ssh
@@ -46,11 +46,14 @@ class Nodes:
         return [users_option(one) for one in ([given] if isinstance(given, str) else given)]
 
     @property
-    def flags(self) -> list[str]:
-        """For a command line, but for those that name the nodes."""
-        timeout = ["--timeout", f"{self.timeout:g}"] if self.timeout else []
-        wait = ["--wait", str(self.wait)] if self.wait else []
-        return [*timeout, *wait, *(f"--slurm-option={option}" for option in self.job_options)]
+    def ssh_file(self) -> Path | None:
+        return Path(os.path.expanduser(self.ssh_config)).absolute() if self.ssh_config else None
+
+    def flags_naming(self, names: Iterable[str]) -> list[str]:
+        """For a command line that reaches these nodes in the same way."""
+        partition = ["--partition", self.partition] if self.partition else []
+        file = ["--ssh-config", str(self.ssh_file)] if self.ssh_file else []
+        return [*(["--slurm"] if self.slurm else []), *partition, "--nodes", fold(names), *file]
 
 
 def seconds_in(duration: float | str) -> float:
@@ -86,10 +89,9 @@ def engine_for(nodes: Nodes) -> Engine:
     if wait or nodes.slurm_options:
         flag = "--wait" if wait else "--slurm-option"
         raise UsageError(f"{flag} needs --slurm", "Add that, or leave it out: SSH has no queue.")
-    config = Path(os.path.expanduser(nodes.ssh_config)).absolute() if nodes.ssh_config else None
-    if config and not config.exists():
-        raise UsageError(f"there is no file {config}", "Check --ssh-config.")
-    return Ssh(names, config)
+    if nodes.ssh_file and not nodes.ssh_file.exists():
+        raise UsageError(f"there is no file {nodes.ssh_file}", "Check --ssh-config.")
+    return Ssh(names, nodes.ssh_file)
 
 
 def _expand(pattern: str) -> list[str]:

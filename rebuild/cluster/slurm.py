@@ -3,7 +3,7 @@
 import math
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from rebuild.cluster import slurm_requests as requests
 from rebuild.cluster.gres import parse_gres
-from rebuild.cluster.model import Answer, Node, fold, last_line
+from rebuild.cluster.model import Answer, Engine, Node, fold, last_line
 from rebuild.cluster.slurm_client import Client
 from rebuild.cluster.slurm_inventory import FORMAT, Row, node_of, read_rows
 from rebuild.cluster.slurm_queue import Queue, Ticket
@@ -26,7 +26,7 @@ AT_ONCE = 64
 _SECONDS_TO_START = 10
 
 
-class Slurm:
+class Slurm(Engine):
     """`wait` is the seconds that the whole command may spend on busy nodes."""
 
     def __init__(
@@ -38,6 +38,7 @@ class Slurm:
     ) -> None:
         self.client = Client()
         self.wait_left = self._wait = wait
+        self.may_wait = wait > 0
         self._partition, self._only = partition, only
         self._options = options
         self._with_variables = [*requests.from_variables(self.client.env), *options]
@@ -48,10 +49,6 @@ class Slurm:
         self._queue: Queue | None = None
         self._demand_a_gpu: set[str] | None = None
         self._asking = threading.Lock()
-
-    @property
-    def may_wait(self) -> bool:
-        return self._wait > 0
 
     @contextmanager
     def waiting(self, progress: Progress) -> Iterator[None]:
@@ -96,26 +93,19 @@ class Slurm:
     def run(
         self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
     ) -> dict[str, list[Answer]]:
-        def on_node(name: str) -> list[Answer]:
-            row = self._rows[name]
+        stdin = script.encode(errors="surrogateescape")
+
+        def on_node(row: Row) -> list[Answer]:
+            gpus = requests.gpu_requests(row) if on_gpus else [None]
             # Read whole before it runs, or a command in it could swallow the rest.
-            return [
-                self._job(
-                    row, 'eval "$(cat)"', script.encode(errors="surrogateescape"), seconds, gpu
-                )
-                for gpu in (requests.gpu_requests(row) if on_gpus else [None])
-            ]
+            return [self._job(row, 'eval "$(cat)"', stdin, seconds, gpu) for gpu in gpus]
 
         return self._on_each(names, on_node)
 
     def send(
         self, names: Sequence[str], file: Path, script: str, seconds: float
     ) -> dict[str, Answer]:
-        return self._on_each(names, lambda name: self._job(self._rows[name], script, file, seconds))
-
-    def options_for(self, names: Iterable[str]) -> list[str]:
-        partition = ["--partition", self._partition] if self._partition else []
-        return ["--slurm", *partition, "--nodes", fold(names)]
+        return self._on_each(names, lambda row: self._job(row, script, file, seconds))
 
     def submit_build(
         self, name: str, candidates: Sequence[Row], cores: int | None, script: str, output: Path
@@ -141,10 +131,10 @@ class Slurm:
             )
         return last_line(result.stdout, "").partition(";")[0]
 
-    def _on_each(self, names: Sequence[str], job: Callable[[str], T]) -> dict[str, T]:
-        jobs = [partial(job, name) for name in names]
+    def _on_each(self, names: Sequence[str], job: Callable[[Row], T]) -> dict[str, T]:
+        jobs = [partial(job, self._rows[name]) for name in names]
         # While waiting, other threads have jobs of the same name.
-        with nullcontext() if self._queue or not jobs else self._no_job_left():
+        with nullcontext() if self._queue else self._no_job_left():
             # Ctrl-C reaches the programs of a caller's threads, but not of threads that they start.
             answers = [jobs[0]()] if len(jobs) == 1 else process.in_parallel(jobs, AT_ONCE)
         return dict(zip(names, answers, strict=True))
@@ -233,10 +223,10 @@ def _answer(result: process.Result, seconds: float, ticket: Ticket | None) -> An
             Answer("failed", f"it was stopped: {late}") if started else Answer("unreachable", late)
         )
     if result.timed_out:
-        return Answer.read(result.stdout, late, "unreachable")
+        return Answer.read(result.stdout, late)
     silence = "the job ended without a word"
     if started:
-        return Answer.read(result.stdout, last_line(result.stderr, silence), "unreachable")
+        return Answer.read(result.stdout, last_line(result.stderr, silence))
     if requests.is_busy(result.stderr):
         return Answer("skipped", last_line(result.stderr, silence), busy=True)
     refused = "Slurm refused the job: " if requests.is_refusal(result.stderr) else ""

@@ -3,17 +3,15 @@
 import math
 import shlex
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from ClusterShell.NodeSet import NodeSet
 from ClusterShell.Task import task_self, task_terminate
 
-from rebuild.cluster.model import Answer, Node, fold, last_line
+from rebuild.cluster.model import Answer, Engine, Node, last_line
 from rebuild.errors import RebuildError
-from rebuild.events import Progress
 from rebuild.system import process, scripts
 
 _AT_ONCE = 64
@@ -23,23 +21,14 @@ _SECONDS_TO_CONNECT = 15
 _LEASH = Path(__file__).with_name("scripts") / "leash.sh"
 
 
-class Ssh:
-    may_wait = False
-    wait_left = 0.0
-
+class Ssh(Engine):
     def __init__(self, names: Sequence[str], config: Path | None) -> None:
-        self._names, self._config = names, config
+        self._names = names
         self._options = ["-T", *(["-F", str(config)] if config else [])]
         program = shutil.which("ssh")
         if not program:
             raise RebuildError("ssh is not on PATH", "Install OpenSSH's client.")
         self._program = program
-
-    def waiting(self, progress: Progress) -> AbstractContextManager[None]:
-        return nullcontext()
-
-    def stop_waiting(self) -> None:
-        """A login has no queue."""
 
     def inventory(self) -> list[Node]:
         return [Node(name) for name in self._names]
@@ -48,8 +37,6 @@ class Ssh:
         self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
     ) -> dict[str, list[Answer]]:
         """A login sees all of a node's GPUs, so once is enough."""
-        if not names:
-            return {}
         text = scripts.filled(_LEASH, seconds=math.ceil(seconds), script=script)
         # The login shell may be csh: it gets one plain line, and the script comes as input.
         command = f"sh -c 'eval \"$(head -n {text.count(chr(10))})\"'"
@@ -82,29 +69,16 @@ class Ssh:
         self, names: Sequence[str], file: Path, script: str, seconds: float
     ) -> dict[str, Answer]:
         """ClusterShell would hold the file in memory for each node; ssh reads it from the disk."""
+        options = ["-oBatchMode=yes", f"-oConnectTimeout={_connect_seconds(seconds)}"]
+        command = f"sh -c {shlex.quote(script)}"
 
         def to(name: str) -> Answer:
-            options = ["-oBatchMode=yes", f"-oConnectTimeout={_connect_seconds(seconds)}"]
-            argv = [
-                self._program,
-                *self._options,
-                *options,
-                "--",
-                name,
-                f"sh -c {shlex.quote(script)}",
-            ]
+            argv = [self._program, *self._options, *options, "--", name, command]
             result = process.run(argv, stdin=file, timeout=seconds)
             return _answer(result.stdout, result.stderr, seconds if result.timed_out else None)
 
         answers = process.in_parallel([partial(to, name) for name in names], _TRANSFERS_AT_ONCE)
         return dict(zip(names, answers, strict=True))
-
-    def options_for(self, names: Iterable[str]) -> list[str]:
-        return [
-            "--nodes",
-            fold(names),
-            *(["--ssh-config", str(self._config)] if self._config else []),
-        ]
 
 
 def _connect_seconds(seconds: float) -> int:
@@ -113,4 +87,4 @@ def _connect_seconds(seconds: float) -> int:
 
 def _answer(stdout: str, stderr: str, waited: float | None) -> Answer:
     trouble = last_line(stderr, "the connection closed without a word")
-    return Answer.read(stdout, f"no answer in {waited:g} s" if waited else trouble, "unreachable")
+    return Answer.read(stdout, f"no answer in {waited:g} s" if waited else trouble)

@@ -1,33 +1,16 @@
 """Each node's GPUs and driver, and the targets that cover them all."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rebuild.cluster.groups import Group, toolkit_groups
-from rebuild.cluster.model import Answer, Engine, Node, fold, oldest_driver_of, targets_of
+from rebuild.cluster.model import Answer, Node, NodeList
 from rebuild.cuda import gpus
-from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.cuda.releases import Version
-from rebuild.events import Progress, task
 from rebuild.plan.inputs import Cluster
 
 
-@dataclass(frozen=True)
-class Survey:
-    nodes: tuple[Node, ...]
-
-    @property
-    def targets(self) -> tuple[Target, ...]:
-        """Nodes that are down or drained count too: they will be back."""
-        return targets_of(self.nodes)
-
-    @property
-    def oldest_driver(self) -> Version | None:
-        """Its CUDA level, among the GPU nodes that were asked."""
-        return oldest_driver_of(self.nodes)
-
+class Survey(NodeList):
     @property
     def oldest_glibc(self) -> tuple[int, int] | None:
         """Among all nodes that were asked: those with no GPU run the install too."""
@@ -40,15 +23,13 @@ class Survey:
     @property
     def cluster(self) -> Cluster:
         """What the planner must know."""
-        driver, glibc = self.oldest_driver, self.oldest_glibc
+        glibc = self.oldest_glibc
         return Cluster(
             targets=self.targets,
-            oldest_driver=driver,
+            oldest_driver=self.oldest_driver,
             oldest_glibc=glibc,
-            glibc_node=next((n.name for n in self.nodes if n.glibc == glibc), ""),
-            driver_node=next(
-                (n.name for n in self.nodes if driver and n.driver_cuda == driver), ""
-            ),
+            glibc_node=next((node.name for node in self.nodes if node.glibc == glibc), ""),
+            driver_node=self.oldest_driver_node,
         )
 
     @property
@@ -60,40 +41,6 @@ class Survey:
     def unknown(self) -> list[str]:
         """Nodes that may have cards which the targets do not cover."""
         return [node.name for node in self.nodes if not node.certain and not node.archs]
-
-
-def ask(
-    engine: Engine,
-    nodes: Sequence[Node],
-    script: str,
-    seconds: float,
-    progress: Progress,
-    *,
-    busy_too: bool = False,
-) -> tuple[Node, ...]:
-    """The same nodes, with what those that can be reached say of themselves."""
-    reachable = [node.name for node in nodes if node.status == "ok" or (busy_too and node.busy)]
-    if not reachable:
-        return tuple(nodes)
-    with task(progress, fold(reachable), "probe"):
-        answers = engine.run(reachable, script, seconds)
-    return tuple(described(n, answers[n.name][0]) if n.name in answers else n for n in nodes)
-
-
-def ask_again(
-    engine: Engine,
-    nodes: Sequence[Node],
-    busy: Sequence[Node],
-    script: str,
-    seconds: float,
-    progress: Progress,
-) -> tuple[Node, ...]:
-    """`nodes`, after waiting for the `busy` among them as long as the user allows."""
-    if not (busy and engine.may_wait):
-        return tuple(nodes)
-    with engine.waiting(progress):
-        late = {n.name: n for n in ask(engine, busy, script, seconds, progress, busy_too=True)}
-    return tuple(late.get(node.name, node) for node in nodes)
 
 
 def described(node: Node, answer: Answer) -> Node:

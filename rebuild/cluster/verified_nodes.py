@@ -21,11 +21,10 @@ class Proofs:
         lines = self._file.read_text(errors="replace").splitlines() if self._file.is_file() else []
         self._lines = {line.partition(" ")[0]: line for line in lines}
 
-    def __contains__(self, node: Node) -> bool:
-        return any(self._has(replace(node, unverified=either)) for either in (False, True))
-
-    def is_unverified(self, node: Node) -> bool:
-        return self._has(replace(node, unverified=True))
+    def recall(self, node: Node) -> Node | None:
+        """The node with its earlier verdict, if it has passed."""
+        verdicts = (replace(node, unverified=either) for either in (True, False))
+        return next(filter(self._has, verdicts), None)
 
     def add(self, nodes: Iterable[Node]) -> None:
         passed = (node for node in nodes if node.status == "ok" and not self._has(node))
@@ -47,8 +46,5 @@ class Proofs:
 
 def _line(node: Node) -> str:
     """A new card or a new driver voids an earlier check."""
-    driver, verdict = (
-        node.gpus.driver if node.gpus else "",
-        "unverified" if node.unverified else "ok",
-    )
-    return f"{node.name} {','.join(node.models)} {driver} {verdict}"
+    verdict = "unverified" if node.unverified else "ok"
+    return f"{node.name} {','.join(node.models)} {node.driver} {verdict}"

@@ -33,7 +33,7 @@ def chips_of_card(name: str) -> tuple[Arch, ...]:
     if _ONLY_NUMBERS.fullmatch(name.strip()):
         return ()
     spelt = _VIRTUAL_PROFILE.sub("", name.lower().strip())
-    key = _squash(_PACKAGING.sub(" ", spelt.replace("_", " ")))
+    key = re.sub(r"[^a-z0-9]", "", _PACKAGING.sub(" ", spelt.replace("_", " ")))
     if swapped := _BRAND_LAST.fullmatch(key):
         key = swapped.expand(r"\2\1\3")
     unbranded = key.removeprefix("grid").removeprefix("tesla")
@@ -78,10 +78,6 @@ def _look_up(table: str, key: str) -> tuple[Arch, ...]:
     return tuple(Arch.parse(chip) for chip in chips.split())
 
 
-def _squash(name: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", name)
-
-
 @cache
 def _aliases() -> dict[str, set[Arch]]:
     """Each card under its full name, and under that name less any of its optional words."""
@@ -90,7 +86,7 @@ def _aliases() -> dict[str, set[Arch]]:
         chip = Arch.parse(text)
         for line, models in lines.items():
             for model in models.split(","):
-                words = _squash_words(f"{line} {model}")
+                words = f"{line} {model}".lower().replace("-", "").split()
                 # Only a leading RTX is a brand: the TITAN RTX is not a TITAN.
                 forms = [
                     (word, "") if word in _OPTIONAL and words != ["titan", "rtx"] else (word,)
@@ -99,7 +95,3 @@ def _aliases() -> dict[str, set[Arch]]:
                 for form in itertools.product(*forms):
                     aliases.setdefault("".join(form), set()).add(chip)
     return aliases
-
-
-def _squash_words(name: str) -> list[str]:
-    return name.lower().replace("-", "").split()

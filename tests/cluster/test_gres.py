@@ -108,4 +108,4 @@ def test_nodes_keep_their_targets_in_every_state(state, status):
     ],
 )
 def test_only_the_end_marker_makes_a_node_ok(output, status):
-    assert Answer.read(output, "", "unreachable").status == status
+    assert Answer.read(output, "").status == status

@@ -32,7 +32,7 @@ def store(tmp_path):
 def on_node(script):
     done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
     assert not done.stderr
-    return Answer.read(done.stdout, "", "unreachable")
+    return Answer.read(done.stdout, "")
 
 
 def may_build(store):

@@ -6,9 +6,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rebuild.builder import run as building
 
 import rebuild as api
-from rebuild.builder import run as building
 from tests.integration.rig import TARGETS, command_rock
 from tests.programs import COMPILERS, needs
 from tests.support import COMMAND, PROJECT, lua, rebuild

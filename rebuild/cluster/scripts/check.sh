@@ -1,7 +1,6 @@
 # Follows probe.sh. Defines how a check is run in the generation $root; the checks come after.
 [ "$root" != staged ] || root=$store/$(cat "$store/$staged" 2>/dev/null || echo none)
 root=$(cd -P "$root" 2>/dev/null && pwd) || fail "there is no install at $prefix"
-say "root $root"
 say "id $(id_of "$root")"
 say_size() { say "size $1 $(wc -c 2>/dev/null <"$root/$1")"; }
 
