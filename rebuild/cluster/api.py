@@ -7,13 +7,13 @@ from rebuild import configuration
 from rebuild.cluster import gc, remote, rollback
 from rebuild.cluster.deploy import BuildPlace, Deployment
 from rebuild.cluster.node_checks import Checker
-from rebuild.cluster.recheck import RecentPasses
+from rebuild.cluster.recent_passes import RecentPasses
 from rebuild.cluster.refusal import Invocation, as_flags
 from rebuild.cluster.selection import Nodes
 from rebuild.cluster.session import ClusterResult, Connection, Session
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.survey import Survey
-from rebuild.cluster.verified_nodes import Proofs
+from rebuild.cluster.verified_nodes import VerifiedNodes
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
 from rebuild.request import Options
@@ -104,7 +104,7 @@ def verify_cluster(
     # A node that was too busy for the probe has said nothing by which to recognise it next time.
     recent.remember(checked[node.name] for node in due if not node.busy)
     results = tuple((probed | passed | checked).values())
-    Proofs(store, install).withdraw(results)
+    VerifiedNodes(store, install).withdraw(results)
     return ClusterResult(results, session.retry_options(results))
 
 

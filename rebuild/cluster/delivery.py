@@ -9,9 +9,9 @@ from pathlib import Path
 
 from rebuild.artifact import bundle
 from rebuild.cluster import remote
-from rebuild.cluster.delta_archive import Contents, Packer, Parcel
+from rebuild.cluster.delta_archive import Contents, DeltaArchive, Packer
 from rebuild.cluster.model import Answer, fold
-from rebuild.cluster.node_files import Holdings
+from rebuild.cluster.node_files import NodeFiles
 from rebuild.cluster.session import Session
 from rebuild.events import task
 from rebuild.install.tree import Install
@@ -32,7 +32,7 @@ class Delivery:
         self._members, self._left_out = bundle.members_of(install)
         self.manifest = bundle.describe(install, self._members)
         self.sent_bytes: dict[str, int] = {}
-        self._parcels: dict[Contents, Parcel] = {}
+        self._archives: dict[Contents, DeltaArchive] = {}
         self._packing, self._cleanup = threading.Lock(), ExitStack()
         self._locked: set[str] = set()
         # A node may have to wait until others have gone through all their steps.
@@ -41,17 +41,17 @@ class Delivery:
     def stage(self, names: Sequence[str]) -> dict[str, Answer]:
         """Afterwards the generation is there, and not yet live."""
         self._locked.update(names)
-        answers = self._session.run("compare", names, remote.holdings(self._store, self._lease))
+        answers = self._session.run("compare", names, remote.list_files(self._store, self._lease))
         self._locked.difference_update(
             name for name in names if answers[name].status in ("unreachable", "skipped")
         )
         alike: dict[Contents, list[str]] = {}
         for name in (name for name in names if answers[name].status == "ok"):
             with self._packing:
-                contents = self._packer.choose(Holdings.read(answers[name]))
+                contents = self._packer.choose(NodeFiles.read(answers[name]))
             alike.setdefault(contents, []).append(name)
         for contents, group in alike.items():
-            answers |= self._deliver(group, self._parcel(contents))
+            answers |= self._deliver(group, self._archive(contents))
         return answers
 
     def switch(self, names: Sequence[str]) -> dict[str, Answer]:
@@ -65,23 +65,23 @@ class Delivery:
                 script, seconds = remote.discard(self._store), min(self._session.step_seconds, 60)
                 self._session.engine.run(sorted(self._locked), script, seconds)
 
-    def _deliver(self, names: Sequence[str], parcel: Parcel) -> dict[str, Answer]:
+    def _deliver(self, names: Sequence[str], archive: DeltaArchive) -> dict[str, Answer]:
         session, receive = self._session, remote.receive(self._store, self.manifest)
         with task(session.progress, fold(names), "send"):
-            answers = session.engine.send(names, parcel.file, receive, session.step_seconds)
+            answers = session.engine.send(names, archive.file, receive, session.step_seconds)
         arrived = [name for name in names if answers[name].status == "ok"]
-        self.sent_bytes |= dict.fromkeys(arrived, parcel.file.stat().st_size)
+        self.sent_bytes |= dict.fromkeys(arrived, archive.file.stat().st_size)
         unpack = remote.unpack(
-            self._store, self.manifest, parcel.checksum, self._lease, compressed=parcel.compressed
+            self._store, self.manifest, archive.checksum, self._lease, compressed=archive.compressed
         )
         return answers | session.run("unpack", arrived, unpack)
 
-    def _parcel(self, contents: Contents) -> Parcel:
+    def _archive(self, contents: Contents) -> DeltaArchive:
         with self._packing:
-            if contents not in self._parcels:
+            if contents not in self._archives:
                 with task(self._session.progress, "bundle", "write"):
-                    self._parcels[contents] = self._packer.pack(contents, self._scratch)
-            return self._parcels[contents]
+                    self._archives[contents] = self._packer.pack(contents, self._scratch)
+            return self._archives[contents]
 
     @cached_property
     def _packer(self) -> Packer:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from rebuild.cluster import remote
 from rebuild.cluster.model import Answer, Node, fold
 from rebuild.cluster.session import Session
-from rebuild.cluster.survey import described, gpus_in
+from rebuild.cluster.survey import gpus_in, with_answer
 from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import task
@@ -81,7 +81,7 @@ class Checker:
         if short := next((answer for answer in answers if answer.status != "ok"), None):
             return node.after(short)
         checks = tuple(dict.fromkeys(c for answer in answers for c in self._checks(node, answer)))
-        seen = [described(node, answer) for answer in answers]
+        seen = [with_answer(node, answer) for answer in answers]
         known = [*seen, node] if node.certain else seen
         archs = {arch for one in known for arch in one.archs}
         node = replace(seen[0], archs=tuple(sorted(archs)), checks=checks)

@@ -13,7 +13,7 @@ DIGEST_LENGTH = 32
 _LINE = re.compile(r"([0-9]{1,9})/(.+) ([0-7]{1,4}) ([0-9a-f]{32})")
 
 
-class Held(NamedTuple):
+class FileVersion(NamedTuple):
     """One version of a file, and a generation on the node that has it."""
 
     generation: int
@@ -22,18 +22,19 @@ class Held(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Holdings:
+class NodeFiles:
     """Each name's versions, the live one first. `mask` is what unpacking takes from a mode."""
 
-    files: Mapping[str, list[Held]]
+    files: Mapping[str, list[FileVersion]]
     mask: int = 0
     has_gzip: bool = False
 
     @classmethod
-    def read(cls, answer: Answer) -> "Holdings":
-        files: dict[str, list[Held]] = {}
+    def read(cls, answer: Answer) -> "NodeFiles":
+        files: dict[str, list[FileVersion]] = {}
         for match in filter(None, map(_LINE.fullmatch, answer.all("has"))):
-            files.setdefault(match[2], []).append(Held(int(match[1]), int(match[3], 8), match[4]))
+            version = FileVersion(int(match[1]), int(match[3], 8), match[4])
+            files.setdefault(match[2], []).append(version)
         mask = answer.one("mask")
         known = re.fullmatch("[0-7]+", mask)
         return cls(files, int(mask, 8) if known else 0, bool(answer.one("gzip")))

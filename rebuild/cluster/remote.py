@@ -15,7 +15,7 @@ from rebuild.verify.lua_checks import LuaCheck
 
 # In place of a path: the generation that `unpack` left on the node.
 STAGED = "staged"
-# In a parcel: the calls to the functions of unpack.sh that make it a whole generation.
+# In an archive: the calls to the functions of unpack.sh that make it a whole generation.
 ASSEMBLY = ".rebuild/assembly"
 
 _ONE_STEP_SECONDS = 900
@@ -51,9 +51,9 @@ def check(
     return _script(["probe", "check"], _PROBING | values, lines)
 
 
-def holdings(store: Store, lease: float) -> str:
+def list_files(store: Store, lease: float) -> str:
     """Locks the node's store until `switch` or `discard`, or for `lease` seconds."""
-    return _changing(store, ["discard", "holdings"], {}, lease)
+    return _changing(store, ["discard_unfinished", "list_files"], {}, lease)
 
 
 def receive(store: Store, manifest: Manifest) -> str:
@@ -82,35 +82,36 @@ def unpack(
 def switch(store: Store, manifest: Manifest) -> str:
     places = _assignments({"prefix": str(store.prefix), "store": str(store.path), "machine": ""})
     heading = "#!/bin/sh\n# Written by rebuild. Goes back to the generation that was live before."
-    rollback = "\n".join([heading, *places, *map(_read, ["store", "lock", "rollback"])])
+    rollback = "\n".join([heading, *places, *map(_read, ["store", "lock", "roll_back_by_hand"])])
     return _changing(store, ["switch"], {"staged": _staged(manifest.id), "rollback": rollback})
 
 
 def discard(store: Store) -> str:
-    return _changing(store, ["discard"], {})
+    return _changing(store, ["discard_unfinished"], {})
 
 
-def go_back(store: Store, token: str, identity: str) -> str:
+def roll_back(store: Store, token: str, identity: str) -> str:
     """To the generation with this id; with none, to the install that the node had by hand."""
     values = _leasing(store, _ONE_STEP_SECONDS) | {"token": token, "wanted": identity}
-    return _script(["store", "lock", "go_back"], values)
+    return _script(["store", "lock", "roll_back"], values)
 
 
 def list_generations(store: Store, token: str) -> str:
-    return _script(["store", "generations"], {"prefix": str(store.prefix), "token": token})
+    return _script(["store", "list_generations"], {"prefix": str(store.prefix), "token": token})
 
 
 def remove_generations(store: Store, numbers: Iterable[int], *, dry_run: bool) -> str:
     values = {"prefix": str(store.prefix), "going": " ".join(map(str, numbers))}
     if dry_run:
-        return _script(["store", "weigh"], values)
-    return _changing(store, ["weigh", "discard", "remove"], values)
+        return _script(["store", "measure_generations"], values)
+    parts = ["measure_generations", "discard_unfinished", "remove_generations"]
+    return _changing(store, parts, values)
 
 
 def _changing(store: Store, parts: Sequence[str], values: dict[str, str], lease: float = 0) -> str:
     """A script that holds the lock of the node's store. With `lease`, the lock outlasts it."""
     values = values | _leasing(store, lease or _ONE_STEP_SECONDS) | {"more": "yes" if lease else ""}
-    return _script(["store", "lock", "locking", *parts], values)
+    return _script(["store", "lock", "hold_lock", *parts], values)
 
 
 def _leasing(store: Store, seconds: float) -> dict[str, str]:

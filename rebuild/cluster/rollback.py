@@ -45,7 +45,7 @@ def roll_back(session: Session, config: Configuration, number: int | None) -> Cl
 
         lacking = []
         due = [name for name, node in nodes.items() if session.is_due(node)]
-        script = remote.go_back(store, session.token, record.id if record else "")
+        script = remote.roll_back(store, session.token, record.id if record else "")
         with session.engine.waiting(session.progress):
             answers = session.run("roll back", due, script)
         for name, answer in answers.items():

@@ -13,7 +13,7 @@ from rebuild.cluster.model import Answer, Node, fold
 from rebuild.cluster.node_checks import Checker
 from rebuild.cluster.session import Session
 from rebuild.cluster.slurm import AT_ONCE
-from rebuild.cluster.verified_nodes import Proofs
+from rebuild.cluster.verified_nodes import VerifiedNodes
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
@@ -38,15 +38,15 @@ class Rollout:
         self._session, self._install, self._strict = session, install, strict
         self._checker = Checker(session, install, book, nodes if strict else ())
         self._delivery = Delivery(session, install)
-        self._proofs = Proofs(session.store, install, strict=strict)
-        self._proven: set[Hashable] = set()
+        self._verified = VerifiedNodes(session.store, install, strict=strict)
+        self._passed_kinds: set[Hashable] = set()
         # The nodes that were found to need it, and have yet to go live with it.
         self._unfinished: set[str] = set()
         self._tried: set[str] = set()
         # A node whose driver is known to be broken would only condemn a good build.
-        self._unsound: set[str] = set()
+        self._broken_driver: set[str] = set()
         self._is_live = False
-        self._objection = ""
+        self._why_not_live = ""
 
     def run(self, switch_here: Callable[[], None]) -> bool:
         """False if the first nodes did not pass; then nothing was switched, here or anywhere."""
@@ -59,12 +59,12 @@ class Rollout:
         for name, count in self._delivery.sent_bytes.items():
             self.nodes[name] = replace(self.nodes[name], sent_bytes=count)
         if self._is_live:
-            self._proofs.add(self.nodes.values())
+            self._verified.add(self.nodes.values())
         return self._is_live
 
     def _in_rounds(self, waiting: list[str], switch_here: Callable[[], None]) -> None:
         """A node of each model first, and then the rest."""
-        while not self._condemning() and (firsts := self._next_firsts(waiting)):
+        while not self._failed_checks() and (firsts := self._next_firsts(waiting)):
             self._stage(firsts)
         self._decide(switch_here)
         if self._is_live:
@@ -74,42 +74,44 @@ class Rollout:
     def _next_firsts(self, waiting: Sequence[str]) -> list[str]:
         """After one that was cut off comes another of its kind; after a busy one, all of them."""
         crowded = {_kind(self.nodes[name]) for name in self._tried if self.nodes[name].busy}
+        passed_over = self._tried | self._broken_driver
         firsts: dict[Hashable, str] = {}
         for name in waiting:
             kind = _kind(self.nodes[name])
-            if not (name in self._tried or name in self._unsound or kind in self._proven):
+            if name not in passed_over and kind not in self._passed_kinds:
                 firsts.setdefault(name if kind in crowded else kind, name)
         return sorted(firsts.values())
 
     def _as_they_come(self, waiting: list[str], switch_here: Callable[[], None]) -> None:
         """All queue at once, and the first of each model to come free speaks for it."""
-        engine, turn = self._session.engine, threading.Lock()
+        engine, lock = self._session.engine, threading.Lock()
         queued = {*waiting, *(name for name, node in self.nodes.items() if node.busy)}
         passed: list[str] = []
 
         def stop() -> None:
-            self._objection = self._objection or "the deployment was stopped"
+            self._why_not_live = self._why_not_live or "the deployment was stopped"
             engine.stop_waiting()
 
         def settle(*done: str) -> None:
-            with turn:
+            with lock:
                 queued.difference_update(done)
                 passed.extend(filter(self._ok, done))
-                is_open = any(_kind(self.nodes[name]) not in self._proven for name in queued)
-                if not (self._is_live or self._objection) and (self._condemning() or not is_open):
+                is_open = any(_kind(self.nodes[name]) not in self._passed_kinds for name in queued)
+                is_decided = self._is_live or self._why_not_live
+                if not is_decided and (self._failed_checks() or not is_open):
                     self._decide(switch_here)
-                    if self._objection:
+                    if self._why_not_live:
                         stop()
                 due = [passed.pop() for _ in list(passed)] if self._is_live else []
             self._finish(due)
 
         def take(name: str) -> None:
-            if self.nodes[name].busy and not self._objection:
+            if self.nodes[name].busy and not self._why_not_live:
                 self.nodes |= self._session.probe([self.nodes[name]], self._session.probe_script)
                 self._needs_it(name)
-            if name in self._unfinished and not self._objection:
+            if name in self._unfinished and not self._why_not_live:
                 self._stage([name])
-            if self._objection and self.nodes[name].status == "skipped":
+            if self._why_not_live and self.nodes[name].status == "skipped":
                 self._leave([name])
             settle(name)
 
@@ -119,39 +121,39 @@ class Rollout:
             process.in_parallel([partial(take, name) for name in order], AT_ONCE, stop)
 
     def _needs_it(self, name: str) -> bool:
-        """Settles the fate of a node that has it already, or that it cannot run on."""
+        """Sets the status of a node that has it already, or that it cannot run on."""
         node, manifest = self.nodes[name], self._delivery.manifest
         if node.status != "ok":
             return False
         gpus = node.gpus if node.gpus and node.archs else GpuSurvey()
         is_intact = node.live_id == manifest.id and not node.changed
-        if is_intact and (passed := self._proofs.recall(node)):
+        if is_intact and (passed := self._verified.recall(node)):
             self.nodes[name] = replace(passed, detail="has it already")
-            self._prove(node)
+            self._note_pass(node)
         elif error := bundle.objection(manifest, node.machine, node.glibc, gpus):
             unfit = Check("install", "fits the node", "failed", f"{error.message}. {error.hint}")
             self.nodes[name] = replace(node, status="failed", detail=unfit.detail, checks=(unfit,))
         else:
             self._unfinished.add(name)
-            self._unsound.update([name] if node.detail else [])
+            self._broken_driver.update([name] if node.detail else [])
             if changed := node.changed:
                 text = f"Changes by hand on {name} stay in its old generation: {some(changed)}."
                 self._session.warn(text)
         return name in self._unfinished
 
-    def _condemning(self) -> list[str]:
+    def _failed_checks(self) -> list[str]:
         """The nodes whose checks failed, as against those that were cut off or broke down."""
         failed = (n for n, node in self.nodes.items() if node.checks and node.status == "failed")
-        return [name for name in failed if name not in self._unsound]
+        return [name for name in failed if name not in self._broken_driver]
 
     def _decide(self, switch_here: Callable[[], None]) -> None:
         with_gpus = (node for node in self.nodes.values() if node.archs or node.models)
-        unchecked = [node.name for node in with_gpus if _kind(node) not in self._proven]
-        if failed := self._condemning():
-            self._objection = f"{fold(failed)} failed"
+        unchecked = [node.name for node in with_gpus if _kind(node) not in self._passed_kinds]
+        if failed := self._failed_checks():
+            self._why_not_live = f"{fold(failed)} failed"
         elif unchecked and self._strict:
-            self._objection = f"no node like {fold(unchecked)} ran the kernels (--strict)"
-            self._session.warn(f"Nothing is switched, since {self._objection}.")
+            self._why_not_live = f"no node like {fold(unchecked)} ran the kernels (--strict)"
+            self._session.warn(f"Nothing is switched, since {self._why_not_live}.")
         else:
             if unchecked:
                 self._session.warn(
@@ -163,7 +165,7 @@ class Rollout:
     def _stage(self, names: Sequence[str]) -> None:
         """Gets the generation onto the nodes and checks it there. It is not live yet."""
         self._tried.update(names)
-        self._note(self._delivery.stage(self._with_own_disk(names)))
+        self._note_trouble(self._delivery.stage(self._with_own_disk(names)))
         ready = [self.nodes[name] for name in names if self._ok(name)]
         for root, group in (
             (remote.STAGED, [node for node in ready if not node.shares_store]),
@@ -181,26 +183,26 @@ class Rollout:
                     unverified=now.unverified,
                 )
                 if now.status == "ok":
-                    self._prove(node)
+                    self._note_pass(node)
 
     def _finish(self, names: Sequence[str]) -> None:
         due = [name for name in names if name in self._unfinished]
-        self._note(self._delivery.switch(self._with_own_disk(due)))
+        self._note_trouble(self._delivery.switch(self._with_own_disk(due)))
         self._unfinished.difference_update(due)
 
     def _leave(self, names: Iterable[str]) -> None:
-        self._note(
-            dict.fromkeys(names, Answer("skipped", f"left as it was, since {self._objection}"))
-        )
+        left = Answer("skipped", f"left as it was, since {self._why_not_live}")
+        self._note_trouble(dict.fromkeys(names, left))
 
-    def _prove(self, node: Node) -> None:
+    def _note_pass(self, node: Node) -> None:
         # A busy node is known only by the name that Slurm has for its GPUs.
-        self._proven.update([_kind(node), _kind(replace(node, models=node.gres or node.models))])
+        as_slurm_has_it = replace(node, models=node.gres or node.models)
+        self._passed_kinds.update([_kind(node), _kind(as_slurm_has_it)])
 
     def _with_own_disk(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if self._ok(name) and not self.nodes[name].shares_store]
 
-    def _note(self, answers: Mapping[str, Answer]) -> None:
+    def _note_trouble(self, answers: Mapping[str, Answer]) -> None:
         for name, answer in answers.items():
             if answer.status != "ok":
                 self.nodes[name] = self.nodes[name].after(answer)

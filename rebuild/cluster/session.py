@@ -9,7 +9,7 @@ from pathlib import Path
 from rebuild.cluster import remote
 from rebuild.cluster.model import Answer, Node, fold
 from rebuild.cluster.selection import Nodes, engine_for
-from rebuild.cluster.survey import Survey, described
+from rebuild.cluster.survey import Survey, with_answer
 from rebuild.cuda.arch import Target
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
@@ -55,7 +55,7 @@ class Connection:
         """The same nodes, with what they say of themselves."""
         seconds = self._selection.timeout or _PROBE_SECONDS
         answers = self.run("probe", [node.name for node in nodes], script, seconds)
-        return {node.name: described(node, answers[node.name]) for node in nodes}
+        return {node.name: with_answer(node, answers[node.name]) for node in nodes}
 
     def probe_all(
         self, script: str, wait_for: Callable[[Node], bool] = lambda node: False

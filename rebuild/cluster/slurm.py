@@ -14,7 +14,7 @@ from rebuild.cluster.gres import parse_gres
 from rebuild.cluster.model import Answer, Engine, Node, fold, last_line
 from rebuild.cluster.slurm_client import Client
 from rebuild.cluster.slurm_inventory import FORMAT, Row, node_of, read_rows
-from rebuild.cluster.slurm_queue import Queue, Ticket
+from rebuild.cluster.slurm_queue import Queue, WatchedJob
 from rebuild.cluster.slurm_reservations import own_reservations, this_user
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress
@@ -57,7 +57,7 @@ class Slurm(Engine):
             return
         self._queue = queue = Queue(self.client, self._job_name, self.wait_left, progress)
         try:
-            with self._no_job_left(), queue.watched():
+            with self._no_job_left(), queue.watching():
                 yield
         finally:
             self._queue, self.wait_left = None, queue.seconds_left
@@ -154,7 +154,7 @@ class Slurm(Engine):
         at_least = min(_SECONDS_TO_START, seconds, self._wait or math.inf)
         # Slurm takes --immediate=1 to mean that the job may not be queued at all.
         patience = max(2, math.ceil(max(at_least, queue.seconds_left if queue else 0)))
-        ticket = queue.enter(row.name, patience, seconds) if queue else None
+        watched = queue.enter(row.name, patience, seconds) if queue else None
         options = [
             *requests.for_script(row, seconds, self._with_variables, checks=gpu is not None),
             *self._options,
@@ -167,7 +167,7 @@ class Slurm(Engine):
         def srun(more: Sequence[str]) -> process.Result:
             return self.client.run("srun", *more, *options, stdin=stdin, timeout=patience + seconds)
 
-        return _answer(srun([]) if gpu else self._submit(row, srun), seconds, ticket)
+        return _answer(srun([]) if gpu else self._submit(row, srun), seconds, watched)
 
     def _submit(
         self, row: Row, attempt: Callable[[Sequence[str]], process.Result]
@@ -212,12 +212,12 @@ class Slurm(Engine):
             self.client.cancel(f"--name={self._job_name}")
 
 
-def _answer(result: process.Result, seconds: float, ticket: Ticket | None) -> Answer:
+def _answer(result: process.Result, seconds: float, watched: WatchedJob | None) -> Answer:
     started = "::node:: start" in result.stdout
-    if ticket and ticket.waits_for and not started:
-        return Answer("skipped", f"still waiting after --wait: {ticket.waits_for}", busy=True)
+    if watched and watched.waits_for and not started:
+        return Answer("skipped", f"still waiting after --wait: {watched.waits_for}", busy=True)
     late = f"no answer in {seconds:g} s"
-    if ticket and ticket.overran:
+    if watched and watched.overran:
         # Slurm ends a job's processes one by one, so the script may still have reached its end.
         return (
             Answer("failed", f"it was stopped: {late}") if started else Answer("unreachable", late)

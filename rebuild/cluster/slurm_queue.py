@@ -12,7 +12,7 @@ from rebuild.events import Event, Progress
 
 
 @dataclass
-class Ticket:
+class WatchedJob:
     """A node's job. It may wait until `deadline`, and then run for `seconds`."""
 
     deadline: float
@@ -26,7 +26,7 @@ class Queue:
     def __init__(self, client: Client, job_name: str, seconds: float, progress: Progress) -> None:
         self._client, self._job_name, self._progress = client, job_name, progress
         self._deadline = time.monotonic() + seconds
-        self._tickets: dict[str, Ticket] = {}
+        self._watched: dict[str, WatchedJob] = {}
         self._ended = threading.Event()
         self.closed = False
 
@@ -35,7 +35,7 @@ class Queue:
         return max(0, self._deadline - time.monotonic())
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
+    def watching(self) -> Iterator[None]:
         watcher = threading.Thread(target=self._keep_looking, daemon=True)
         watcher.start()
         try:
@@ -44,9 +44,9 @@ class Queue:
             self._ended.set()
             watcher.join()
 
-    def enter(self, node: str, patience: float, seconds: float) -> Ticket:
-        self._tickets[node] = Ticket(time.monotonic() + patience, seconds)
-        return self._tickets[node]
+    def enter(self, node: str, patience: float, seconds: float) -> WatchedJob:
+        self._watched[node] = WatchedJob(time.monotonic() + patience, seconds)
+        return self._watched[node]
 
     def close(self) -> None:
         self.closed = True
@@ -59,26 +59,26 @@ class Queue:
 
     def _look(self) -> None:
         # Copied first, or a node's last job could be taken for its next.
-        tickets = dict(self._tickets)
+        watched_jobs = dict(self._watched)
         news: dict[str, list[str]] = {}
         due = []
         for job in self._client.jobs(self._job_name) or ():
-            if ticket := tickets.get(job.node):
-                if job.waits_for not in ("", ticket.waits_for):
+            if watched := watched_jobs.get(job.node):
+                if job.waits_for not in ("", watched.waits_for):
                     news.setdefault(job.waits_for, []).append(job.node)
-                due += [job.id] if self._is_over(job, ticket) else []
+                due += [job.id] if self._is_over(job, watched) else []
         for reason, nodes in news.items():
             self._progress(Event("note", f"Waiting for {fold(nodes)}: {reason}"))
         if due:
             self._client.cancel(*due)
 
-    def _is_over(self, job: Job, ticket: Ticket) -> bool:
+    def _is_over(self, job: Job, watched: WatchedJob) -> bool:
         now = time.monotonic()
         if job.waits_for:
-            ticket.waits_for, ticket.running_since = job.waits_for, None
-            return self.closed or now > ticket.deadline
+            watched.waits_for, watched.running_since = job.waits_for, None
+            return self.closed or now > watched.deadline
         if job.state != "RUNNING":
             return False
-        ticket.waits_for, ticket.running_since = "", ticket.running_since or now
-        ticket.overran = now - ticket.running_since > ticket.seconds
-        return ticket.overran
+        watched.waits_for, watched.running_since = "", watched.running_since or now
+        watched.overran = now - watched.running_since > watched.seconds
+        return watched.overran

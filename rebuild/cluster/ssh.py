@@ -18,7 +18,7 @@ _AT_ONCE = 64
 # More would only share out the same network link.
 _TRANSFERS_AT_ONCE = 16
 _SECONDS_TO_CONNECT = 15
-_LEASH = Path(__file__).with_name("scripts") / "leash.sh"
+_WRAPPER = Path(__file__).with_name("scripts") / "end_with_connection.sh"
 
 
 class Ssh(Engine):
@@ -37,7 +37,7 @@ class Ssh(Engine):
         self, names: Sequence[str], script: str, seconds: float, *, on_gpus: bool = False
     ) -> dict[str, list[Answer]]:
         """A login sees all of a node's GPUs, so once is enough."""
-        text = scripts.filled(_LEASH, seconds=math.ceil(seconds), script=script)
+        text = scripts.filled(_WRAPPER, seconds=math.ceil(seconds), script=script)
         # The login shell may be csh: it gets one plain line, and the script comes as input.
         command = f"sh -c 'eval \"$(head -n {text.count(chr(10))})\"'"
         task = task_self()

@@ -43,7 +43,7 @@ class Survey(NodeList):
         return [node.name for node in self.nodes if not node.certain and not node.archs]
 
 
-def described(node: Node, answer: Answer) -> Node:
+def with_answer(node: Node, answer: Answer) -> Node:
     if answer.status != "ok":
         return node.after(answer)
     found = gpus_in(answer)

@@ -12,11 +12,11 @@ from rebuild.system import files
 _STRICT = " strict"
 
 
-class Proofs:
+class VerifiedNodes:
     """A pass without --strict does not count for a run with it."""
 
     def __init__(self, store: Store, install: Install, *, strict: bool = False) -> None:
-        self._rigour = _STRICT if strict else ""
+        self._mode = _STRICT if strict else ""
         self._file = store.path / "logs" / install.root.name / "verified-on"
         lines = self._file.read_text(errors="replace").splitlines() if self._file.is_file() else []
         self._lines = {line.partition(" ")[0]: line for line in lines}
@@ -28,7 +28,7 @@ class Proofs:
 
     def add(self, nodes: Iterable[Node]) -> None:
         passed = (node for node in nodes if node.status == "ok" and not self._has(node))
-        self._lines |= {node.name: _line(node) + self._rigour for node in passed}
+        self._lines |= {node.name: _line(node) + self._mode for node in passed}
         self._save()
 
     def withdraw(self, nodes: Iterable[Node]) -> None:
@@ -38,7 +38,7 @@ class Proofs:
                 self._save()
 
     def _has(self, node: Node) -> bool:
-        return self._lines.get(node.name) in (_line(node) + self._rigour, _line(node) + _STRICT)
+        return self._lines.get(node.name) in (_line(node) + self._mode, _line(node) + _STRICT)
 
     def _save(self) -> None:
         files.write_text(self._file, "".join(f"{line}\n" for line in self._lines.values()))

@@ -14,9 +14,9 @@ from rebuild.store.switch import exclusive
 from tests.support import write
 
 CHANGES = {
-    "deploy": lambda store: remote.holdings(store, 60),
+    "deploy": lambda store: remote.list_files(store, 60),
     "discard": remote.discard,
-    "rollback": lambda store: remote.go_back(store, "", ""),
+    "rollback": lambda store: remote.roll_back(store, "", ""),
     "gc": lambda store: remote.remove_generations(store, [1], dry_run=False),
 }
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rebuild.cluster import gc
+from rebuild.cluster.binary_diff import pieces
 from rebuild.cluster.model import Answer
-from rebuild.cluster.node_files import Holdings
-from rebuild.cluster.splice import pieces
+from rebuild.cluster.node_files import NodeFiles
 
 OLD = random.Random(0).randbytes(50_000)
 PLACES = st.integers(0, len(OLD))
@@ -50,8 +50,8 @@ def test_the_pieces_of_files_with_little_in_common(old, new):
 )
 def test_a_file_is_shared_only_if_name_content_and_mode_agree(mask, name, mode, digest, generation):
     lines = (f"has 3/lib/a b 644 {'a' * 32}", f"has 1/lib/a b 644 {'b' * 32}", "has nonsense")
-    holdings = Holdings.read(answer(f"mask {mask}", *lines))
-    assert holdings.generation_with(name, mode, digest * 64) == generation
+    node_files = NodeFiles.read(answer(f"mask {mask}", *lines))
+    assert node_files.generation_with(name, mode, digest * 64) == generation
 
 
 @pytest.mark.parametrize(

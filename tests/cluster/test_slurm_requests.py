@@ -4,7 +4,7 @@ from rebuild.cluster import slurm_requests as requests
 from rebuild.cluster.selection import seconds_in
 from rebuild.cluster.slurm import _answer
 from rebuild.cluster.slurm_inventory import Row, node_of
-from rebuild.cluster.slurm_queue import Ticket
+from rebuild.cluster.slurm_queue import WatchedJob
 from rebuild.errors import UsageError
 from rebuild.system import process
 from tests.support import rebuild
@@ -112,7 +112,7 @@ def test_which_partitions_demand_a_gpu(minimum, users, demanding):
 @pytest.mark.parametrize(("overran", "status"), [(False, "ok"), (True, "failed")])
 def test_a_job_that_we_had_to_stop_does_not_pass_by_reaching_its_end(overran, status):
     result = process.Result(0, "::node:: start\n::node:: end\n")
-    assert _answer(result, 5, Ticket(0, 5, overran=overran)).status == status
+    assert _answer(result, 5, WatchedJob(0, 5, overran=overran)).status == status
 
 
 @pytest.mark.parametrize(

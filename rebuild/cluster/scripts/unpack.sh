@@ -1,4 +1,4 @@
-# Makes the parcel that has arrived a generation in the node's own store, not yet live.
+# Makes the archive that has arrived a generation in the node's own store, not yet live.
 bundle=$store/$incoming
 trap 'rm -rf "$bundle" "$bundle.d"' EXIT
 trap 'exit 1' HUP INT TERM
@@ -43,9 +43,9 @@ share() {
     done
 }
 
-# splice GENERATION FILE DIGEST [old|new START LENGTH]...: the parcel has only the file's new pieces.
-splice() {
-    earlier=$store/$1/$2 file=$tree/$2 digest=$3 whole=$bundle.d/spliced
+# patch_file GENERATION FILE DIGEST [old|new START LENGTH]...: only the new pieces were sent.
+patch_file() {
+    earlier=$store/$1/$2 file=$tree/$2 digest=$3 whole=$bundle.d/patched
     shift 3
     while [ $# -gt 0 ]; do
         if [ "$1" = old ]; then from=$earlier; else from=$file; fi
