@@ -240,6 +240,7 @@ def test_the_manuals_examples(slurm, built, home, tmp_path_factory):
     with SshNodes(tmp_path_factory.mktemp("ssh"), cards) as nodes:
         write(home / ".ssh/cluster", nodes.config.read_text())
         output = follow(PROJECT / "docs/clusters.md")
-    assert output.count("Nodes: 3 ok.") == 2
+    # The stand-in GPUs run no kernels.
+    assert output.count("Nodes: 3 unverified.") == 2
     assert output.count("The new build is live at") == 1
     assert "gpu[01-02]" in output
