@@ -14,9 +14,9 @@ from rebuild.store.switch import exclusive
 from tests.support import write
 
 CHANGES = {
-    "deploy": lambda store: remote.holdings(store, 60),
+    "deploy": lambda store: remote.list_files(store, 60),
     "discard": remote.discard,
-    "rollback": lambda store: remote.go_back(store, "", ""),
+    "rollback": lambda store: remote.roll_back(store, "", ""),
     "gc": lambda store: remote.remove_generations(store, [1], dry_run=False),
 }
 
@@ -32,7 +32,7 @@ def store(tmp_path):
 def on_node(script):
     done = subprocess.run(["sh", "-c", script], capture_output=True, text=True)
     assert not done.stderr
-    return Answer.read(done.stdout, "", "unreachable")
+    return Answer.read(done.stdout, "")
 
 
 def may_build(store):

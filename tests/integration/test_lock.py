@@ -104,9 +104,8 @@ def test_secrets_stay_out_of_the_file_and_that_is_said(old, colleague, tmp_path)
     write(tmp_path / "own/mine.toml", AMENDMENT.replace("amended", "https://a.example/?key=SECRET"))
     rocks = rock(tmp_path, "mine"), rock(tmp_path, "keyed", build=build)
     rebuild("add", *rocks, "--recipes", tmp_path / "own")
-    assert (
-        "URLs that keyed and mine may need" in rebuild("lock", file := tmp_path / "a.lock").stdout
-    )
+    said = rebuild("lock", file := tmp_path / "a.lock").stdout
+    assert "URLs that keyed and mine may need" in said
     assert "SECRET" not in file.read_text()
     assert worked_on(rebuild("sync", file, "--json")) == []
     shutil.rmtree(tmp_path / "own")

@@ -74,7 +74,7 @@ def test_a_cache_entry_that_goes_after_the_plan_is_compiled(rock, tmp_path):
     rebuild(*rock)
 
     def collect(event):
-        if event.plan:
+        if event.kind == "planned":
             assert event.plan.steps[-1].action == "restore"
             (tmp_path / f"cache/packages/{event.plan.steps[-1].key}.tar").unlink()
 
