@@ -73,7 +73,7 @@ class Bundle:
 
 
 def write_bundle(install: Install, file: Path) -> Bundle:
-    with _standing_alone(install, file.parent) as built:
+    with _fit_to_export(install, file.parent) as built:
         members, left_out = members_of(built)
         manifest = describe(built, members)
         archive.write_archive(file, manifest.model_dump(), members, compress=True)
@@ -164,11 +164,8 @@ def objection(
                     f"{gpu.name} ({gpu.arch})",
                     f"Build it again with --arch {','.join(targets)}.",
                 )
-    if (
-        driver
-        and manifest.toolkit
-        and not runs_machine_code(driver, Version.parse(manifest.toolkit))
-    ):
+    toolkit = Version.parse(manifest.toolkit) if manifest.toolkit else None
+    if driver and toolkit and not runs_machine_code(driver, toolkit):
         return RebuildError(
             f"it was built with CUDA {manifest.toolkit}, and the driver is at CUDA {driver}",
             f"Upgrade the driver, or build it again with --driver-cuda {driver}.",
@@ -177,13 +174,10 @@ def objection(
 
 
 @contextmanager
-def _standing_alone(install: Install, scratch: Path) -> Iterator[Install]:
+def _fit_to_export(install: Install, scratch: Path) -> Iterator[Install]:
     """A copy, if the install is tied to its path, as one that we did not build, or has logins."""
-    if (
-        install.record
-        and install.record.path == str(install.root)
-        and not holds_logins(install.root)
-    ):
+    is_where_built = install.record and install.record.path == str(install.root)
+    if is_where_built and not holds_logins(install.root):
         yield install
         return
     with tempfile.TemporaryDirectory(dir=scratch) as folder:

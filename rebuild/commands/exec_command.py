@@ -53,7 +53,7 @@ def run_in_build_environment(
         with locked(folder / "lock", str(folder), wait=True):
             if not (folder / "run").exists():
                 write_manual_build_env(spec, config.prefix, folder)
-        return process.run_for_the_user([folder / "run", *command], env)
+        return process.run_interactively([folder / "run", *command], env)
 
 
 def _specify(workspace: Workspace) -> tuple[Specification, tuple[Target, ...]]:

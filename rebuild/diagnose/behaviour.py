@@ -39,10 +39,8 @@ def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], li
     lacking: dict[Cure, dict[str, str]] = {}
     unchecked = []
     for name, found in exam.packages.items():
-        package, recipe = (
-            found.package and migrations.upgraded(found.package),
-            exam.book.recipes[name],
-        )
+        package = migrations.upgraded(found.package) if found.package else None
+        recipe = exam.book.recipes[name]
         untried = missing_cures(exam.book, name, package) if package else []
         for cure in due_cures(exam.book, name, package):
             # The name of a check on a GPU ends with the card's.
@@ -58,13 +56,10 @@ def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], li
             elif package and cure.name in package.skipped_cures and status == "not-run":
                 text = "its source lacks the place for this cure, and no check of it could run here"
                 unchecked.append(Check(name, f"the cure '{cure.name}'", "not-run", text))
-    faults = [
-        Fault(
-            Finding(cure.cause, "yes", cure.without, "; ".join(shown.values()), exam.repair),
-            (*shown,),
-        )
-        for cure, shown in lacking.items()
-    ]
+    faults = []
+    for cure, shown in lacking.items():
+        finding = Finding(cure.cause, "yes", cure.without, "; ".join(shown.values()), exam.repair)
+        faults.append(Fault(finding, tuple(shown)))
     return faults, unchecked
 
 

@@ -50,15 +50,13 @@ def missing_rocks(exam: Examination) -> Iterator[Fault]:
     with_recipe = {exam.book.recipes[name].rock for name in exam.packages}
     for rock in sorted((install.listed_rocks | install.rocks.keys()) - with_recipe):
         if missing := install.missing_files(rock):
-            remedy = _add_afresh(exam, rock)
-            yield Fault(
-                Finding("module-not-found", "no", summary.format(rock), some(missing), remedy)
-            )
+            evidence, remedy = some(missing), _add_afresh(exam, rock)
+            yield Fault(Finding("module-not-found", "no", summary.format(rock), evidence, remedy))
 
 
 def missing_libraries(exam: Examination) -> Iterator[Fault]:
     needers: dict[str, list[Path]] = {}
-    for binary in exam.binaries:
+    for binary in (exam.install.root / name for name in sharing.own_binaries(exam.install.root)):
         for need in linking.missing_libraries(binary, _library_path(exam)):
             needers.setdefault(need, []).append(binary)
     ours: dict[str, list[Path]] = {}
@@ -76,10 +74,10 @@ def missing_libraries(exam: Examination) -> Iterator[Fault]:
             remedy = f"Install {need}" + (f", or run: {_add_afresh(exam, rock)}" if rock else "")
             yield Fault(Finding("shared-library-missing", "no", _GONE, evidence, remedy))
     if ours:
-        yield _mendable_loss(exam, ours)
+        yield _lost_by_known_packages(exam, ours)
 
 
-def private(exam: Examination) -> Iterator[Fault]:
+def private_libraries(exam: Examination) -> Iterator[Fault]:
     """Its owner can run it, so only the modes show that others cannot."""
     found = sharing.private_libraries(exam.install.root).values()
     if libraries := sorted({str(path) for needs in found for path in needs.values()}):
@@ -88,7 +86,7 @@ def private(exam: Examination) -> Iterator[Fault]:
         yield Fault(finding, tolerable=True, relinkable=True)
 
 
-def _mendable_loss(exam: Examination, needers: dict[str, list[Path]]) -> Fault:
+def _lost_by_known_packages(exam: Examination, needers: dict[str, list[Path]]) -> Fault:
     binaries = list(dict.fromkeys(binary for found in needers.values() for binary in found))
     evidence = f"{listed(needers)}, needed by {some(binary.name for binary in binaries)}"
     entries = [Path(entry) for binary in binaries for entry in elf.read_linkage(binary).rpath]
@@ -117,28 +115,25 @@ def different_dates(exam: Examination) -> Iterator[Fault]:
         for name in exam.packages
         if (rock := install.rocks.get(recipes[name].rock)) and rock.files is not None
     }
-    evidence, affected = [], []
+    by_hand = {name for name in dates if not exam.packages[name].package}
+    skews: list[tuple[str, str]] = []
     for name in dates:
-        below = (need for need in recipes[name].depends if need in dates)
-        for need in (
-            n for n in below if recipes[n].build.compiles and not exam.packages[n].package
-        ):
+        for need in recipes[name].depends:
+            if need not in by_hand or not recipes[need].build.compiles:
+                continue
             gap = dates[need] - dates[name]
-            if recipes[name].general_cures and (gap <= 0 or not exam.packages[name].package):
+            if recipes[name].general_cures and (gap <= 0 or name in by_hand):
                 continue
-            if exam.packages[name].package:
-                evidence.append(f"{need} was reinstalled by hand after {name} was built")
+            if name not in by_hand:
+                skews.append((name, f"{need} was reinstalled by hand after {name} was built"))
             elif gap > _DAY or gap < -180 * _DAY:
-                evidence.append(
-                    f"{need} is from {_day(dates[need])}, {name} from {_day(dates[name])}"
-                )
-            else:
-                continue
-            affected.append(name)
-    if affected:
+                days = _day(dates[need]), _day(dates[name])
+                skews.append((name, f"{need} is from {days[0]}, {name} from {days[1]}"))
+    if skews:
         summary = "Packages that must be built together are from different dates."
-        finding = Finding("package-version-skew", "yes", summary, "; ".join(evidence), exam.repair)
-        yield Fault(finding, tuple(dict.fromkeys(affected)))
+        evidence = "; ".join(text for _, text in skews)
+        finding = Finding("package-version-skew", "yes", summary, evidence, exam.repair)
+        yield Fault(finding, tuple(dict(skews)))
 
 
 def shadowed(exam: Examination) -> Iterator[Fault]:
@@ -234,8 +229,7 @@ def _has_soname(file: Path, soname: str) -> bool:
 
 
 def _has_own_launcher(install: Install) -> bool:
-    by_hand = {*(install.record.by_hand if install.record else ()), *install.changed_by_hand()}
-    return f"bin/{install.interpreter.name}" in by_hand
+    return f"bin/{install.interpreter.name}" in install.ever_changed_by_hand()
 
 
 def _add_afresh(exam: Examination, rock: str) -> str:

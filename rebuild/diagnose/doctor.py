@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rebuild.configuration import Configuration
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.diagnose import behaviour, damage, machine
 from rebuild.diagnose.examination import Examination, Fault
@@ -53,26 +53,23 @@ def examine(exam: Examination) -> tuple[list[Fault], list[Check]]:
     if not any(INTERPRETER in fault.packages for fault in faults):
         checks = check_interpreter(exam.install, exam.book, exam.config.lua_heap)
         faults += behaviour.interpreter(exam, checks)
-    archs = exam.cards
-    faults += gpu_code_faults(exam, archs)
+    faults += gpu_code_faults(exam)
     # A wrong card would only fail as foretold, and PTX would take minutes.
     may_run_kernels = not faults
-    faults += [*damage.shadowed(exam), *damage.private(exam)]
+    faults += [*damage.shadowed(exam), *damage.private_libraries(exam)]
     faults += [*damage.different_dates(exam), *damage.mismatched_bindings(exam)]
     curable, warnings = behaviour.second_best_libraries(exam)
     tried: list[Check] = []
     of_cures: list[Check] = []
     if not (cannot_load or cannot_start(checks)):
-        tried, of_cures = _try_packages(exam, archs, with_kernels=may_run_kernels)
+        tried, of_cures = _try_packages(exam, with_kernels=may_run_kernels)
     uncured, unchecked = behaviour.uncured(exam, [*tried, *of_cures])
     faults += [*uncured, *failed_checks(exam, tried), *curable]
     checks += [*tried, *of_cures, *unchecked, *warnings, *_idle_gpus(exam)]
     return sorted(faults, key=lambda fault: fault.tolerable), checks
 
 
-def _try_packages(
-    exam: Examination, archs: Sequence[Arch], *, with_kernels: bool
-) -> tuple[list[Check], list[Check]]:
+def _try_packages(exam: Examination, *, with_kernels: bool) -> tuple[list[Check], list[Check]]:
     """Whether they load and run their kernels; and the checks of their cures."""
     install, book, names = exam.install, exam.book, list(exam.packages)
     scripts = list(lua_checks(install, book, names))
@@ -83,22 +80,21 @@ def _try_packages(
     )
     if with_kernels and all(check.status != "failed" for check in (*checks, *of_cures)):
         on_gpu = [script for script in scripts if script.on_gpu]
-        targets = [Target(arch) for arch in archs]
+        targets = [Target(arch) for arch in exam.cards]
         checks += run_on_gpus(install, on_gpu, targets, exam.gpus, built=False)
     return checks, of_cures
 
 
 def lost_link(store: Store) -> Finding | None:
     prefix = shlex.quote(str(store.prefix))
+    remedy = f"rebuild repair --prefix {prefix}"
     if is_interrupted(store):
-        evidence = f"{store.path}/journal is there"
-        summary, remedy = "An adoption was cut short.", f"rebuild repair --prefix {prefix}"
+        summary, evidence = "An adoption was cut short.", f"{store.path}/journal is there"
     elif store.live_install():
         return None
     elif finished := store.finished():
         summary = "The prefix's link is lost, but its generations are there."
         evidence = f"{store.prefix} leads nowhere; {store.path} has generation {finished[-1]}"
-        remedy = f"rebuild repair --prefix {prefix}"
     elif store.prefix.is_symlink():
         summary = "The prefix is a link into a store that is gone."
         evidence = f"{store.prefix} points to {store.prefix.readlink()}, which does not exist"

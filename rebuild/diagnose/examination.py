@@ -12,7 +12,6 @@ from rebuild.cuda.releases import Version
 from rebuild.diagnose.finding import Finding
 from rebuild.install.linking import linked_cuda
 from rebuild.install.package_status import InstalledPackage, installed_packages
-from rebuild.install.sharing import own_binaries
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
@@ -45,18 +44,10 @@ class Examination:
         return installed_packages(self.install, self.book)
 
     @cached_property
-    def binaries(self) -> list[Path]:
-        root = self.install.root
-        return [root / name for name in own_binaries(root)]
-
-    @cached_property
     def runtime(self) -> Version | None:
         """The CUDA that it runs on: from the record, else from the names of what it links."""
-        versions = [
-            Version.parse(found.package.toolkit)
-            for found in self.packages.values()
-            if found.package and found.package.toolkit
-        ]
+        packages = (found.package for found in self.packages.values() if found.package)
+        versions = [Version.parse(package.toolkit) for package in packages if package.toolkit]
         linked = linked_cuda(code.path for code in self.install.gpu_libraries)
         return max([*versions, *filter(None, [linked])], default=None)
 

@@ -13,24 +13,25 @@ from rebuild.system.text import listed
 from rebuild.toolchain.registry import fetched
 
 
-def gpu_code_faults(exam: Examination, archs: Sequence[Arch]) -> Iterator[Fault]:
-    local = set(archs) <= set(exam.gpus.archs)
+def gpu_code_faults(exam: Examination) -> Iterator[Fault]:
+    local = set(exam.cards) <= set(exam.gpus.archs)
     driver = exam.config.driver or (exam.gpus.driver_cuda if local else None)
     failing: dict[Arch, list[GpuCode]] = {}
     slow: dict[Arch, list[GpuCode]] = {}
-    strangers: list[Fault] = []
+    without_recipe: list[Fault] = []
     for code in exam.install.gpu_libraries:
-        verdicts = {arch: code.verdict(arch, driver, jit=jit_allowed()) for arch in archs}
+        verdicts = {arch: code.verdict(arch, driver, jit=jit_allowed()) for arch in exam.cards}
+        for arch in (arch for arch, verdict in verdicts.items() if verdict == "jit"):
+            slow.setdefault(arch, []).append(code)
         lacking = [arch for arch, verdict in verdicts.items() if verdict == "fails"]
-        if not exam.package_of(code.path):
-            strangers += [_without_recipe(exam, code, lacking)] if lacking else []
-            lacking = []
-        for arch, verdict in verdicts.items():
-            if arch in lacking or verdict == "jit":
-                (failing if arch in lacking else slow).setdefault(arch, []).append(code)
+        if exam.package_of(code.path):
+            for arch in lacking:
+                failing.setdefault(arch, []).append(code)
+        elif lacking:
+            without_recipe.append(_without_recipe(exam, code, lacking))
     if failing:
         yield from _mismatch(exam, failing)
-    yield from strangers
+    yield from without_recipe
     if slow and not failing:
         packages = _packages(exam, slow)
         summary = "There is only PTX for this GPU, so a start can take minutes."
@@ -93,16 +94,10 @@ def _without_recipe(exam: Examination, code: GpuCode, lacking: Sequence[Arch]) -
             remedy = f"{exam.command(name)}. If you removed {name}, delete {code.path} too."
             return Fault(Finding("arch-mismatch", "after-fix", summary, evidence, remedy))
     rock = exam.rock_of(code.path) or code.path.name.partition(".")[0].removeprefix("lib")
-    return Fault(
-        Finding(
-            "arch-mismatch",
-            "after-fix",
-            f"The rock {rock} has no code for this GPU, and we have no recipe for it.",
-            evidence,
-            f"{exam.command(f'add {shlex.quote(rock)}')}\n"
-            "If no rocks server has it, put its folder or its git URL in place of its name.",
-        )
-    )
+    summary = f"The rock {rock} has no code for this GPU, and we have no recipe for it."
+    remedy = exam.command(f"add {shlex.quote(rock)}")
+    remedy += "\nIf no rocks server has it, put its folder or its git URL in place of its name."
+    return Fault(Finding("arch-mismatch", "after-fix", summary, evidence, remedy))
 
 
 def _packages(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> tuple[str, ...]:

@@ -13,7 +13,6 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
 from rebuild.install.package_status import installed_packages
-from rebuild.install.record import read_record
 from rebuild.install.tree import Install
 from rebuild.plan.cautions import of_adoption
 from rebuild.resolve.known_recipes import recipes_of
@@ -70,7 +69,7 @@ def import_bundle(
     with exclusive(store), drafting(store) as draft:
         with task(progress, file.name, "unpack"):
             archive.extract(file, draft.root)
-            draft.take_over(read_record(draft.root), [manifest.path])
+            draft.relocate_from([manifest.path])
             draft.bundle = checksum
             draft.finish()
         install = Install(draft.root)

@@ -47,7 +47,7 @@ def set_search_path(
     if name.startswith(RUNTIME_FOLDER) or not elf.is_elf(path):
         return
     linkage = elf.read_linkage(path)
-    entries = (*linkage.rpath, *linkage.runpath)
+    entries = linkage.search_path
     places = (root / "lib", *(folder for folder in offered if folder not in BUILT_IN_FOLDERS))
     providers = [f for f in places if any((f / need).exists() for need in linkage.needed)]
     tied = any(Path(e).is_relative_to(old) for e in entries for old in (*former_roots, *withdrawn))
@@ -73,8 +73,7 @@ def search_first(root: Path, name: str, folder: Path, dropping: str = "") -> Non
     That is a fetched toolchain's name, which its copy in the generation has too.
     """
     path = root / name
-    linkage = elf.read_linkage(path)
-    kept = (e for e in (*linkage.rpath, *linkage.runpath) if dropping not in Path(e).parts)
+    kept = (e for e in elf.read_linkage(path).search_path if dropping not in Path(e).parts)
     _write_search_path(path, [*_entries(root, path, [root / "lib", folder]), *kept])
 
 
@@ -128,16 +127,6 @@ def fetched_libraries(root: Path, names: Iterable[str]) -> dict[str, Path]:
                 if path and (toolchain := fetched_root(Path(os.path.normpath(path)))):
                     libraries[f"{RUNTIME_FOLDER}/{toolchain.name}/{need}"] = path.resolve()
     return libraries
-
-
-def search_entries(root: Path, skip: Iterable[str] = ()) -> set[str]:
-    """Every entry in the search paths of an install's own binaries."""
-    entries: set[str] = set()
-    for name, _ in files.walk(root, skip=(*skip, RUNTIME_FOLDER)):
-        if elf.is_elf(root / name):
-            linkage = elf.read_linkage(root / name)
-            entries.update(linkage.rpath, linkage.runpath)
-    return entries
 
 
 def linked_cuda(binaries: Iterable[Path]) -> Version | None:

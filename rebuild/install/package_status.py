@@ -23,7 +23,7 @@ class InstalledPackage:
     """A package as found. Without `package`, someone else built it, and we know not from what.
 
     `edits_digest` stands for what its `edited` files hold now, or for all if it is not ours.
-    One that `follows` has no say in what the install's targets are.
+    One with `kernels_optional` has no say in what the install's targets are.
     """
 
     package: Package | None
@@ -32,7 +32,7 @@ class InstalledPackage:
     damaged: tuple[str, ...] = ()
     gpu_code: tuple[GpuCode, ...] = ()
     edits_digest: str = ""
-    follows: bool = False
+    kernels_optional: bool = False
 
 
 def installed_packages(install: Install, book: RecipeBook) -> dict[str, InstalledPackage]:
@@ -45,9 +45,8 @@ def installed_packages(install: Install, book: RecipeBook) -> dict[str, Installe
 
 
 def find_package(install: Install, name: str, recipe: Recipe) -> InstalledPackage | None:
-    package = install.record.packages.get(name) if install.record else None
     rock = install.rocks.get(recipe.rock)
-    if package:
+    if package := install.packages.get(name):
         changed = {
             file: now
             for file, digest in package.files.items()
@@ -56,7 +55,7 @@ def find_package(install: Install, name: str, recipe: Recipe) -> InstalledPackag
         manifest = f"{rock.folder}/rock_manifest" if rock and rock.files is not None else None
         # luarocks has run by hand since, if the rock's manifest is not the one we left.
         if not manifest or (manifest in package.files and manifest not in changed):
-            return _ours(install, recipe, package, changed)
+            return _as_we_built_it(install, recipe, package, changed)
     if name == INTERPRETER:
         return InstalledPackage(None)
     if not rock and recipe.rock not in install.listed_rocks:
@@ -69,20 +68,19 @@ def find_package(install: Install, name: str, recipe: Recipe) -> InstalledPackag
         damaged=tuple(file for file in edited if _is_emptied(install.root / file)),
         gpu_code=install.gpu_code(recipe),
         edits_digest=files.digest_text(rock and rock.files, _sizes_and_times(install, recipe)),
-        follows=not recipe.must_hold_kernels,
+        kernels_optional=not recipe.must_hold_kernels,
     )
 
 
 def files_of(install: Install, name: str, recipe: Recipe | None) -> set[str]:
     """All that belongs to a package, whoever installed it. A folder stands for its contents."""
-    package = install.record.packages.get(name) if install.record else None
-    found = {*(install.owned_by(recipe) if recipe else ()), *(package.files if package else ())}
+    found = {*(install.owned_by(recipe) if recipe else ()), *install.recorded_files(name)}
     if rock := install.rocks.get(recipe.rock if recipe else name):
         found |= {*(rock.files or ()), *rock.commands, os.path.dirname(rock.folder)}
     return found
 
 
-def _ours(
+def _as_we_built_it(
     install: Install, recipe: Recipe, package: Package, changed: dict[str, str | None]
 ) -> InstalledPackage:
     root = install.root
@@ -98,7 +96,7 @@ def _ours(
         damaged=tuple(damaged),
         gpu_code=install.gpu_code(recipe),
         edits_digest=files.digest_text(digests) if digests else "",
-        follows=not recipe.must_hold_kernels,
+        kernels_optional=not recipe.must_hold_kernels,
     )
 
 
@@ -151,7 +149,7 @@ def served_targets(installed: Iterable[InstalledPackage]) -> tuple[Target, ...]:
     """The targets that an install's GPU libraries hold, or were built for if they are gone."""
     targets: list[Target] = []
     with_code = [f for f in installed if f.gpu_code or (f.package and f.package.targets)]
-    leading = [found for found in with_code if not found.follows]
+    leading = [found for found in with_code if not found.kernels_optional]
     for found in leading or [found for found in with_code if found.package]:
         held = [target for code in found.gpu_code for target in code.targets()]
         targets += map(Target.parse, found.package.targets) if found.package else held

@@ -10,11 +10,11 @@ from functools import cached_property
 from pathlib import Path
 
 from rebuild.install import linking
-from rebuild.install.record import OWN_FOLDER
+from rebuild.install.sharing import own_linkages
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Library, Preferred
-from rebuild.system import elf, files
+from rebuild.system import elf
 from rebuild.toolchain import registry
 from rebuild.toolchain.libraries import is_second_best, preferred_folder
 
@@ -55,9 +55,7 @@ def find_relinks(install: Install, book: RecipeBook, names: Iterable[str]) -> It
 
 def binaries_to_relink(root: Path, relink: Relink) -> Iterator[str]:
     """The first binary that asks for the library decides for the process, so all must agree."""
-    for name, _ in files.walk(root, skip=(OWN_FOLDER, linking.RUNTIME_FOLDER)):
-        if elf.is_elf(root / name):
-            linkage = elf.read_linkage(root / name)
-            names_it = any(relink.toolchain in Path(entry).parts for entry in linkage.rpath)
-            if root / name == relink.binary or relink.prefer.file in linkage.needed or names_it:
-                yield name
+    for name, linkage in own_linkages(root):
+        names_it = any(relink.toolchain in Path(entry).parts for entry in linkage.rpath)
+        if root / name == relink.binary or relink.prefer.file in linkage.needed or names_it:
+            yield name

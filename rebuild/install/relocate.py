@@ -71,7 +71,7 @@ def anchor_outward_links(root: Path, former_root: Path) -> None:
                 link.symlink_to(os.path.normpath(former_root / reached))
 
 
-def names_an_install(path: Path) -> bool:
+def has_compiled_in_path(path: Path) -> bool:
     """Whether a binary's constants hold the path of a sandbox or of some generation."""
     return elf.is_elf(path) and bool(_COMPILED_END.search(elf.read_constants(path)))
 

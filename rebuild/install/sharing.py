@@ -1,6 +1,7 @@
-"""Finds the libraries that an install loads, and that some who may read the install may not."""
+"""An install's own binaries, and the libraries of theirs that some of its users may not read."""
 
 import os
+from collections.abc import Iterator
 from functools import cache, partial
 from pathlib import Path
 
@@ -9,9 +10,17 @@ from rebuild.install.record import OWN_FOLDER
 from rebuild.system import elf, files, readers
 
 
+def own_linkages(root: Path) -> Iterator[tuple[str, elf.Linkage]]:
+    """Every binary of the install's own, whatever its name, with what it asks of the loader."""
+    return ((n, elf.read_linkage(root / n)) for n in _own_files(root) if elf.is_elf(root / n))
+
+
+def search_entries(root: Path) -> set[str]:
+    return {entry for _, linkage in own_linkages(root) for entry in linkage.search_path}
+
+
 def own_binaries(root: Path) -> list[str]:
-    names = (name for name, _ in files.walk(root, skip=(OWN_FOLDER, linking.RUNTIME_FOLDER)))
-    likely = (n for n in names if ".so" in n or n.startswith(("bin/", "libexec/")))
+    likely = (n for n in _own_files(root) if ".so" in n or n.startswith(("bin/", "libexec/")))
     return [name for name in sorted(likely) if elf.is_elf(root / name)]
 
 
@@ -27,3 +36,7 @@ def private_libraries(root: Path) -> dict[str, dict[str, Path]]:
             if not library.is_relative_to(root) and not is_open(library):
                 private.setdefault(name, {})[need] = library
     return private
+
+
+def _own_files(root: Path) -> Iterator[str]:
+    return (name for name, _ in files.walk(root, skip=(OWN_FOLDER, linking.RUNTIME_FOLDER)))

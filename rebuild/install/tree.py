@@ -51,15 +51,22 @@ class Install:
     def digest(self, name: str) -> str | None:
         """A file's fingerprint; None if it is gone."""
         if name not in self._digests:
-            by_content = self._by_content
-            self._digests[name] = current_digest(
-                self.root, name, self.record, by_content=by_content
-            )
+            digest = current_digest(self.root, name, self.record, by_content=self._by_content)
+            self._digests[name] = digest
         return self._digests[name]
 
     @cached_property
     def record(self) -> Record | None:
         return read_record(self.root)
+
+    @property
+    def packages(self) -> dict[str, Package]:
+        """Those that we built."""
+        return self.record.packages if self.record else {}
+
+    def recorded_files(self, package: str) -> dict[str, str]:
+        """With their digests as built; none if we did not build it."""
+        return self.packages[package].files if package in self.packages else {}
 
     @property
     def copy_of(self) -> Original | None:
@@ -83,7 +90,7 @@ class Install:
     @property
     def interpreter_package(self) -> Package | None:
         """None if someone else made the interpreter."""
-        return self.record.packages.get(INTERPRETER) if self.record else None
+        return self.packages.get(INTERPRETER)
 
     @cached_property
     def lua_version(self) -> str:
@@ -138,8 +145,7 @@ class Install:
     def libraries_of(self, recipe: Recipe) -> list[Path]:
         """Those that a package built, whether luarocks knows of them or not."""
         rock = self.rocks.get(recipe.rock)
-        package = self.record.packages.get(recipe.rock) if self.record else None
-        names = {*(rock.files or () if rock else ()), *(package.files if package else ())}
+        names = {*(rock.files or () if rock else ()), *self.recorded_files(recipe.rock)}
         return own_libraries(self.root, names)
 
     @cached_property
@@ -156,8 +162,8 @@ class Install:
     @property
     def toolkit(self) -> Version | None:
         """The CUDA that we built it with."""
-        packages = self.record.gpu_packages if self.record else []
-        return max((Version.parse(package.toolkit) for package in packages), default=None)
+        used = (package.toolkit for package in self.packages.values() if package.targets)
+        return max(map(Version.parse, used), default=None)
 
     @property
     def runs_on_luajit(self) -> bool:
@@ -198,8 +204,12 @@ class Install:
         known = self.record.files
         names = {name for name, _ in files.walk(self.root, skip=(OWN_FOLDER,))} | known.keys()
         return sorted(
-            name for name in names if name not in known or self.digest(name) != known[name][2]
+            name for name in names if name not in known or self.digest(name) != known[name].digest
         )
+
+    def ever_changed_by_hand(self) -> set[str]:
+        """In this generation, or in those that it was copied from."""
+        return {*(self.record.by_hand if self.record else ()), *self.changed_by_hand()}
 
     def edited_lua(self, rock: Rock) -> list[str]:
         return [

@@ -68,5 +68,4 @@ def _is_as_verified(install: Install, installed: Mapping[str, InstalledPackage])
     ours = all(found.package and not found.edited for found in installed.values())
     if not (ours and install.record):
         return False
-    changed = (*install.record.by_hand, *install.changed_by_hand())
-    return not any(name.startswith(_LOADED_FROM) for name in changed)
+    return not any(name.startswith(_LOADED_FROM) for name in install.ever_changed_by_hand())

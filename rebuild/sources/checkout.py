@@ -77,7 +77,7 @@ def read_folder(path: Path, recipe: Recipe, compared_with: Install | None = None
         digest=folder_digest(path),
         same_lua=same_lua,
         limits=tuple(
-            sign for sign in (recipe.gpu.limits if recipe.gpu else ()) if _shows(path, sign)
+            sign for sign in (recipe.gpu.limits if recipe.gpu else ()) if _has_limit(path, sign)
         ),
         unfit=tuple(s for s in recipe.source.unfit if s.lacks not in _text_of(path / s.file)),
     )
@@ -109,7 +109,7 @@ def _holds_what_was_built(
     return bool(same) and all(same)
 
 
-def _shows(path: Path, limit: Limit) -> bool:
+def _has_limit(path: Path, limit: Limit) -> bool:
     text = _text_of(path / limit.file)
     return limit.has in text and not any(mended in text for mended in limit.lacks)
 

@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,31 +63,25 @@ class SourceFetcher:
         self, url: str, commit: str, target: Path, on_dead_submodule: git.OnDead | None = None
     ) -> None:
         """A mirror has it as an archive, so the other machine needs no git."""
-        if archive := self._archive_of(commit):
+        mirror, offline = self.mirror, bool(self.mirror)
+        if archive := self._already_kept(commit) or (mirror and mirror.file(commit)):
             packing.unpack(archive, target)
         else:
             try:
-                git.export_commit(
-                    url,
-                    commit,
-                    target,
-                    self.clones,
-                    offline=bool(self.mirror),
-                    on_dead=on_dead_submodule,
-                )
+                git.export_commit(url, commit, target, self.clones, offline, on_dead_submodule)
             except RebuildError:
-                if not self.mirror:
+                if not mirror:
                     raise
-                raise self.mirror.lacks(f"{url} at {commit[:12]}") from None
-        if self.keeper:
+                raise mirror.lacks(f"{url} at {commit[:12]}") from None
+        if self.keeper and not self._already_kept(commit):
             _keep_tree(self.keeper, url, commit, target)
 
-    def _archive_of(self, commit: str) -> Path | None:
-        # A damaged one is what a second fetch mends.
-        with suppress(RebuildError):
-            if self.keeper and (kept := self.keeper.file(commit)):
-                return kept
-        return self.mirror.file(commit) if self.mirror else None
+    def _already_kept(self, commit: str) -> Path | None:
+        try:
+            return self.keeper.file(commit) if self.keeper else None
+        except RebuildError:
+            # A damaged one is what a second fetch mends.
+            return None
 
 
 def _without_logins(place: str, file: Path, scratch: Path) -> Path:
@@ -99,9 +92,6 @@ def _without_logins(place: str, file: Path, scratch: Path) -> Path:
 
 
 def _keep_tree(keeper: Mirror, url: str, commit: str, tree: Path) -> None:
-    with suppress(RebuildError):
-        if keeper.file(commit):
-            return
     with tempfile.NamedTemporaryFile() as archive:
         paths = ((name, tree / name) for name, _ in files.walk(tree))
         members = (

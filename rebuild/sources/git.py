@@ -30,7 +30,6 @@ def export_commit(
     commit: str,
     target: Path,
     clones: Path,
-    *,
     offline: bool = False,
     on_dead: OnDead | None = None,
 ) -> None:
@@ -57,7 +56,7 @@ def export_commit(
     for folder, written, pinned in submodules:
         inner = logins.take(submodule_url(logins.restore(url), written))
         try:
-            export_commit(inner, pinned, target / folder, clones, offline=offline, on_dead=on_dead)
+            export_commit(inner, pinned, target / folder, clones, offline, on_dead)
         except RebuildError as error:
             if not on_dead:
                 raise

@@ -112,7 +112,7 @@ class _Walker:
             name, real = within + path.name, Path(os.path.realpath(path))
             if path.name == ".git" or STORE_SUFFIX in (path.suffix, real.parent.suffix):
                 continue
-            if why := self._objection(name, path, rules):
+            if why := self._why_left_out(name, path, rules):
                 self.left_out[name] = why
             elif (
                 path.is_symlink() and real.is_relative_to(self.top) and folder == self.top / within
@@ -127,7 +127,7 @@ class _Walker:
                 yield Member(name, real)
                 yield from self.walk(real, f"{name}/", rules, (*above, real))
 
-    def _objection(self, name: str, path: Path, rules: ignoring.GitView) -> str:
+    def _why_left_out(self, name: str, path: Path, rules: ignoring.GitView) -> str:
         if name.endswith(".o") or path.name == "CMakeCache.txt":
             return _BUILT
         if self.fetched or rules.tracks(path):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 from rebuild import migrations
 from rebuild.errors import RebuildError
-from rebuild.install import linking, record, relocate
+from rebuild.install import linking, record, relocate, sharing
 from rebuild.install.record import FileState, Original, Package, Record, Wanted
 from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.recipe.model import INTERPRETER
-from rebuild.store import launcher, permissions
+from rebuild.store import launcher, modulefile, permissions
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import resolve_prefix
 from rebuild.store.snapshot import Snapshot
@@ -32,13 +32,13 @@ _WORK = f"{record.OWN_FOLDER}/work"
 class Draft:
     """`original` is the number set aside for a plain install, which the switch will adopt.
 
-    `model` is the install whose modes and group it gets.
+    `access_like` is the install whose modes and group it gets.
     """
 
     store: Store
     number: int
     original: int | None
-    model: Path | None
+    access_like: Path | None
     warnings: list[str] = field(default_factory=list)
     packages: dict[str, Package] = field(default_factory=dict)
     wanted: Wanted | None = None
@@ -61,7 +61,7 @@ class Draft:
         """Takes over everything in `live`, and cuts every tie to it."""
         _require_own_folders(live)
         self._copied = Snapshot(self.store)
-        self.model, self.copy_of = live.root, live.copy_of
+        self.access_like, self.copy_of = live.root, live.copy_of
         files.copy_tree(live.root, self.root, constant=linking.RUNTIME_FOLDER, skip=[_WORK])
         for name in (name for name in mounts_in(live.root) if name != "."):
             if (live.root / name).is_dir() and (self.root / name).parent.is_dir():
@@ -73,24 +73,31 @@ class Draft:
         if live.root.parent != self.store.path or not live.record:
             place = live.root if live.record else resolve_prefix(live.root)
             relocate.anchor_outward_links(self.root, place)
-        self.take_over(live.record, [str(live.root), *live.built_at])
+        self.relocate_from([str(live.root), *live.built_at])
 
-    def take_over(self, former: Record | None, former_roots: Sequence[str]) -> None:
+    def relocate_from(self, former_roots: Sequence[str]) -> None:
         """Relocates the files that are here, which came from `former_roots`."""
         store, root = self.store, self.root
-        before = dict(files.walk(root, skip=(record.OWN_FOLDER,)))
-        self.by_hand = _work_by_hand(Install(root, by_content=True), former) & before.keys()
-        if former:
-            self.wanted = migrations.wanted_of(Install(root))
+        found = Install(root, by_content=True)
+        before = {name for name, _ in files.walk(root, skip=(record.OWN_FOLDER,))}
+        self.by_hand = _work_by_hand(found) & before
+        if former := found.record:
+            self.wanted = migrations.wanted_of(found)
             self.known = {n: state for n, state in former.files.items() if n not in self.by_hand}
             self.packages = {n: migrations.upgraded(p) for n, p in former.packages.items()}
             prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
         else:
             former_roots = prefixes = [*former_roots, str(store.prefix)]
-        intact = self._intact_binaries(former)
+        # The search paths of files that are as we left them are relative already.
+        intact = {
+            name
+            for package in found.packages.values()
+            for name, digest in package.files.items()
+            if record.current_digest(root, name, former) == digest
+        }
         moves = dict.fromkeys(former_roots, str(root))
-        facing_users = [name for name in (launcher.ACTIVATE, launcher.MODULEFILE) if name in before]
-        relocate.relocate_files(root, before.keys() - facing_users, moves)
+        facing_users = [name for name in (launcher.ACTIVATE, modulefile.MODULE) if name in before]
+        relocate.relocate_files(root, before.difference(facing_users), moves)
         to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
         relocate.relocate_files(root, facing_users, to_prefix)
         # A launcher of the user's own that named the prefix would start the live interpreter.
@@ -148,7 +155,7 @@ class Draft:
         )
         record.write_record(self.root, finished)
         migrations.drop_logins(self.root)
-        if refused := permissions.conform(self.root, self.model):
+        if refused := permissions.match_access(self.root, self.access_like):
             self.warnings.append(
                 f"You are not in the group of {some(refused)}, so the new generation has yours "
                 "there. Its members may be locked out until one of them runs chgrp."
@@ -167,20 +174,11 @@ class Draft:
         files.flush_to_disk(self.root)
         (self.root / UNFINISHED).unlink()
 
-    def _intact_binaries(self, former: Record | None) -> set[str]:
-        """Files that are as we left them: their search paths are relative already."""
-        return {
-            name
-            for package in (former.packages.values() if former else ())
-            for name, digest in package.files.items()
-            if record.current_digest(self.root, name, former) == digest
-        }
-
     def _relocate_binaries(self) -> None:
         """The interpreter needs none of that: its launcher tells it where it is."""
         for name, package in list(self.packages.items()):
             for file in package.files if name != INTERPRETER else ():
-                if not relocate.names_an_install(self.root / file):
+                if not relocate.has_compiled_in_path(self.root / file):
                     continue
                 with self.changing(file):
                     if not relocate.relocate_binary(self.root, file):
@@ -192,9 +190,7 @@ class Draft:
 
     def _drop_unused_runtimes(self) -> None:
         if (runtimes := self.root / linking.RUNTIME_FOLDER).is_dir():
-            used = {
-                Path(entry).name for entry in linking.search_entries(self.root, [record.OWN_FOLDER])
-            }
+            used = {Path(entry).name for entry in sharing.search_entries(self.root)}
             for folder in runtimes.iterdir():
                 if folder.name not in used:
                     deletion.remove(folder)
@@ -216,8 +212,7 @@ def drafting(store: Store) -> Iterator[Draft]:
 
 def linked_folders(root: Path) -> list[Path]:
     """The folders outside an install that its binaries look for libraries in."""
-    entries = linking.search_entries(root, [record.OWN_FOLDER])
-    return sorted(Path(entry) for entry in entries if entry.startswith("/"))
+    return sorted(Path(entry) for entry in sharing.search_entries(root) if entry.startswith("/"))
 
 
 def linked_toolchains(root: Path) -> set[Path]:
@@ -246,8 +241,8 @@ def _require_own_folders(install: Install) -> None:
             )
 
 
-def _work_by_hand(install: Install, former: Record | None) -> set[str]:
+def _work_by_hand(install: Install) -> set[str]:
     # luarocks rewrites its list of rocks in every build, and a bundle brings run-time libraries.
     listing = f"{rocks_folder(install.root, install.lua_version)}/manifest"
-    names = {*(former.by_hand if former else ()), *install.changed_by_hand()} - {listing}
+    names = install.ever_changed_by_hand() - {listing}
     return {name for name in names if not name.startswith(linking.RUNTIME_FOLDER)}

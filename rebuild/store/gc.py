@@ -62,13 +62,11 @@ def collect(
             why, hint = _reason_to_keep(store, generation, named, cutoff, keep_days)
             if why and named:
                 raise RebuildError(f"generation {generation.number} stays: {why}", hint)
+            item = Item("generation", generation.path, generation.size, why or "not named")
             if why or (numbers and not named):
-                kept.append(
-                    Item("generation", generation.path, generation.size, why or "not named")
-                )
+                kept.append(item)
             else:
-                why = "named" if named else "no longer in use"
-                removed.append(Item("generation", generation.path, generation.size, why))
+                removed.append(replace(item, reason="named" if named else "no longer in use"))
         if not numbers:
             home = places.toolchains_folder()
             if home.is_dir() and places.can_write(home):
@@ -79,9 +77,9 @@ def collect(
                 if not (dry_run and is_locked(home / ".lock")):
                     why = "left by a fetch that was cut short"
                     unused += [Item("toolchain", path, 0, why) for path in registry.unfinished()]
-                removed += [i for i in unused if not deletion.protection(i.path, store.prefix)]
-            removed += _cache_excess(cache / "packages", cache_bytes)
+                removed += [i for i in unused if not deletion.why_protected(i.path, store.prefix)]
         removed = list(_with_freed_sizes(removed))
+        removed += () if numbers else _cache_excess(cache / "packages", cache_bytes)
         for item in () if dry_run else removed:
             _remove(store, item)
     return Collected(tuple(removed), tuple(kept))
@@ -93,7 +91,7 @@ def _reason_to_keep(
     """The reason, and what to do about it."""
     if generation.live:
         return "it is live", "Roll back first."
-    if why := deletion.protection(generation.path):
+    if why := deletion.why_protected(generation.path):
         return why, "Unmount or unlink that first."
     if generation.last_live is None and is_locked(store.deployment_lock):
         return "a deployment is under way, and may switch to it", "Wait for that to end."
@@ -128,8 +126,8 @@ def _with_freed_sizes(items: Iterable[Item]) -> Iterator[Item]:
     """Generations and toolchains share files, and one is freed only with its last name."""
     names: Counter[tuple[int, int]] = Counter()
     for item in items:
-        freed = item.size if item.kind == "cache" else 0
-        for _, status in () if item.kind == "cache" else files.walk(item.path):
+        freed = 0
+        for _, status in files.walk(item.path):
             names[inode := (status.st_dev, status.st_ino)] += 1
             freed += status.st_size if names[inode] == status.st_nlink else 0
         yield replace(item, size=freed)

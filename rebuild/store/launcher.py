@@ -15,7 +15,6 @@ ACTIVATE = "bin/torch-activate"
 OWN_ROCKS = ".luarocks"
 # Programs that rocks start, for a machine that lacks them.
 RUN_TIME_PROGRAMS = "libexec/run-time"
-MODULEFILE = modulefile.MODULE
 # The most that the driver allows. What it compiles from Torch's PTX outgrows its usual cache.
 _JIT_CACHE_BYTES = 4 << 30
 _SCRIPTS = Path(__file__).with_name("scripts")

@@ -52,7 +52,7 @@ class Store:
     def share_own_files(self) -> None:
         """Whoever may look into the store may read its history and logs, whatever our umask is."""
         trees = (name for name in os.listdir(self.path) if name[0].isdecimal() or "partial" in name)
-        permissions.conform(self.path, None, skip=tuple(trees))
+        permissions.match_access(self.path, None, skip=tuple(trees))
 
     @property
     def deployment_lock(self) -> Path:

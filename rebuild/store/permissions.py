@@ -41,7 +41,7 @@ def wanted_access(mode: int, namesake: Access | None, folder: Access) -> Access:
     return folder._replace(mode=stat.S_IFMT(mode) | allowed)
 
 
-def conform(root: Path, model: Path | None, skip: tuple[str, ...] = ()) -> list[str]:
+def match_access(root: Path, model: Path | None, skip: tuple[str, ...] = ()) -> list[str]:
     """Gives a tree the access that `model` has. Returns the names that could not be given it.
 
     With no model, all follows `root`, and so the umask that it was made under.

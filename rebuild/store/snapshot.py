@@ -13,16 +13,11 @@ class Snapshot:
         self._root = live.root if live else None
         self._stamps = record.stamps(live.root) if live else {}
 
-    def change(self) -> str:
-        """What has changed since; empty if nothing has."""
-        now = Snapshot(self._store)
-        if now._root != self._root:
-            return f"it is now {now._root or 'gone'}"
-        changed = record.differing(self._stamps, now._stamps)
-        return some(changed) if changed else ""
-
     def require_unchanged(self, during: str) -> None:
-        if what := self.change():
+        now = Snapshot(self._store)
+        changed, switched = record.differing(self._stamps, now._stamps), now._root != self._root
+        if changed or switched:
+            what = f"it is now {now._root or 'gone'}" if switched else some(changed)
             raise RebuildError(
                 f"the live install changed during {during}: {what}",
                 "Nothing was switched. Run the command again to take those changes along; "

@@ -2,31 +2,24 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Coroutine, Sequence
-from concurrent.futures import Future, InvalidStateError
-from contextlib import suppress
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-def in_background(jobs: Sequence[Callable[[], T]]) -> Future[list[T]]:
-    """Their results in the order in which they end, or the first failure."""
-    whole: Future[list[T]] = Future()
-    results: list[T] = []
+def in_background(job: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
 
-    def run(job: Callable[[], T]) -> None:
-        with suppress(InvalidStateError):
-            try:
-                results.append(job())
-            except BaseException as error:
-                whole.set_exception(error)
-            if len(results) == len(jobs):
-                whole.set_result(results)
+    def run() -> None:
+        try:
+            future.set_result(job())
+        except BaseException as error:
+            future.set_exception(error)
 
-    for job in jobs:
-        threading.Thread(target=run, args=(job,), daemon=True).start()
-    return whole
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def await_result(work: Coroutine[Any, Any, T]) -> T:

@@ -36,11 +36,11 @@ def remove(path: Path, prefix: Path | None = None) -> None:
 
 
 def require_removable(path: Path, prefix: Path | None = None) -> None:
-    if why := protection(path, prefix):
+    if why := why_protected(path, prefix):
         raise ProtectedError(f"{path} is not deleted: {why}", "Change that, and run again.")
 
 
-def protection(path: Path, prefix: Path | None = None) -> str:
+def why_protected(path: Path, prefix: Path | None = None) -> str:
     """Why `path` must stay; empty if it may go."""
     if not os.path.lexists(path):
         return ""

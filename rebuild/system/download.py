@@ -82,7 +82,7 @@ def download(place: str, target: Path, connection: Connection | None = None) -> 
     if not get:
         raise RebuildError(failure, "Download it yourself, and give the folder.")
 
-    def go_on() -> bool:
+    def resume() -> bool:
         """False if it was cut off further on than before: a large file may be, many times."""
         had, unrelated = file.seek(0, os.SEEK_END), sys.exception()
         try:
@@ -98,7 +98,7 @@ def download(place: str, target: Path, connection: Connection | None = None) -> 
         return True
 
     with target.open("wb") as file:
-        while not retried(go_on, connection.attempts):
+        while not retried(resume, connection.attempts):
             pass
     return target
 

@@ -71,6 +71,10 @@ class Linkage(NamedTuple):
     runpath: tuple[str, ...] = ()
     versions: tuple[str, ...] = ()
 
+    @property
+    def search_path(self) -> tuple[str, ...]:
+        return self.rpath + self.runpath
+
 
 @contextmanager
 def mapped(path: Path) -> Iterator[Span]:
@@ -146,11 +150,9 @@ def linkage(file: Span) -> Linkage:
 
 def read_linkage(path: Path) -> Linkage:
     """A file's linkage. A damaged file asks for nothing; loading it is what reports it."""
-    with mapped(path) as file:
-        try:
-            return linkage(file)
-        except DamagedBinaryError:
-            return Linkage()
+    with mapped(path) as file, suppress(DamagedBinaryError):
+        return linkage(file)
+    return Linkage()
 
 
 def read_constants(path: Path) -> bytes:

@@ -34,8 +34,7 @@ def this_machine() -> Host | None:
 
 def needed_by(paths: Iterable[Path]) -> Glibc | None:
     """The oldest that has every symbol which these files ask for."""
-    binaries = (path for path in paths if path.is_file() and elf.is_elf(path))
-    names = (name for path in binaries for name in elf.read_linkage(path).versions)
+    names = (name for path in filter(elf.is_elf, paths) for name in elf.read_linkage(path).versions)
     matches = filter(None, (re.match(r"GLIBC_(\d+)\.(\d+)", name) for name in names))
     return max(((int(match[1]), int(match[2])) for match in matches), default=None)
 

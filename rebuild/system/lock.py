@@ -11,7 +11,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from rebuild.errors import RebuildError
@@ -26,16 +26,13 @@ def locked(file: Path, what: str, *, wait: bool = False) -> Iterator[None]:
     in_process = _held.setdefault(file, threading.Lock())
     if not in_process.acquire(blocking=wait):
         raise _busy(what, _identity())
-    try:
+    with ExitStack() as release:
+        release.callback(in_process.release)
         descriptor = os.open(file, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            _take(descriptor, what, wait)
-            _respect_lease(file.with_name(f"{file.name}.lease"), what)
-            yield
-        finally:
-            os.close(descriptor)
-    finally:
-        in_process.release()
+        release.callback(os.close, descriptor)
+        _take(descriptor, what, wait)
+        _respect_lease(file.with_name(f"{file.name}.lease"), what)
+        yield
 
 
 def is_locked(file: Path) -> bool:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field
 
 from rebuild.errors import RebuildError, UsageError
 from rebuild.system import files, logins
@@ -132,7 +132,7 @@ def _read(folder: Path) -> Mirror:
                 "Upgrade rebuild here, or fetch with this release.",
             )
         return Mirror(folder, Contents.model_validate(data))
-    except (ValueError, LookupError, TypeError, RecursionError, ValidationError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise RebuildError(
             f"{folder / INDEX} is damaged", "Copy the folder again, or fetch into a new one."
         ) from None

@@ -86,7 +86,7 @@ def stream(argv: Argv, *, env: Environment, cwd: Path, on_line: Callable[[str], 
         return child.wait()
 
 
-def run_for_the_user(argv: Argv, env: Environment) -> int:
+def run_interactively(argv: Argv, env: Environment) -> int:
     """Run a program on our own terminal and streams. Returns its status as a shell gives it."""
     child = _command_type()(str(argv[0])).popen(
         list(map(str, argv[1:])), env=dict(env), stdin=None, stdout=None, stderr=None
@@ -243,5 +243,5 @@ def _signal_group(child: subprocess.Popen[bytes], number: signal.Signals) -> Non
         os.killpg(child.pid, number)
 
 
-def _decode(data: bytes | None) -> str:
-    return (data or b"").decode(errors="replace")
+def _decode(data: bytes) -> str:
+    return data.decode(errors="replace")

@@ -8,6 +8,7 @@ import json
 import os
 import platform
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -55,7 +56,7 @@ class Channel:
 
     @property
     def label(self) -> str:
-        url = without_secrets(self._answering[0])
+        url = without_secrets(self._url_and_indexes[0])
         return CHANNEL if url == f"https://conda.anaconda.org/{CHANNEL}" else url
 
     def solve(self, wanted: Download, oldest: glibc.Host | None = None) -> list[Record]:
@@ -87,12 +88,13 @@ class Channel:
             for record in waiting:
                 self._bring(record, folder / path_of(record))
 
-        in_background([work] * _FILES_AT_ONCE).result()
+        for worker in as_completed([in_background(work) for _ in range(_FILES_AT_ONCE)]):
+            worker.result()
 
     def _bring(self, record: Record, file: Path) -> None:
         if _is_whole(file, record):
             return
-        place = f"{self._answering[0]}/{path_of(record)}"
+        place = f"{self._url_and_indexes[0]}/{path_of(record)}"
         arriving = file.with_name(f".{file.name}.partial")
         file.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -117,11 +119,11 @@ class Channel:
             hint = "Correct the conda packages in its recipe."
             raise RebuildError(f"cannot get {wanted.name}: {error}", hint) from None
         solve = partial(rattler.solve_with_sparse_repodata, virtual_packages=system)
-        return await_result(solve(specs, self._answering[1]))
+        return await_result(solve(specs, self._url_and_indexes[1]))
 
     @cached_property
-    def _answering(self) -> tuple[str, list[Any]]:
-        """Its URL and its indexes."""
+    def _url_and_indexes(self) -> tuple[str, list[Any]]:
+        """Those of the first server that answers."""
         self.scratch.mkdir(parents=True, exist_ok=True)
         errors: list[RebuildError] = []
         for url in self.urls:
@@ -172,9 +174,8 @@ def opened(named: str | None, scratch: Path) -> Iterator[Channel]:
         channel = Channel([str(mirror.channel)], Connection(), scratch, mirror)
     else:
         settings = read_conda_settings()
-        channel = Channel(
-            [named.rstrip("/")] if named else settings.urls, settings.connection(), scratch
-        )
+        urls = [named.rstrip("/")] if named else settings.urls
+        channel = Channel(urls, settings.connection(), scratch)
     try:
         yield channel
     finally:

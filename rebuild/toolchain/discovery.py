@@ -53,15 +53,7 @@ def find_tools(
             for finder in (*compilers, None)
             if (found := find_library(library, finder, in_use, node))
         },
-        gpu_libraries={
-            each: tuple(
-                copy
-                for copy in find_copies(each, near)
-                if not glibc.is_too_old(node, glibc.needed_by([copy.file]))
-            )
-            for each in libraries
-            if each.gpu
-        },
+        gpu_libraries={each: find_copies(each, near, node) for each in libraries if each.gpu},
         compiler_digests={compiler: _contents_of(compiler.cc) for compiler in compilers},
         with_lto=frozenset(c for c in compilers if wants_lto and c.optimises_at_link_time()),
         fetched=ready,

@@ -1,6 +1,5 @@
 """Gets the missing parts of a toolchain from conda-forge, each into a folder of its own."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,7 +8,7 @@ import rattler
 
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
-from rebuild.system import deletion, files, places
+from rebuild.system import deletion, places
 from rebuild.system.background import await_result, in_background
 from rebuild.system.glibc import Host
 from rebuild.system.lock import locked
@@ -18,7 +17,7 @@ from rebuild.system.resources import check_disk
 from rebuild.system.text import listed, size
 from rebuild.toolchain.channel import Channel, Record, add_to_index, bytes_of, opened, path_of
 from rebuild.toolchain.model import Download
-from rebuild.toolchain.registry import DOWNLOADS, MARKER, folder_of, is_fetched, register
+from rebuild.toolchain.registry import DOWNLOADS, folder_of, is_fetched, mark_complete, register
 
 # The archives stay until all are unpacked.
 _DISK_PER_BYTE = 4.5
@@ -51,9 +50,9 @@ def fetch(
             _bring(solutions, channel, scratch / "archives", home, _DISK_PER_BYTE, progress)
             return solutions
 
-        downloading = in_background([download])
+        downloading = in_background(download)
         meanwhile()
-        for part, records in downloading.result()[0].items():
+        for part, records in downloading.result().items():
             with task(progress, part.name, "unpack"):
                 _install(part, records, scratch)
         register(user, map(folder_of, downloads))
@@ -62,13 +61,13 @@ def fetch(
 
 
 def fetch_into(
-    keeper: Mirror, downloads: Sequence[Download], channel: Channel, progress: Progress
+    mirror: Mirror, downloads: Sequence[Download], channel: Channel, progress: Progress
 ) -> None:
     """Only their packages, for another machine to unpack."""
     solutions = {download: channel.solve(download) for download in downloads}
-    _bring(solutions, channel, keeper.channel, keeper.folder, 1, progress)
-    add_to_index([record for records in solutions.values() for record in records], keeper.channel)
-    keeper.contents.toolchains = sorted({*keeper.contents.toolchains, *(d.name for d in downloads)})
+    _bring(solutions, channel, mirror.channel, mirror.folder, 1, progress)
+    add_to_index([record for records in solutions.values() for record in records], mirror.channel)
+    mirror.contents.toolchains = sorted({*mirror.contents.toolchains, *(d.name for d in downloads)})
 
 
 def _bring(
@@ -108,6 +107,4 @@ def _install(download: Download, records: list[Record], scratch: Path) -> None:
             f"cannot unpack {download.name}: {str(error).strip().splitlines()[0]}",
             "Check the free disk space, and run again.",
         ) from error
-    packages = sorted(f"{r.name.normalized}={r.version}={r.build}" for r in records)
-    with files.replacing(folder / MARKER) as marker:
-        marker.write(json.dumps({"format": 1, "packages": packages}).encode())
+    mark_complete(folder, (f"{r.name.normalized}={r.version}={r.build}" for r in records))

@@ -3,12 +3,13 @@
 import os
 import platform
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from rebuild.cuda.coverage import read_gpu_code
 from rebuild.recipe.model import GpuLibrary, Library
 from rebuild.system import process
+from rebuild.system.glibc import Host, is_too_old, needed_by
 from rebuild.toolchain.model import FoundLibrary
 from rebuild.toolchain.registry import fetched
 
@@ -16,14 +17,14 @@ _SYSTEM = ("/usr/local/lib", f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/l
 _ASK = "import ctypes, sys; print(getattr(ctypes.CDLL(sys.argv[1]), sys.argv[2])())"
 
 
-def find_copies(library: Library, also: Iterable[Path]) -> tuple[FoundLibrary, ...]:
-    """Those that load. `also` are folders to look in, after those that the user has named."""
+def find_copies(library: Library, also: list[Path], node: Host | None) -> tuple[FoundLibrary, ...]:
+    """Those that load, on `node` too. `also` are folders to look in, after the user's."""
     assert library.gpu
-    folders = list(_folders(library, library.gpu, list(also)))
+    folders = _folders(library, library.gpu, also)
     paths = (folder / name for folder in folders for name in library.gpu.files)
     distinct = {os.path.realpath(path): path for path in [*filter(os.path.isfile, paths)][::-1]}
     copies = (_read(path, library.gpu) for path in reversed(distinct.values()))
-    return tuple(filter(None, copies))
+    return tuple(c for c in copies if c and not is_too_old(node, needed_by([c.file])))
 
 
 def _folders(library: Library, gpu: GpuLibrary, also: list[Path]) -> Iterator[Path]:

@@ -1,13 +1,12 @@
 """The CMake that comes with us, and a copy of it that stays when we are uninstalled."""
 
 import importlib.util
-import json
 import os
 from contextlib import suppress
 from pathlib import Path
 
 from rebuild.system import deletion, files, places
-from rebuild.toolchain.registry import MARKER
+from rebuild.toolchain.registry import MARKER, mark_complete
 
 
 def cmake_program() -> Path:
@@ -35,7 +34,7 @@ def _copy(original: Path, folder: Path) -> None:
             if name == "bin/cmake" or "/Modules/" in name or "/Templates/" in name:
                 (partial / name).parent.mkdir(parents=True, exist_ok=True)
                 files.link_or_copy(original / name, partial / name)
-        files.write_text(partial / MARKER, json.dumps({"format": 1, "packages": []}))
+        mark_complete(partial)
         if not os.path.exists(folder / MARKER):
             deletion.remove(folder)
             partial.rename(folder)

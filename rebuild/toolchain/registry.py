@@ -68,6 +68,11 @@ def users(toolchain: Path) -> dict[Path, float]:
     }
 
 
+def mark_complete(toolchain: Path, packages: Iterable[str] = ()) -> None:
+    with files.replacing(toolchain / MARKER) as marker:
+        marker.write(json.dumps({"format": 1, "packages": sorted(packages)}).encode())
+
+
 def packages_in(toolchain: Path) -> list[str]:
     """Each as NAME=VERSION=BUILD."""
     with suppress(OSError, ValueError, KeyError):

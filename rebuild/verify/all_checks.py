@@ -1,14 +1,14 @@
 """All checks of an install, package by package."""
 
 import os
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from rebuild.cuda.arch import Target
 from rebuild.cuda.coverage import GpuCode, read_gpu_code
 from rebuild.cuda.gpus import GpuSurvey, shareable_memory
-from rebuild.events import Progress, silent
+from rebuild.events import Progress
 from rebuild.install.linking import resolve_libraries
 from rebuild.install.package_status import find_package
 from rebuild.install.tree import Install
@@ -22,7 +22,7 @@ from rebuild.verify.lua_checks import (
     SECONDS_TO_START,
     LuaCheck,
     cannot_start,
-    is_adopted,
+    is_foreign_build,
     lua_checks,
     run_on_cpu,
 )
@@ -84,42 +84,42 @@ def check_suites(
     targets: Sequence[Target],
     survey: GpuSurvey,
     limits: SuiteLimits,
-    progress: Progress = silent,
+    progress: Progress,
 ) -> Iterator[Check]:
-    chosen, why_not = devices.choose_devices(survey, targets, _visible())
+    chosen, why_not = devices.choose_devices(
+        survey, targets, os.environ.get("CUDA_VISIBLE_DEVICES")
+    )
+    env = lua.users_library_path(install)
     for name in names:
         recipe = book.recipes[name]
         if recipe.suite and not recipe.gpu:
-            env = lua.users_library_path(install)
             yield from run_suite(name, recipe.suite, install, env, limits, progress)
         elif recipe.suite and not chosen:
             yield Check(name, "test suite", "not-run", why_not)
         elif recipe.suite:
             for device in chosen:
-                env = _gpu_environment(install, device)
                 room = replace(limits, memory=min(limits.memory, shareable_memory(device.selector)))
-                for check in run_suite(name, recipe.suite, install, env, room, progress):
-                    yield replace(check, name=f"{check.name} on {device.gpu.name}")
+                checks = run_suite(name, recipe.suite, install, env | device.env, room, progress)
+                yield from (replace(c, name=f"{c.name} on {device.gpu.name}") for c in checks)
 
 
 def check_carried_rocks(install: Install, former: Install) -> list[Check]:
     """Compiled rocks that we did not build must open as well as they did before."""
-    assert install.record
-    ours = {file for package in install.record.packages.values() for file in package.files}
+    ours = {file for package in install.packages.values() for file in package.files}
     modules = (str(path.relative_to(install.root)) for path in install.root.glob("lib/lua/**/*.so"))
     carried = sorted(name for name in modules if name not in ours)
 
-    def opener(place: Install, name: str) -> Callable[[], lua.LuaOutcome]:
+    def try_opening(place: Install, name: str) -> lua.LuaOutcome:
         code = f"open_library({lua.literal(str(place.root / name))})"
         # Another interpreter may lack a function that the rock would call only later.
-        env = lua.users_library_path(place) | {"LD_BIND_NOW": "1"}
-        return partial(lua.run_lua, place, code, env, SECONDS_TO_START)
+        env = lua.users_library_path(place) | lua.BIND_NOW
+        return lua.run_lua(place, code, env, SECONDS_TO_START)
 
-    outcomes = process.in_parallel([opener(install, name) for name in carried], AT_ONCE)
+    outcomes = process.in_parallel([partial(try_opening, install, n) for n in carried], AT_ONCE)
     broken = [
         outcome.detail
         for name, outcome in zip(carried, outcomes, strict=True)
-        if outcome.status != "passed" and opener(former, name)().status == "passed"
+        if outcome.status != "passed" and try_opening(former, name).status == "passed"
     ]
     if broken:
         detail = f"{some(broken)}. Give that rock a recipe, or reinstall it with luarocks."
@@ -143,7 +143,7 @@ def _check_code(
     local = {target.arch.chip for target in targets} <= set(survey.archs)
     driver = survey.driver_cuda if local else None
     check = binaries.check_covers(name, libraries, targets, driver, required=required)
-    excused = built and check.status == "failed" and is_adopted(install, book, name)
+    excused = built and check.status == "failed" and is_foreign_build(install, book, name)
     return replace(check, status="warning") if excused else check
 
 
@@ -166,14 +166,14 @@ def run_on_gpus(
     survey: GpuSurvey,
     built: bool,
 ) -> Iterator[Check]:
-    chosen, why_not = devices.choose_devices(survey, targets, _visible())
-    packages = list(dict.fromkeys(script.package for script in scripts))
+    chosen, why_not = devices.choose_devices(
+        survey, targets, os.environ.get("CUDA_VISIBLE_DEVICES")
+    )
     if why_not:
-        yield from (
-            Check(p, devices.NAME, "not-run", f"{why_not}: kernels not run") for p in packages
-        )
+        for package in dict.fromkeys(script.package for script in scripts):
+            yield Check(package, devices.NAME, "not-run", f"{why_not}: kernels not run")
     for device in chosen:
-        env = _gpu_environment(install, device)
+        env = lua.users_library_path(install) | device.env
         for script in scripts:
             outcome = lua.run_lua(install, script.code, env, _SECONDS_ON_GPU)
             check = script.judge(install, outcome)
@@ -181,11 +181,3 @@ def run_on_gpus(
                 detail = f"CUDA cannot start here, see 'rebuild doctor': {outcome.detail}"
                 check = replace(check, status="not-run", detail=detail)
             yield replace(check, name=f"{check.name} on {device.gpu.name}")
-
-
-def _gpu_environment(install: Install, device: devices.Device) -> dict[str, str]:
-    return devices.users_cuda_settings() | lua.users_library_path(install) | device.env
-
-
-def _visible() -> str | None:
-    return os.environ.get("CUDA_VISIBLE_DEVICES")

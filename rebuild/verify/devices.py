@@ -23,8 +23,10 @@ class Device:
 
     @property
     def env(self) -> dict[str, str]:
-        """nvidia-smi counts cards in bus order, and CUDA only when told to."""
-        return {"CUDA_VISIBLE_DEVICES": self.selector, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        """With the user's JIT cache and its kin. CUDA_PATH says nothing to a program that runs."""
+        users = {k: v for k, v in os.environ.items() if k.startswith("CUDA_") or k in _PASSED_ON}
+        # nvidia-smi counts cards in bus order, and CUDA only when told to.
+        return users | {"CUDA_VISIBLE_DEVICES": self.selector, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
 def choose_devices(
@@ -51,11 +53,6 @@ def choose_devices(
     served = [d for d in models if not d.gpu.arch or any(t.serves(d.gpu.arch) for t in targets)]
     others = [f"{d.gpu.name} ({d.gpu.arch})" for d in models if d not in served]
     return served, f"not among the targets: {', '.join(others)}" if others else ""
-
-
-def users_cuda_settings() -> dict[str, str]:
-    """The JIT cache and its kin. CUDA_PATH and the like say nothing to a program that runs."""
-    return {k: v for k, v in os.environ.items() if k.startswith("CUDA_") or k in _PASSED_ON}
 
 
 def cuda_cannot_start(detail: str) -> bool:

@@ -21,9 +21,13 @@ NAME = "loads"
 
 def load_code(install: Install, recipe: Recipe) -> str:
     """Empty if there is nothing to load."""
-    modules = recipe.load.require
     if recipe.load.as_installed:
-        return _as_installed(install, recipe)
+        if recipe.load.needs_gpu:
+            rest = _unless_opened(install, recipe, f"{recipe.rock} loads only on a GPU")
+        else:
+            rest = requiring_code(install, recipe)
+        return f"{opening_code(install, recipe)}\n{rest}"
+    modules = recipe.load.require
     if modules is None:
         modules = (recipe.rock,) if recipe.build.kind == "luarocks" and not recipe.gpu else ()
     libraries = install.matching([*(recipe.gpu.files if recipe.gpu else ()), *recipe.load.open])
@@ -48,8 +52,7 @@ def opening_code(install: Install, recipe: Recipe) -> str:
 
 def requiring_code(install: Install, recipe: Recipe) -> str:
     rock, named = install.rocks.get(recipe.rock), recipe.load.require
-    package = install.record.packages.get(recipe.rock) if install.record else None
-    others = [name for name in (package.files if package else ()) if "/luarocks/" not in name]
+    others = [name for name in install.recorded_files(recipe.rock) if "/luarocks/" not in name]
     if not (others or (rock and (rock.modules or rock.commands))):
         return "error('it installed no module, no library and no command', 0)"
     modules = main_modules(recipe.rock, rock.modules if rock else ()) if named is None else named
@@ -78,19 +81,6 @@ def _script_lines(install: Install, script: Path) -> Iterator[str]:
 
 def _unless_opened(install: Install, recipe: Recipe, why_not_run: str) -> str:
     return "" if install.libraries_of(recipe) else f"skip({literal(why_not_run)})"
-
-
-def _as_installed(install: Install, recipe: Recipe) -> str:
-    if recipe.load.needs_gpu:
-        rest = _unless_opened(install, recipe, f"{recipe.rock} loads only on a GPU")
-    else:
-        rest = requiring_code(install, recipe)
-    return f"{opening_code(install, recipe)}\n{rest}"
-
-
-def load_environment(recipe: Recipe) -> dict[str, str]:
-    """Without a GPU, binding every symbol is the most that can be proved of a GPU library."""
-    return {"LD_BIND_NOW": "1"} if recipe.gpu and not recipe.load.as_installed else {}
 
 
 def judge_load(package: str, install: Install, outcome: LuaOutcome) -> Check:

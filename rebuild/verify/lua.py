@@ -16,6 +16,8 @@ from rebuild.system.places import STORE_SUFFIX
 from rebuild.verify.check import Status
 
 SECONDS = 300
+# Has the loader look for every symbol at once, and not when it is first called.
+BIND_NOW = {"LD_BIND_NOW": "1"}
 
 _TAGGED = re.compile(r"^::rebuild:: (\w+) (.*)$", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -50,7 +52,7 @@ def harness() -> str:
 def run_lua(
     install: Install,
     code: str,
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str],
     timeout: float = SECONDS,
     *,
     cwd: Path = Path("/proc/self"),
@@ -70,7 +72,7 @@ def run_lua(
     result = process.run(
         [program, "-"],
         stdin=f"{declaration(code)}\n{harness()}".encode(),
-        env=base | dict(env or {}),
+        env=base | dict(env),
         cwd=cwd,
         timeout=timeout,
     )

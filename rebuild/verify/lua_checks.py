@@ -60,15 +60,16 @@ def lua_checks(
         if name == INTERPRETER:
             yield LuaCheck(name, STARTS, "")
         # torch/distro installs rocks that never loaded, such as those for a library that is absent.
-        excuse = f"{name} was installed by hand, and does not load." * is_adopted(
-            install, book, name
-        )
+        by_hand = is_foreign_build(install, book, name)
+        excuse = f"{name} was installed by hand, and does not load." if by_hand else ""
         if code := load.load_code(install, recipe):
-            yield LuaCheck(name, load.NAME, code, False, excuse, load.load_environment(recipe))
+            # Without a GPU, binding every symbol is the most that can be proved of a GPU library.
+            env = lua.BIND_NOW if recipe.gpu and not recipe.load.as_installed else {}
+            yield LuaCheck(name, load.NAME, code, False, excuse, env)
         if recipe.load.as_installed:
             opening = load.opening_code(install, recipe)
             if install.libraries_of(recipe):
-                yield LuaCheck(name, SYMBOLS, opening, False, _UNBOUND, {"LD_BIND_NOW": "1"})
+                yield LuaCheck(name, SYMBOLS, opening, False, _UNBOUND, lua.BIND_NOW)
             if recipe.load.needs_gpu:
                 code = f"{opening}\n{load.requiring_code(install, recipe)}"
                 yield LuaCheck(name, "loads with CUDA", code, True, excuse)
@@ -102,8 +103,7 @@ def is_at_the_pins(install: Install, book: RecipeBook, name: str) -> bool:
 
 def _may_lack_a_cure(install: Install, book: RecipeBook, name: str, check: str) -> bool:
     """Its own, or that of a package below it."""
-    packages = install.record.packages if install.record else {}
-    below = book.in_order([name])
+    packages, below = install.packages, book.in_order([name])
     shown = {cure.check for n in below for cure in due_cures(book, n, packages.get(n))}
     return check in shown or any(
         missing_cures(book, n, packages[n]) for n in below if n in packages
@@ -112,31 +112,28 @@ def _may_lack_a_cure(install: Install, book: RecipeBook, name: str, check: str) 
 
 def cure_checks(install: Install, book: RecipeBook, names: Sequence[str]) -> list[LuaCheck]:
     """The checks on the CPU that show whether a package needs one of its cures."""
-    packages = install.record.packages if install.record else {}
-    wanted = {(n, cure.check) for n in names for cure in due_cures(book, n, packages.get(n))}
+    wanted = {(n, c.check) for n in names for c in due_cures(book, n, install.packages.get(n))}
     scripts = lua_checks(install, book, [name for name in names if name in dict(wanted)])
     return [s for s in scripts if (s.package, s.name) in wanted and not s.on_gpu]
 
 
-def is_adopted(install: Install, book: RecipeBook, name: str) -> bool:
+def is_foreign_build(install: Install, book: RecipeBook, name: str) -> bool:
     """Whether it is someone else's build of a rock whose recipe was derived."""
-    return name in book.derived and not (install.record and name in install.record.packages)
+    return name in book.derived and name not in install.packages
 
 
 def run_on_cpu(
     install: Install, scripts: Sequence[LuaCheck], *, through_launcher: bool = True
 ) -> list[Check]:
     """If the interpreter does not start, that is the only result."""
-    ours = install.record.packages if install.record else {}
+    ours = install.packages
 
     def run(script: LuaCheck) -> Check:
         # What we built must need no help; what came before may count on the user's settings.
         env = script.env | ({} if script.package in ours else lua.users_library_path(install))
         seconds = SECONDS_TO_START if script.name == STARTS else lua.SECONDS
-        return script.judge(
-            install,
-            lua.run_lua(install, script.code, env, seconds, through_launcher=through_launcher),
-        )
+        outcome = lua.run_lua(install, script.code, env, seconds, through_launcher=through_launcher)
+        return script.judge(install, outcome)
 
     first = [run(script) for script in scripts if script.name == STARTS]
     if cannot_start(first):

@@ -14,8 +14,7 @@ from rebuild.system.text import listed
 def commands_of(install: Install, rock: str) -> dict[str, Path]:
     """Each with the file that holds its code. luarocks puts only a wrapper for Lua into `bin`."""
     found = install.rocks.get(rock)
-    package = install.record.packages.get(rock) if install.record else None
-    names = {*(found.commands if found else ()), *(package.files if package else ())}
+    names = {*(found.commands if found else ()), *install.recorded_files(rock)}
     commands = {}
     for name in sorted(name for name in names if name.startswith("bin/")):
         deployed = install.root / name
@@ -33,12 +32,12 @@ def why_it_cannot_start(install: Install, program: Path) -> str:
         runners = runners[: 2 if runners and runners[0].endswith("/env") else 1]
         path = f"{install.root}/bin:{os.environ.get('PATH', '')}:{process.SYSTEM_PATH}"
         absent = [runner for runner in runners if not shutil.which(runner, path=path)]
-        return f"it needs {listed(absent)}, which this machine lacks" if absent else ""
-    if not head.startswith(elf.MAGIC):
+    elif not head.startswith(elf.MAGIC):
         return "it is not a program for Linux"
-    if _processor(head) != _processor(_head(Path(sys.executable))):
+    elif _processor(head) != _processor(_head(Path(sys.executable))):
         return "it was built for another processor"
-    absent = missing_libraries(program)
+    else:
+        absent = missing_libraries(program)
     return f"it needs {listed(absent)}, which this machine lacks" if absent else ""
 
 

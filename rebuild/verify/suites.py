@@ -11,6 +11,7 @@ from rebuild.events import Event, Progress, task
 from rebuild.install.tree import Install
 from rebuild.recipe.model import Suite
 from rebuild.system import process
+from rebuild.system.resources import Resources
 from rebuild.system.text import read_text
 from rebuild.verify.check import Check, Status
 from rebuild.verify.lua import LuaOutcome, literal, run_lua
@@ -29,7 +30,7 @@ class SuiteLimits:
     memory: int
 
     def at_once(self, suite: Suite) -> int:
-        return max(1, min(self.jobs, self.memory // (suite.memory_mb * 1_000_000)))
+        return Resources(self.jobs, self.memory).jobs(suite.memory_mb)
 
 
 def run_suite(

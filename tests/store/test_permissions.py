@@ -3,7 +3,7 @@ from stat import S_IFREG as FILE
 
 import pytest
 
-from rebuild.store.permissions import Access, conform, wanted_access
+from rebuild.store.permissions import Access, match_access, wanted_access
 from tests.support import write
 
 NAMESAKES, FOLDERS = 10, 20
@@ -35,6 +35,6 @@ def test_a_file_that_is_shared_with_a_toolchain_is_not_changed_there(tmp_path):
     original.chmod(0o644)
     (tmp_path / "new").mkdir(mode=0o700)
     (tmp_path / "new/lib.so").hardlink_to(original)
-    conform(tmp_path / "new", None)
+    match_access(tmp_path / "new", None)
     modes = [path.stat().st_mode & 0o777 for path in (original, tmp_path / "new/lib.so")]
     assert modes == [0o644, 0o600]

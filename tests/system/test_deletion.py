@@ -34,7 +34,7 @@ def test_so_is_a_folder_around_it(top):
 def test_so_is_a_link_on_the_way_to_it(top):
     (top / "install.generations/2").rename(top / "elsewhere")
     (top / "install.generations/2").symlink_to(top / "elsewhere")
-    assert deletion.protection(top / "install.generations/2")
+    assert deletion.why_protected(top / "install.generations/2")
 
 
 def test_another_generation_goes_and_a_link_goes_alone(top):
@@ -54,4 +54,4 @@ def test_a_folder_with_a_mount_in_it_is_refused(tmp_path, monkeypatch, point, re
     spelt = str(tmp_path / point).replace(" ", "\\040")
     table = write(tmp_path / "mountinfo", f"36 35 98:0 /data {spelt} rw - ext4 /dev/sda rw\n")
     monkeypatch.setattr(mounts, "_TABLE", table)
-    assert ("is mounted" in deletion.protection(folder)) == refused
+    assert ("is mounted" in deletion.why_protected(folder)) == refused
