@@ -32,7 +32,7 @@ BOOK = load_recipes(
 )
 STACK = after(plan(book=BOOK))
 ALL = after(plan(names="torch-stack plain kernels either", book=BOOK))
-ALL["kernels"] = replace(ALL["kernels"], follows=True)
+ALL["kernels"] = replace(ALL["kernels"], kernels_optional=True)
 BY_HAND = {name: replace(found, package=None) for name, found in STACK.items()}
 ON_THE_CPU = BOOK.without_optional_cuda()
 
