@@ -115,7 +115,7 @@ def test_a_plain_install_travels_too(built, tmp_path, adopted):
 
 def test_a_plain_installs_targets_and_toolkit_are_read_from_its_files(built, tmp_path):
     # A whole export would write NVIDIA's libraries again.
-    with bundle._standing_alone(bundle.Install(plain.distro()), tmp_path) as copy:
+    with bundle._fit_to_export(bundle.Install(plain.distro()), tmp_path) as copy:
         manifest = bundle.describe(copy)
     assert (manifest.targets, manifest.toolkit) == (("5.2",), "12.0")
 
