@@ -22,8 +22,10 @@ def find_copies(library: Library, also: list[Path], node: Host | None) -> tuple[
     assert library.gpu
     folders = _folders(library, library.gpu, also)
     paths = (folder / name for folder in folders for name in library.gpu.files)
-    distinct = {os.path.realpath(path): path for path in [*filter(os.path.isfile, paths)][::-1]}
-    copies = (_read(path, library.gpu) for path in reversed(distinct.values()))
+    distinct: dict[str, Path] = {}
+    for path in filter(os.path.isfile, paths):
+        distinct.setdefault(os.path.realpath(path), path)
+    copies = (_read(path, library.gpu) for path in distinct.values())
     return tuple(c for c in copies if c and not is_too_old(node, needed_by([c.file])))
 
 
