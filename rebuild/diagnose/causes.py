@@ -22,8 +22,8 @@ class Rule(NamedTuple):
     candidates: Sequence[str] = ()
     follows: Sequence[str] = ()
     elsewhere: str = ""
+    for_python: bool = False
     about: str = "building"
-    rock: str = ""
     notes: Sequence[str] = ()
     weak: bool = False
 

@@ -77,7 +77,7 @@ def _finding(rule: Rule, evidence: str, facts: LogFacts, table: CauseTable) -> F
     summary, remedy = _filled(rule.summary, subject), _filled(rule.remedy, subject)
     if not (summary and remedy):
         return None
-    if advice := _advice_outside_torch7(table, facts):
+    if not rule.for_python and (advice := _advice_outside_torch7(table, facts)):
         remedy = f"{rule.elsewhere} {advice}".strip()
         return Finding(rule.cause, "no", summary, evidence, remedy, candidates)
     if "{build}" in rule.remedy and subject.is_a_guess:

@@ -28,8 +28,8 @@ class Subject:
 
     @cached_property
     def rock(self) -> str:
-        if self._rule.rock:
-            return self._rule.rock
+        if self._rule.about == "loading" and self._facts.holds("own-library"):
+            return ""
         name = self._facts.name(self._rule.about)
         if self._rule.about == "building":
             return re.sub(_VERSION, "", name).lower()

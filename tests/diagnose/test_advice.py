@@ -90,6 +90,19 @@ def test_the_evidence_is_what_stands_above_a_traceback():
     assert explain(f"the sizes differ{TRACEBACK}")[0].evidence == "the sizes differ"
 
 
+def test_the_evidence_of_a_cmake_error_holds_its_message():
+    (finding,) = explain("CMake Error at CMakeLists.txt:4 (add_library):\n  No sources given\n")
+    assert finding.evidence.endswith("(add_library): No sources given")
+
+
+def test_an_unknown_cause_offers_doctor_and_never_clears_the_install():
+    table = load_table()
+    for rule in (rule for rule in table.rules if rule.cause == "undetermined"):
+        for text in (rule.remedy, *(table.notes[name].text for name in rule.notes)):
+            assert "`rebuild doctor`" in text
+            assert not re.search("not point to|probably in the script", rule.summary + text)
+
+
 def test_the_rock_that_failed_is_the_last_one_begun(monkeypatch):
     monkeypatch.setattr(logtext, "CHUNK", 512)
     monkeypatch.setattr(logsearch, "OVERLAP", 512)

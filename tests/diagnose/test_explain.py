@@ -57,7 +57,7 @@ application-error no | Assertion `t >= 0 && t < n_classes` failed.
 permissions after-fix | file INSTALL cannot set permissions on "/usr/local/include/luaconf.h"
 build-dependency-missing after-fix | fatal error: readline/readline.h: No such file or directory
 build-dependency-missing after-fix | -- Could NOT find PROTOBUF (missing: X) Error: Build error: a
-package-version-skew yes | a.c:1:1: fatal error: TH/TH.h: No such file or directory
+build-dependency-missing after-fix | a.c:1:1: fatal error: TH/TH.h: No such file or directory
 undetermined unknown | simd.h:64:3 error: impossible constraint; recipe for target 'a.o' failed
 slow-ptx-jit yes | require 'cunn' takes about 5 minutes on the new card
 undetermined unknown | cuda runtime error (30) : unknown error at THCTensorCopy.c:18
