@@ -45,6 +45,10 @@ class Subject:
         return "" if self.shipped else self.rock
 
     @property
+    def any_addon(self) -> str:
+        return self.addon if self.rock else "ROCK"
+
+    @property
     def shipped(self) -> str:
         from rebuild.recipe.shipped import SHIPPED
 
