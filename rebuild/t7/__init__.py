@@ -1,0 +1,1 @@
+"""Reads, converts and writes what `torch.save` wrote. It knows nothing of installs."""
