@@ -6,7 +6,7 @@ from typing import Any
 
 from rebuild.cli.output import Report
 from rebuild.commands import model
-from rebuild.errors import UsageError
+from rebuild.errors import RebuildError, UsageError
 from rebuild.system.text import listed, size, some
 from rebuild.t7.summary import ModelNeeds
 
@@ -28,7 +28,10 @@ def run(given: Namespace) -> Report:
             lines.append("It is binary, so load it without 'ascii'.")
         data["to_cpu"] = {"path": written.path, "bytes": written.size, **needs._asdict()}
     if given.weights is not None:
-        written = model.export_model_weights(file, given.weights, force=force)
+        try:
+            written = model.export_model_weights(file, given.weights, force=force)
+        except RebuildError as failure:
+            return Report(lines, data, failure)
         count = _counted(len(found.tensors), "tensor")
         lines.append(f"Wrote {count} to {written.path} ({_size(written.size)}).")
         data["weights"] = {"path": written.path, "bytes": written.size}

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from rebuild.t7.objects import COUNTED_BODIES, BooleanKey, Instance, Key, Object, Table, Value
 
 LONGEST_PATH = 1000
+_CONTAINERS = (Table, Instance)
 
 
 @dataclass(eq=False, slots=True)
@@ -58,22 +59,21 @@ def members(layer: Instance) -> list[Instance]:
     return [member for member in found if isinstance(member, Instance)]
 
 
-def survey(root: Value) -> Position:
+def survey(root: Value, *, only_containers: bool = False) -> Position:
     """The shortest path wins, but a container's layers are named through its `modules`.
 
     What is outside layers goes first, so that data which a layer also holds counts as data.
     """
     top = Position(root)
-    firsts: dict[Object, Position] = {root: top} if isinstance(root, Table | Instance) else {}
+    firsts: dict[Object, Position] = {root: top} if isinstance(root, _CONTAINERS) else {}
     outside, inside = deque([top]), deque[Position]()
     while outside or inside:
         here = (outside or inside).popleft()
         in_layer = here.in_layer or is_layer(here.value)
-        for key, value in entries_of(here.value):
-            if in_layer and not isinstance(value, Table | Instance):
-                continue
+        wanted = _CONTAINERS if in_layer or only_containers else object
+        for key, value in entries_of(here.value, wanted):
             here.children.append(child := Position(value, key, here, in_layer))
-            if not isinstance(value, Table | Instance):
+            if not isinstance(value, _CONTAINERS):
                 continue
             if value in firsts:
                 child.first = firsts[value]
@@ -86,7 +86,7 @@ def survey(root: Value) -> Position:
     return top
 
 
-def entries_of(value: Value) -> list[tuple[str, Value]]:
+def entries_of(value: Value, wanted: type | tuple[type, ...] = object) -> list[tuple[str, Value]]:
     """Numbered entries first, and all in an order that does not depend on Lua's hashing."""
     pairs: list[tuple[Key | Value, Value]] = []
     if isinstance(value, Table):
@@ -98,8 +98,8 @@ def entries_of(value: Value) -> list[tuple[str, Value]]:
             pairs += enumerate(value.body, 1)
         else:
             pairs += value.fields.items()
-    named = [(key, _key_text(key), held) for key, held in pairs]
-    named.sort(key=lambda e: (0, e[0], "") if isinstance(e[0], float | int) else (1, 0, e[1]))
+    named = [(key, _key_text(key), held) for key, held in pairs if isinstance(held, wanted)]
+    named.sort(key=lambda e: (0, e[0], "") if isinstance(e[0], (float, int)) else (1, 0, e[1]))
     return [(text, held) for _, text, held in named]
 
 

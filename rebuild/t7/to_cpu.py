@@ -24,7 +24,7 @@ def convert_to_cpu(root: Value) -> Value:
     """Returns the new root, or names every layer that has no faithful conversion."""
     positions = {
         here.value: here
-        for here in survey(root).walk()
+        for here in survey(root, only_containers=True).walk()
         if isinstance(here.value, Instance) and not here.first
     }
     root = _without_replication(root)
@@ -68,12 +68,11 @@ def _without_replication(root: Value) -> Value:
 
     for found in all_objects(root := first_copy(root)):
         if isinstance(found, Table):
-            found.entries = {
-                (copy if isinstance(key, Instance) and (copy := first_copy(key)) else key): (
-                    first_copy(value)
-                )
-                for key, value in found.entries.items()
-            }
+            for key, value in list(found.entries.items()):
+                if isinstance(value, Instance):
+                    found.entries[key] = first_copy(value)
+                if isinstance(key, Instance) and (copy := first_copy(key)) and copy is not key:
+                    found.entries[copy] = found.entries.pop(key)
         elif isinstance(found, Instance):
             found.body = [first_copy(part) for part in found.body]
         elif isinstance(found, Function):
