@@ -28,6 +28,12 @@ if TYPE_CHECKING:
         verify_cluster,
     )
     from rebuild.cluster.selection import Nodes
+    from rebuild.commands.model import (
+        convert_model_to_cpu,
+        export_model_weights,
+        inspect_model,
+        model_needs,
+    )
     from rebuild.cuda.inspection import inspect_files
     from rebuild.diagnose.explain import explain_log
     from rebuild.errors import RebuildError, UsageError
@@ -45,16 +51,20 @@ __all__ = [
     "build_project",
     "collect_cluster_garbage",
     "collect_garbage",
+    "convert_model_to_cpu",
     "deploy_cluster",
     "detect",
     "doctor",
     "explain_log",
     "export_bundle",
+    "export_model_weights",
     "fetch",
     "import_bundle",
     "inspect_files",
+    "inspect_model",
     "list_generations",
     "list_recipes",
+    "model_needs",
     "plan_build",
     "remove_rocks",
     "repair",
@@ -82,6 +92,12 @@ _HOMES = {
         "verify_cluster",
     ),
     "cluster.selection": ("Nodes",),
+    "commands.model": (
+        "convert_model_to_cpu",
+        "export_model_weights",
+        "inspect_model",
+        "model_needs",
+    ),
     "cuda.inspection": ("inspect_files",),
     "diagnose.explain": ("explain_log",),
     "errors": ("RebuildError", "UsageError"),

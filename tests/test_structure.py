@@ -11,8 +11,8 @@ from rebuild.recipe.model import INTERPRETER
 from tests.support import PROJECT
 
 # A part imports only those after it.
-PARTS = """__main__ cli __init__ api cluster diagnose builder verify plan configuration rocks
-artifact store sources install toolchain recipe cuda system request events errors"""
+PARTS = """__main__ cli __init__ api commands cluster diagnose builder verify plan configuration
+rocks artifact store sources install toolchain recipe cuda t7 system request events errors"""
 PARTS = PARTS.split()
 PACKAGE = PROJECT / "rebuild"
 SOURCES = sorted(PACKAGE.rglob("*.py"))

@@ -57,6 +57,7 @@ _ARGUMENTS = {
     "words": _value("COMMAND", "the command and its arguments, after --", nargs="*"),
     "log": _value("LOG", "a run's or a build's output; - for standard input"),
     "file": _value("FILE", "the bundle"),
+    "model": _value("FILE", "a file that torch.save wrote"),
     "number": _value("N", "the generation (default: the one live before)", nargs="?", type=int),
     "numbers": _value("N", "remove only these generations", nargs="*", type=int),
     "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
@@ -64,6 +65,8 @@ _ARGUMENTS = {
     "--dry-run": _flag("only say what would be done"),
     "--to": _value("DIR", "the folder to fill, or to add to", required=True),
     "--into": _value("DIR", "leave the install as it is, and mend a copy at this prefix"),
+    "--to-cpu": _value("OUT", "write a copy that gives the same output with no GPU"),
+    "--weights": _value("OUT", "write its tensors as a .safetensors file"),
     "--gpu-optional": _flag("succeed where no GPU is visible"),
     "--full": _flag("also run the packages' own tests"),
     "--test-timeout": _value("SECONDS", "limit for each test (default: 300)", type=_amount),
@@ -154,6 +157,11 @@ COMMANDS = {
         "repair --fetch-toolchain",
     ),
     "explain": ("name the cause of the failure in a log", "log", "explain slurm-1234.out"),
+    "model": (
+        "show what a saved model holds and needs, or convert it",
+        "model --to-cpu --weights --force",
+        "model net.t7 --to-cpu net-cpu.t7",
+    ),
     "generations": ("list the install's generations", "--prefix", "generations"),
     "rollback": ("go back to the generation that was live before", "number --prefix", "rollback"),
     "gc": (

@@ -26,6 +26,10 @@ def run(given: Namespace) -> Report:
         case "inspect":
             found = rebuild.inspect_files(given.paths, **chosen(given, "arch", "driver_cuda"))
             return reports.inspection(found)
+        case "model":
+            from rebuild.cli import model_report
+
+            return model_report.run(given)
         case "completion":
             return _completion(given.shell)
         case "detect":

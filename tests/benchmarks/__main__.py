@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.benchmarks import building, cluster, scale, schedule, startup
+from tests.benchmarks import building, cluster, model, scale, schedule, startup
 from tests.support import TOOLS
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "startup": startup,
     "scale": scale,
     "cluster": cluster,
+    "model": model,
 }
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
