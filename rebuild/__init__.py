@@ -23,6 +23,12 @@ if TYPE_CHECKING:
     from rebuild.commands.fetch import fetch
     from rebuild.commands.generations import collect_garbage, list_generations, rollback
     from rebuild.commands.lock import lock_install, sync_install
+    from rebuild.commands.model import (
+        convert_model_to_cpu,
+        export_model_weights,
+        inspect_model,
+        model_needs,
+    )
     from rebuild.commands.project import build_project
     from rebuild.commands.queries import detect, doctor, list_recipes, verify_install
     from rebuild.commands.repair import repair
@@ -43,17 +49,21 @@ __all__ = [
     "build_project",
     "collect_cluster_garbage",
     "collect_garbage",
+    "convert_model_to_cpu",
     "deploy_cluster",
     "detect",
     "doctor",
     "explain_log",
     "export_bundle",
+    "export_model_weights",
     "fetch",
     "import_bundle",
     "inspect_files",
+    "inspect_model",
     "list_generations",
     "list_recipes",
     "lock_install",
+    "model_needs",
     "plan_build",
     "remove_rocks",
     "repair",
@@ -85,6 +95,12 @@ _HOMES = {
         "verify_cluster",
     ),
     "cluster.selection": ("Nodes",),
+    "commands.model": (
+        "convert_model_to_cpu",
+        "export_model_weights",
+        "inspect_model",
+        "model_needs",
+    ),
     "cuda.inspection": ("inspect_files",),
     "diagnose.explain": ("explain_log",),
     "errors": ("RebuildError", "UsageError"),
