@@ -1,8 +1,9 @@
 # make CUDNN_LIBRARY=/path/to/libcudnn.so.9 [CUBLASLT_LIBRARY=/path/to/libcublasLt.so.12]
 # By default, cuBLASLt is that of the toolkit in CUDA_HOME.
-# The two libraries that it makes belong in one folder. No header of CUDA or cuDNN is needed.
+# The libraries that it makes belong in one folder. No header of CUDA or cuDNN is needed.
 
 CFLAGS ?= -O2
+BRIDGES := libcudnn.so.5 libcudnn.so.6 libcudnn.so.7
 SOURCES := activation.c algorithms.c backend.c convolution.c handles.c rnn.c status.c unchanged.c
 CUBLASLT_LIBRARY ?= $(if $(CUDA_HOME),$(firstword \
     $(wildcard $(foreach folder,lib64 lib lib/*,$(CUDA_HOME)/$(folder)/libcublasLt.so))))
@@ -13,23 +14,22 @@ CUBLASLT := $(if $(CUBLASLT_LIBRARY),"$$CUBLASLT_LIBRARY" \
     -Xlinker -rpath -Xlinker "$$(dirname "$$CUBLASLT_LIBRARY")")
 
 .PHONY: all clean
-all: libcudnn.so.5 libcudnn-bridge-anchor.so
+all: $(BRIDGES) libcudnn-bridge-anchor.so
 
-# It is never unloaded, so that it knows its handles for as long as cuDNN has them.
-libcudnn.so.5: $(SOURCES) $(wildcard *.h *.def) exports.map
-	$(CC) -std=gnu11 -Wall -Wextra $(CFLAGS) -shared -fPIC -pthread $(LDFLAGS) -o $@ $(SOURCES) \
-	    -Wl,-soname,$@ -Wl,-z,nodelete -Wl,--version-script=exports.map -ldl
+# A bridge is never unloaded, so that it knows its handles for as long as cuDNN has them.
+$(BRIDGES): libcudnn.so.%: $(SOURCES) $(wildcard *.h *.def) exports.map
+	$(CC) -std=gnu11 -Wall -Wextra -DMAJOR=$* $(CFLAGS) -shared -fPIC -pthread $(LDFLAGS) -o $@ \
+	    $(SOURCES) -Wl,-soname,$@ -Wl,-z,nodelete -Wl,--version-script=exports.map -ldl
 
-# Links cuDNN and its parts, less those for RNNs ("adv"). The shell lists them, because make
-# cannot handle a path with a space.
+# Links cuDNN and its parts. The shell lists them, because make cannot handle a path with a space.
 libcudnn-bridge-anchor.so: anchor.c
 	@test -f "$$CUDNN_LIBRARY" || \
 	    { echo "CUDNN_LIBRARY must be the path of libcudnn.so.8 or libcudnn.so.9" >&2; exit 1; }
 	folder=$$(CDPATH= cd "$$(dirname "$$CUDNN_LIBRARY")" && pwd); \
-	parts=$$(cd "$$folder" && ls | grep -x "libcudnn_.*\.so\.$${CUDNN_LIBRARY##*.}" | grep -v _adv); \
+	parts=$$(cd "$$folder" && ls | grep -x "libcudnn_.*\.so\.$${CUDNN_LIBRARY##*.}"); \
 	$(CC) -shared -fPIC -o $@ anchor.c -Wl,-soname,$@ -L"$$folder" $(LDFLAGS) \
 	    -Wl,--disable-new-dtags -Xlinker -rpath -Xlinker "$$folder" \
 	    -Wl,--no-as-needed $$(printf ' -l:%s' "$${CUDNN_LIBRARY##*/}" $$parts) $(CUBLASLT)
 
 clean:
-	rm -f libcudnn.so.5 libcudnn-bridge-anchor.so
+	rm -f $(BRIDGES) libcudnn-bridge-anchor.so

@@ -12,6 +12,7 @@ typedef enum { NO_WORKSPACE, PREFER_FASTEST, WITHIN_LIMIT } Preference;
 #define BIT(algorithm) (1u << (algorithm))
 #define UP_TO(algorithm) (BIT((algorithm) + 1) - 1)
 
+/* The rock has names for no others, in any of its branches. */
 static const unsigned algorithms_of_version_5[] = {
     [FORWARD] = UP_TO(7),
     [BACKWARD_FILTER] = UP_TO(3) | BIT(5),
@@ -125,7 +126,7 @@ static Status choose(Problem problem, Preference preference, size_t limit, Enum 
             break;
     }
     if (smallest == SIZE_MAX)
-        return fail(NOT_SUPPORTED, "no algorithm of cuDNN 5 can do this convolution");
+        return fail(NOT_SUPPORTED, "no algorithm of cuDNN %d can do this convolution", MAJOR);
     return SUCCESS;
 }
 
@@ -168,7 +169,11 @@ static Status report(Status trial, Ranking *ranking, Pass pass, Convolution conv
     *count = ranking->count < room ? ranking->count : room;
     for (int i = 0; i < *count; i++) {
         BackendResult r = ranking->results[i];
-        results[i] = (Result){r.algorithm, translate(r.status), r.milliseconds, r.workspace};
+        results[i] = (Result){.algorithm = r.algorithm, .status = translate(r.status),
+                              .milliseconds = r.milliseconds, .workspace = r.workspace};
+#if MAJOR >= 6
+        results[i].determinism = r.determinism;
+#endif
     }
     return SUCCESS;
 }

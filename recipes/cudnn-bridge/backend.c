@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define ANCHOR "libcudnn-bridge-anchor.so"
 
@@ -41,6 +42,7 @@ static void open_backend(void)
         return;
     }
 
+    functions.version = version;
 #define FUNCTION(name, ...) functions.name = dlsym(library, #name);
     FUNCTION(cudnnGetErrorString, BackendStatus)
 #include "backend.def"
@@ -51,6 +53,13 @@ const Backend *backend(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_backend);
     return &functions;
+}
+
+/* From Ampere on, the default math rounds the operands of a product of floats to TF32. */
+Enum wanted_math(void)
+{
+    const char *tf32 = getenv("CUDNN_BRIDGE_TF32");
+    return tf32 && strcmp(tf32, "1") == 0 ? DEFAULT_MATH : FMA_MATH;
 }
 
 Status unavailable(const char *function)
@@ -71,5 +80,5 @@ Status outcome(BackendStatus status)
 /* Needs no backend: the rock asks for it while it loads, which must work on any machine. */
 size_t cudnnGetVersion(void)
 {
-    return 5110;
+    return MAJOR == 5 ? 5110 : MAJOR == 6 ? 6021 : 7005;
 }

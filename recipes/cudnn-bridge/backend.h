@@ -5,6 +5,7 @@
 
 /* A member is null if the backend lacks that function or could not be opened. */
 typedef struct {
+    size_t version;
     const char *(*cudnnGetErrorString)(BackendStatus);
 #define FUNCTION(name, ...) BackendStatus (*name)(__VA_ARGS__);
 #include "backend.def"
@@ -12,6 +13,9 @@ typedef struct {
 } Backend;
 
 const Backend *backend(void);
+
+/* The math type for convolutions and recurrent layers. */
+Enum wanted_math(void);
 
 /* Fails, saying why the backend has no such function. */
 Status unavailable(const char *function);
@@ -29,7 +33,7 @@ Status resolve(Handle *handle);
 #define CALL(name, ...) CALL_RESOLVED(name, __VA_ARGS__)
 #define CALL_RESOLVED(name, argument, ...)                                                    \
     ({                                                                                        \
-        __auto_type first = argument;                                                         \
-        Status resolved = _Generic(first, Handle: resolve((void *)&first), default: SUCCESS); \
-        resolved == SUCCESS ? CALL_AS_IS(name, first, ##__VA_ARGS__) : resolved;              \
+        __auto_type head = argument;                                                          \
+        Status resolved = _Generic(head, Handle: resolve((void *)&head), default: SUCCESS);   \
+        resolved == SUCCESS ? CALL_AS_IS(name, head, ##__VA_ARGS__) : resolved;               \
     })

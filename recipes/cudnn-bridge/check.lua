@@ -26,6 +26,15 @@ int cudnnGetConvolutionForwardWorkspaceSize(void *handle, void *x, void *w, void
 int cudnnConvolutionForward(void *handle, const float *alpha, void *x, void *x_data, void *w,
    void *w_data, void *convolution, int algorithm, void *workspace, size_t size, const float *beta,
    void *y, void *y_data);
+int cudnnSetTensorNdDescriptor(void *, int type, int rank, const int *shape, const int *strides);
+int cudnnSetFilterNdDescriptor(void *, int type, int format, int rank, const int *shape);
+int cudnnCreateRNNDescriptor(void **);
+int cudnnSetRNNDescriptor(void *, int hidden_size, int layers, void *dropout, int input_mode,
+   int direction, int cell, int type);
+int cudnnGetRNNWorkspaceSize(void *handle, void *rnn, int steps, void **x, size_t *size);
+int cudnnRNNForwardInference(void *handle, void *rnn, int steps, void **x, void *x_data, void *hx,
+   void *hx_data, void *cx, void *cx_data, void *w, void *w_data, void **y, void *y_data, void *hy,
+   void *hy_data, void *cy, void *cy_data, void *workspace, size_t size);
 
 int cuInit(unsigned flags);
 int cuGetErrorString(int, const char **);
@@ -38,9 +47,10 @@ int cuMemcpyDtoH_v2(void *to, const void *from, size_t size);
 ]]
 
 local FLOAT, NCHW, CROSS_CORRELATION, PREFER_FASTEST = 0, 0, 1, 1
+local LINEAR_INPUT, ONE_WAY, LSTM = 0, 0, 2
 
 local bridge = ffi.load('libcudnn.so.5')
-local driver -- Opened only by the check that needs a GPU.
+local driver -- Opened only by the checks that need a GPU.
 
 local function cudnn(name, ...)
    local status = bridge[name](...)
@@ -148,8 +158,63 @@ local function convolve_on_gpu(image, weights)
    return download(output, count)
 end
 
---- The version that the bridge reports. It needs neither a GPU nor the real cuDNN.
-function bridge_version()
+-- One sequence through one layer. The flat weights hold each gate's matrix for the input, then
+-- each one's for the hidden state, and then their biases in the same order.
+local STEPS, INPUTS, HIDDEN, GATES = 4, 3, 5, 4
+local ROWS = GATES * HIDDEN
+local LSTM_WEIGHTS = ROWS * (INPUTS + HIDDEN + 2)
+
+local function lstm_on_cpu(input, weights)
+   local function sigmoid(value) return 1 / (1 + math.exp(-value)) end
+   local output, cell = {}, {}
+   for step = 0, STEPS - 1 do
+      local function gate(number, unit)
+         local row, biases = number * HIDDEN + unit - 1, ROWS * (INPUTS + HIDDEN)
+         local sum = weights[biases + row + 1] + weights[biases + ROWS + row + 1]
+         for i = 1, INPUTS do sum = sum + weights[row * INPUTS + i] * input[step * INPUTS + i] end
+         for i = 1, HIDDEN do
+            local before = output[(step - 1) * HIDDEN + i] or 0
+            sum = sum + weights[ROWS * INPUTS + row * HIDDEN + i] * before
+         end
+         return sum
+      end
+      for unit = 1, HIDDEN do
+         cell[unit] = sigmoid(gate(0, unit)) * math.tanh(gate(2, unit))
+            + sigmoid(gate(1, unit)) * (cell[unit] or 0)
+         output[step * HIDDEN + unit] = sigmoid(gate(3, unit)) * math.tanh(cell[unit])
+      end
+   end
+   return output
+end
+
+local function lstm_on_gpu(input, weights)
+   local function ints(...) return ffi.new('int[3]', ...) end
+   local function tensor(rows, columns)
+      local descriptor = create('cudnnCreateTensorDescriptor')
+      cudnn('cudnnSetTensorNdDescriptor', descriptor, FLOAT, 3, ints(1, rows, columns),
+            ints(rows * columns, columns, 1))
+      return descriptor
+   end
+   use_first_gpu()
+   local handle, rnn = create('cudnnCreate'), create('cudnnCreateRNNDescriptor')
+   local w, state = create('cudnnCreateFilterDescriptor'), tensor(1, HIDDEN)
+   local x, y = ffi.new('void *[?]', STEPS), ffi.new('void *[?]', STEPS)
+   for step = 0, STEPS - 1 do x[step], y[step] = tensor(INPUTS, 1), tensor(HIDDEN, 1) end
+   cudnn('cudnnSetRNNDescriptor', rnn, HIDDEN, 1, nil, LINEAR_INPUT, ONE_WAY, LSTM, FLOAT)
+   cudnn('cudnnSetFilterNdDescriptor', w, FLOAT, NCHW, 3, ints(#weights, 1, 1))
+
+   local size, output = ffi.new('size_t[1]'), allocate(4 * STEPS * HIDDEN)
+   cudnn('cudnnGetRNNWorkspaceSize', handle, rnn, STEPS, x, size)
+   cudnn('cudnnRNNForwardInference', handle, rnn, STEPS, x, upload(input), state, nil, state, nil,
+         w, upload(weights), y, output, state, nil, state, nil, allocate(tonumber(size[0])),
+         size[0])
+   return download(output, STEPS * HIDDEN)
+end
+
+--- Turns to the bridge for this major version, and returns the version that it reports. It needs
+--- neither a GPU nor the real cuDNN.
+function open_bridge(major)
+   bridge = ffi.load('libcudnn.so.' .. major)
    return tonumber(bridge.cudnnGetVersion())
 end
 
@@ -162,6 +227,12 @@ end
 function one_convolution()
    local image, weights = wave(PLANES * SIDE ^ 2, 0.7), wave(FILTERS * PLANES * KERNEL ^ 2, 1.3)
    return convolve_on_gpu(image, weights), convolve_on_cpu(image, weights)
+end
+
+--- The same for a small LSTM.
+function one_lstm()
+   local input, weights = wave(STEPS * INPUTS, 0.7), wave(LSTM_WEIGHTS, 1.3)
+   return lstm_on_gpu(input, weights), lstm_on_cpu(input, weights)
 end
 
 --- Leaves a handle and the descriptors of 40 layers to their finalisers, as a script that uses the

@@ -1,32 +1,36 @@
-/* Convolution descriptors, which have gained dilation and a math type since version 5. */
+/* Convolution descriptors, which gained dilation in version 6, and groups and a math type in 7. */
 
 #include "backend.h"
 
-#include <stdlib.h>
-#include <string.h>
-
-/* From Ampere on, the default math rounds the operands of a float convolution to TF32. */
-static Enum wanted_math(void)
-{
-    const char *tf32 = getenv("CUDNN_BRIDGE_TF32");
-    return tf32 && strcmp(tf32, "1") == 0 ? DEFAULT_MATH : FMA_MATH;
-}
-
 Status cudnnSetConvolutionNdDescriptor(Convolution convolution, int dimensions, const int *pad,
-                                       const int *stride, const int *upscale, Enum mode, Enum type)
+                                       const int *stride, const int *dilation, Enum mode, Enum type)
 {
     Status status = CALL(cudnnSetConvolutionNdDescriptor, convolution, dimensions, pad, stride,
-                         upscale, mode, type);
+                         dilation, mode, type);
     if (status != SUCCESS)
         return status;
 
-    /* Version 5 refused to upscale. The backend would silently dilate instead. */
+    /* In version 5 that argument was for upscaling, which it refused. */
     for (int i = 0; i < dimensions; i++)
-        if (upscale[i] != 1)
+        if (MAJOR == 5 && dilation[i] != 1)
             return fail(NOT_SUPPORTED, "cuDNN 5 takes no upscale other than 1");
 
     return CALL(cudnnSetConvolutionMathType, convolution, wanted_math());
 }
+
+#if MAJOR >= 7
+/* No math type of version 7 allowed TF32, and today all of them do. The rock sets one on every
+   convolution. */
+Status cudnnSetConvolutionMathType(Convolution convolution, Enum math UNUSED)
+{
+    return CALL(cudnnSetConvolutionMathType, convolution, wanted_math());
+}
+
+Status cudnnSetConvolutionGroupCount(Convolution convolution, int groups)
+{
+    return CALL(cudnnSetConvolutionGroupCount, convolution, groups);
+}
+#endif
 
 Status cudnnSetConvolution2dDescriptor_v5(Convolution convolution, int pad_h, int pad_w,
                                           int stride_h, int stride_w, int upscale_h, int upscale_w,
@@ -44,6 +48,10 @@ Status cudnnGetConvolution2dDescriptor_v5(Convolution convolution, int *pad_h, i
                 upscale_h, upscale_w, mode, type);
 }
 
+#if MAJOR >= 6
+ALIAS(cudnnSetConvolution2dDescriptor, cudnnSetConvolution2dDescriptor_v5);
+ALIAS(cudnnGetConvolution2dDescriptor, cudnnGetConvolution2dDescriptor_v5);
+#else
 /* In version 5 the names without a suffix had no argument for the type of the arithmetic. */
 
 Status cudnnSetConvolution2dDescriptor(Convolution convolution, int pad_h, int pad_w, int stride_h,
@@ -61,3 +69,4 @@ Status cudnnGetConvolution2dDescriptor(Convolution convolution, int *pad_h, int 
     return cudnnGetConvolution2dDescriptor_v5(convolution, pad_h, pad_w, stride_h, stride_w,
                                               upscale_h, upscale_w, mode, &type);
 }
+#endif

@@ -5,6 +5,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from textwrap import dedent
+
+from tests.cudnn_bridge.rig import ANCHOR
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
@@ -34,6 +37,20 @@ def build_stand_in(folder, version):
     linking = f"-Wl,-soname,{library.name},--default-symver"
     run("cc", "-shared", "-fPIC", f"-DVERSION={version}", linking, "-o", library, STAND_IN)
     return library
+
+
+def another_install(built, root, version):
+    """The bridges that are built, on a stand-in of another version."""
+    cudnn = build_stand_in(root / "cudnn", version)
+    folder = build_bridge(root / "lib", cudnn, ANCHOR)
+    for bridge in built[0].glob("libcudnn.so.?"):
+        shutil.copy(bridge, folder)
+    return folder, cudnn
+
+
+def python(code, folder):
+    """In a process of its own, where no cuDNN is loaded yet."""
+    return run(sys.executable, "-c", dedent(code), LD_LIBRARY_PATH=folder).splitlines()
 
 
 def real_cudnn():

@@ -37,19 +37,23 @@ def words(*numbers):
     return [c_size_t(number) for number in numbers]
 
 
-def open_bridge(folder):
-    bridge = CDLL(folder / "libcudnn.so.5")
+def ints(*numbers):
+    return (c_int * len(numbers))(*numbers)
+
+
+def open_bridge(folder, major=5):
+    bridge = CDLL(folder / f"libcudnn.so.{major}")
     bridge.cudnnGetErrorString.restype = c_char_p
     return bridge
 
 
 class Rig:
-    def __init__(self, folder):
-        self.bridge, self.stand_in = open_bridge(folder), CDLL(folder / ANCHOR)
+    def __init__(self, folder, major=5):
+        self.bridge, self.stand_in = open_bridge(folder, major), CDLL(folder / ANCHOR)
         self.answer(0)
         self.handle = self.new_handle()
         self.convolution = self.create("Convolution")
-        assert self.bridge.cudnnSetConvolution2dDescriptor(self.convolution, *[1] * 7) == SUCCESS
+        assert self.bridge.cudnnSetConvolution2dDescriptor(self.convolution, *[1] * 8) == SUCCESS
 
     def new_handle(self):
         made = c_void_p()
@@ -75,7 +79,7 @@ class Rig:
         (c_long * ROOM).in_dll(self.stand_in, "workspaces")[:] = sizes
 
     def last_call(self, kind):
-        return (c_char * 200).in_dll(self.stand_in, f"last_{kind}_call").value.decode()
+        return (c_char * 400).in_dll(self.stand_in, f"last_{kind}_call").value.decode()
 
     def math(self):
         math = c_int(-1)

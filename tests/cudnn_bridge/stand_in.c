@@ -29,9 +29,12 @@ Result ranking[ROOM];    /* what every estimate and trial gives */
 int ranked;              /* how many of those there are */
 long workspaces[ROOM];   /* by algorithm; negative if it is not supported */
 
+size_t weight_bytes;     /* of every RNN */
+size_t rnn_spaces[2][2]; /* the workspace and the reserve, for inference and for training */
+
 /* Read by tests. */
-int handles_alive;
-char last_ranking_call[200], last_workspace_call[200], last_computing_call[200];
+int handles_alive, descriptors_alive;
+char last_ranking_call[200], last_workspace_call[200], last_computing_call[400];
 
 #define NOTE(place, format, ...) snprintf(place, sizeof place, "%s " format, __func__, __VA_ARGS__)
 
@@ -48,14 +51,53 @@ size_t version_seen_from_inside(void) { return cudnnGetVersion(); }
 typedef struct {
     int pad[2], stride[2], dilation[2], mode, type, math;
     double ceiling;
+    int groups, rank, shape[3], strides[3];
+    char text[100]; /* What an RNN's descriptors were set to. */
 } Descriptor;
 
-#define DESCRIPTOR(kind)                                                               \
-    int cudnnCreate##kind(Descriptor **d) { return !(*d = calloc(1, sizeof **d)); }    \
-    int cudnnDestroy##kind(Descriptor *d) { return free(d), 0; }
-DESCRIPTOR(ActivationDescriptor)
-DESCRIPTOR(ConvolutionDescriptor)
-DESCRIPTOR(TensorDescriptor)
+#define DESCRIPTOR(kind)                                  \
+    int cudnnCreate##kind##Descriptor(Descriptor **d)     \
+    {                                                     \
+        __sync_add_and_fetch(&descriptors_alive, 1);      \
+        return !(*d = calloc(1, sizeof **d));             \
+    }                                                     \
+    int cudnnDestroy##kind##Descriptor(Descriptor *d)     \
+    {                                                     \
+        __sync_sub_and_fetch(&descriptors_alive, 1);      \
+        return free(d), 0;                                \
+    }
+DESCRIPTOR(Activation)
+DESCRIPTOR(Convolution)
+DESCRIPTOR(Filter)
+DESCRIPTOR(RNN)
+DESCRIPTOR(RNNData)
+DESCRIPTOR(Tensor)
+
+int cudnnSetTensorNdDescriptor(Descriptor *d, int type, int rank, int *shape, int *strides)
+{
+    d->type = type, d->rank = rank;
+    memcpy(d->shape, shape, sizeof d->shape), memcpy(d->strides, strides, sizeof d->strides);
+    return 0;
+}
+
+int cudnnGetTensorNdDescriptor(Descriptor *d, int room, int *type, int *rank, int *shape,
+                               int *strides)
+{
+    *type = d->type, *rank = d->rank;
+    memcpy(shape, d->shape, sizeof d->shape), memcpy(strides, d->strides, sizeof d->strides);
+    return 0;
+}
+
+int cudnnSetFilterNdDescriptor(Descriptor *d, int type, int format, int rank, int *shape)
+{
+    return cudnnSetTensorNdDescriptor(d, type, rank, shape, shape);
+}
+
+int cudnnGetFilterNdDescriptor(Descriptor *d, int room, int *type, int *format, int *rank,
+                               int *shape)
+{
+    return *format = 0, cudnnGetTensorNdDescriptor(d, room, type, rank, shape, (int[3]){0});
+}
 
 /* Handles. Like malloc, it gives out an address again as soon as that is free. */
 
@@ -104,8 +146,6 @@ int cudnnBatchNormalizationForwardTraining(Any a, int b, Any c, Any d, Any e, An
 
 /* Activation */
 
-int cudnnGetTensorNdDescriptor(Descriptor *d, int room, int *type) { return *type = d->type, 0; }
-
 int cudnnSetActivationDescriptor(Descriptor *d, int mode, int nan, double ceiling)
 {
     d->mode = mode, d->ceiling = ceiling;
@@ -128,6 +168,9 @@ int cudnnActivationBackward(Any handle, Descriptor *d)
 
 int cudnnSetConvolutionMathType(Descriptor *d, int math) { return d->math = math, 0; }
 int cudnnGetConvolutionMathType(Descriptor *d, int *math) { return *math = d->math, 0; }
+
+int cudnnSetConvolutionGroupCount(Descriptor *d, int count) { return d->groups = count, 0; }
+int cudnnGetConvolutionGroupCount(Descriptor *d, int *count) { return *count = d->groups, 0; }
 
 int cudnnSetConvolutionNdDescriptor(Descriptor *d, int rank, int *pad, int *stride, int *dilation,
                                     int mode, int type)
@@ -183,3 +226,69 @@ static int rank(int room, int *count, Result *results)
 PASS(Forward)
 PASS(BackwardFilter)
 PASS(BackwardData)
+
+/* Recurrent layers */
+
+int cudnnSetRNNDescriptor_v8(Descriptor *d, int algorithm, int cell, int bias, int direction,
+                             int input_mode, int type, int precision, int math, int inputs,
+                             int hidden, int projected, int layers, Any dropout, unsigned flags)
+{
+    snprintf(d->text, sizeof d->text, "%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%d,%zu,%u", algorithm, cell,
+             bias, direction, input_mode, type, precision, math, inputs, hidden, projected, layers,
+             dropout, flags);
+    return 0;
+}
+
+int cudnnSetRNNDataDescriptor(Descriptor *d, int type, int layout, int steps, int batch, int width,
+                              int *lengths, Any padding)
+{
+    int used = sprintf(d->text, "%d,%d,%d,%d,%d,%zu", type, layout, steps, batch, width, padding);
+    for (int i = 0; i < batch && used < 80; i++)
+        used += sprintf(d->text + used, ",%d", lengths[i]);
+    return 0;
+}
+
+int cudnnGetRNNWeightSpaceSize(Any handle, Any rnn, size_t *bytes)
+{
+    return WITH_HANDLE(*bytes = weight_bytes);
+}
+
+int cudnnGetRNNTempSpaceSizes(Any handle, Any rnn, int mode, Any x, size_t *work, size_t *reserve)
+{
+    return WITH_HANDLE((*work = rnn_spaces[mode][0], *reserve = rnn_spaces[mode][1]));
+}
+
+int cudnnGetRNNWeightParams(Any handle, Any rnn, int level, size_t bytes, Any w, int gate,
+                            Descriptor *matrix, Any *matrix_at, Descriptor *bias, Any *bias_at)
+{
+    NOTE(last_computing_call, "%zu %d %zu %zu %d", known(handle), level, bytes, w, gate);
+    *matrix = (Descriptor){.rank = 3, .shape = {1, 5, 7}}, *matrix_at = w + 100;
+    *bias = (Descriptor){.rank = 3, .shape = {1, 5, 1}}, *bias_at = w + 200;
+    return status;
+}
+
+#define SPACES Any w_bytes, Any w, Any work_bytes, Any work, Any reserve_bytes, Any reserve
+#define NOTE_PASS(format, ...)                                                                 \
+    (NOTE(last_computing_call, "%zu %s " format " %zu %zu %zu %zu %zu %zu", known(handle),     \
+          rnn->text, __VA_ARGS__, w_bytes, w, work_bytes, work, reserve_bytes, reserve), status)
+
+int cudnnRNNForward(Any handle, Descriptor *rnn, int mode, Any lengths, Descriptor *xs, Any x,
+                    Descriptor *ys, Any y, Any h, Any hx, Any hy, Any c, Any cx, Any cy, SPACES)
+{
+    return NOTE_PASS("%d %zu %s %zu %s %zu %zu %zu %zu %zu %zu %zu", mode, lengths, xs->text, x,
+                     ys->text, y, h, hx, hy, c, cx, cy);
+}
+
+int cudnnRNNBackwardData_v8(Any handle, Descriptor *rnn, Any lengths, Descriptor *ys, Any y, Any dy,
+                            Descriptor *xs, Any dx, Any h, Any hx, Any dhy, Any dhx, Any c, Any cx,
+                            Any dcy, Any dcx, SPACES)
+{
+    return NOTE_PASS("%zu %s %zu %zu %s %zu %zu %zu %zu %zu %zu %zu %zu %zu", lengths, ys->text, y,
+                     dy, xs->text, dx, h, hx, dhy, dhx, c, cx, dcy, dcx);
+}
+
+int cudnnRNNBackwardWeights_v8(Any handle, Descriptor *rnn, int add, Any lengths, Descriptor *xs,
+                               Any x, Any h, Any hx, Descriptor *ys, Any y, SPACES)
+{
+    return NOTE_PASS("%d %zu %s %zu %zu %zu %s %zu", add, lengths, xs->text, x, h, hx, ys->text, y);
+}

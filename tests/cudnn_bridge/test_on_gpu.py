@@ -53,6 +53,33 @@ CONVOLUTIONS = {
     "half, grouped and unaligned": ODD_GROUPS | {"type": "HALF", "skip": 1},
     "half arithmetic": {"type": "HALF", "arithmetic": "HALF"},
 }
+DILATED = {"dilation": [2, 3], "pad": [2, 1]}
+# Each with the first branch that has it.
+LATER_CONVOLUTIONS = {
+    "plain": (6, {}),
+    "grouped": (6, ODD_GROUPS),
+    "dilated": (6, DILATED),
+    "dilated and grouped": (6, DILATED | ODD_GROUPS),
+    "dilated 3-D": (6, VOLUME | {"dilation": [2, 1, 2]}),
+    "one plane to a group": (7, {"filters": 8, "groups": 8}),
+    "half and grouped": (7, ODD_GROUPS | {"type": "HALF"}),
+}
+
+RNN_TOLERANCE = TOLERANCE | {"FLOAT": 1e-5}
+LSTM = {
+    "cell": "LSTM",
+    "directions": 1,
+    "layers": 3,
+    "inputs": 7,
+    "hidden": 11,
+    "batches": [5] * 6,
+    "states": True,
+    "dropout": 0,
+    "type": "FLOAT",
+    "skip": 0,
+}
+PACKED = {"batches": [5, 4, 4, 2, 1, 1]}
+WIDE_LSTM = LSTM | {"layers": 1, "inputs": 64, "hidden": 64, "batches": [16, 16]}
 
 
 @pytest.fixture(scope="module")
@@ -72,10 +99,11 @@ def errors(lua, kind, layer, **environment):
     return {name: float(error) for name, error in map(str.split, lines)}
 
 
-def assert_agrees(lua, kind, layer):
-    found = errors(lua, kind, layer)
+def assert_agrees(lua, kind, layer, branch=5):
+    found = errors(lua, kind, layer, BRANCH=branch)
     assert found.keys() >= {"output", "gradInput"}
-    assert max(found.values()) < TOLERANCE[layer.get("type", "FLOAT")], found
+    tolerance = RNN_TOLERANCE if kind == "rnn" else TOLERANCE
+    assert max(found.values()) < tolerance[layer.get("type", "FLOAT")], found
 
 
 @pytest.mark.parametrize("how", CHOICES)
@@ -84,12 +112,84 @@ def test_convolution(lua, name, how):
     assert_agrees(lua, "convolution", PLAIN | CONVOLUTIONS[name] | {"how": how})
 
 
-def test_floats_keep_their_precision_unless_tf32_is_asked_for(lua):
+@pytest.mark.parametrize("how", ["default", "benchmark", "findEx"])
+@pytest.mark.parametrize(
+    ("branch", "name"),
+    [(b, name) for name, (first, _) in LATER_CONVOLUTIONS.items() for b in range(first, 8)],
+)
+def test_convolution_of_a_later_branch(lua, branch, name, how):
+    assert_agrees(lua, "convolution", PLAIN | LATER_CONVOLUTIONS[name][1] | {"how": how}, branch)
+
+
+@pytest.mark.parametrize("states", [False, True])
+@pytest.mark.parametrize("batches", [{}, PACKED], ids=["plain", "packed"])
+@pytest.mark.parametrize("directions", [1, 2])
+@pytest.mark.parametrize("cell", ["LSTM", "GRU", "RELU", "TANH"])
+def test_recurrent_layer(lua, cell, directions, batches, states):
+    layer = LSTM | batches | {"cell": cell, "directions": directions, "states": states}
+    assert_agrees(lua, "rnn", layer)
+
+
+@pytest.mark.parametrize(
+    ("branch", "change"),
+    [
+        (6, {}),
+        (7, {}),
+        (7, {"cell": "GRU"}),
+        (5, {"layers": 1, "batches": [1]}),
+        (5, {"layers": 1, "batches": [2] * 200}),
+        (5, {"skip": 1}),
+        (5, {"skip": 1, "cell": "GRU", "inputs": 32, "hidden": 32, "layers": 1}),
+        (5, {"type": "DOUBLE"}),
+        (5, {"type": "HALF"}),
+    ],
+)
+def test_recurrent_layer_in_other_forms(lua, branch, change):
+    assert_agrees(lua, "rnn", LSTM | PACKED | {"directions": 2} | change, branch)
+
+
+def test_dropout_draws_new_masks_in_training_and_none_in_evaluation(lua):
+    code = """
+    local net = require('rnn'){cell = 'LSTM', directions = 1, layers = 2, inputs = 8, hidden = 8,
+                               batches = {4, 4}, dropout = 0.5, type = 'FLOAT'}
+    for _, pass in ipairs{net.train, net.train, net.evaluate, net.evaluate} do
+       pass()
+       print(table.concat(net.y.read(), ' '))
+    end
+    """
+    first, second, evaluated, again = lua(code).splitlines()
+    assert len({first, second, evaluated}) == 3 and evaluated == again
+
+
+def test_a_share_of_dropout_that_is_set_later_counts(lua):
+    code = """
+    local net = require('rnn'){cell = 'LSTM', directions = 1, layers = 2, inputs = 8, hidden = 8,
+                               batches = {4, 4}, dropout = 0, type = 'FLOAT'}
+    for _, share in ipairs{0, 0.5, 0} do
+       net.set_dropout(share)
+       net.train()
+       print(table.concat(net.y.read(), ' '))
+    end
+    """
+    without, with_dropout, again = lua(code).splitlines()
+    assert without == again != with_dropout
+
+
+@pytest.mark.parametrize(
+    ("branch", "kind", "layer"),
+    [
+        (5, "convolution", PLAIN | WIDE | {"how": "fastest"}),
+        (7, "convolution", PLAIN | WIDE | {"how": "fastest", "math": 0}),
+        (7, "convolution", PLAIN | WIDE | {"how": "fastest", "math": 1}),
+        (5, "rnn", WIDE_LSTM),
+        (7, "rnn", WIDE_LSTM),
+    ],
+)
+def test_floats_keep_their_precision_unless_tf32_is_asked_for(lua, branch, kind, layer):
     if gpu_generation() < 8:
         pytest.skip("this GPU has no TF32")
-    layer = PLAIN | WIDE | {"how": "fastest"}
-    full = errors(lua, "convolution", layer)
-    rounded = errors(lua, "convolution", layer, CUDNN_BRIDGE_TF32="1")
+    full = errors(lua, kind, layer, BRANCH=branch)
+    rounded = errors(lua, kind, layer, BRANCH=branch, CUDNN_BRIDGE_TF32="1")
     assert max(full.values()) < TOLERANCE["FLOAT"] < 1e-4 < max(rounded.values()) < 1e-2
 
 
@@ -146,24 +246,26 @@ def test_local_response_normalisation(lua):
 
 def test_a_real_error_has_its_old_code_and_name(lua):
     code = """
-    local cudnn = require 'cudnn5'
+    local cudnn = require 'bindings'
     local status = cudnn.library.cudnnSetActivationDescriptor(nil, 'RELU', 'PROPAGATE_NAN', 0)
     print(status, require('ffi').string(cudnn.library.cudnnGetErrorString(status)))
     """
     assert lua(code).startswith("3\tCUDNN_STATUS_BAD_PARAM")
 
 
-def test_the_check_of_a_build_passes(lua):
-    code = """
+@pytest.mark.parametrize(("check", "count"), [("one_convolution", 48), ("one_lstm", 20)])
+def test_the_checks_of_a_build_pass(lua, check, count):
+    code = f"""
     require 'check'
     backend_opens()
-    for _, values in ipairs{one_convolution()} do print(table.concat(values, ' ')) end
+    for _, values in ipairs{{{check}()}} do print(table.concat(values, ' ')) end
     """
     got, want = ([float(word) for word in line.split()] for line in lua(code).splitlines())
-    assert len(set(want)) == 48
+    assert len(set(want)) == count
     assert got == pytest.approx(want, abs=1e-5)
 
 
-def test_a_script_that_keeps_its_network_ends_well(lua):
+@pytest.mark.parametrize("branch", [5, 6, 7])
+def test_a_script_that_keeps_its_network_ends_well(lua, branch):
     # Freed memory is overwritten, so that a use of it does not go well by chance.
-    assert lua("require 'network'", MALLOC_PERTURB_=165) == "not flushed"
+    assert lua("require 'network'", BRANCH=branch, MALLOC_PERTURB_=165) == "not flushed"

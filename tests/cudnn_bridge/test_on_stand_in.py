@@ -1,15 +1,12 @@
 """What the bridge translates, shown on a cuDNN that computes nothing."""
 
 import re
-import shutil
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from ctypes import byref, c_double, c_int, c_void_p
-from textwrap import dedent
 
 import pytest
 
-from tests.cudnn_bridge.building import HERE, SOURCES, build_bridge, build_stand_in, run
+from tests.cudnn_bridge.building import HERE, SOURCES, another_install, build_bridge, python, run
 from tests.cudnn_bridge.rig import (
     ANCHOR,
     BAD_PARAM,
@@ -55,49 +52,34 @@ CODES = {
 }
 
 
-@pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """The bridge's folder and its cuDNN 9, which has parts and an awkward path."""
-    root = tmp_path_factory.mktemp("bridge")
-    cudnn = build_stand_in(root / "cuDNN, it's here", 91002)
-    empty = root / "empty.so"
-    run("cc", "-shared", "-o", empty, SOURCES / "anchor.c")
-    for part in ("ops.so.9", "cnn.so.9", "adv.so.9", "ops.so.9.10.2", "ops_infer.so.8"):
-        shutil.copy(empty, cudnn.parent / f"libcudnn_{part}")
-    return build_bridge(root / "lib", cudnn, CFLAGS="-O0 -Werror"), cudnn
-
-
-@pytest.fixture
-def rig(built, monkeypatch):
-    monkeypatch.delenv("CUDNN_BRIDGE_TF32", raising=False)
-    return Rig(built[0])
-
-
-def another_install(built, root, version):
-    cudnn = build_stand_in(root / "cudnn", version)
-    folder = build_bridge(root / "lib", cudnn, ANCHOR)
-    shutil.copy(built[0] / "libcudnn.so.5", folder)
-    return folder, cudnn
-
-
-def python(code, folder):
-    """In a process of its own, where no cuDNN is loaded yet."""
-    return run(sys.executable, "-c", dedent(code), LD_LIBRARY_PATH=folder).splitlines()
-
-
-def test_it_exports_all_that_the_rock_calls_and_nothing_private(built):
-    listing = run("nm", "--dynamic", "--defined-only", built[0] / "libcudnn.so.5")
+@pytest.mark.parametrize(
+    ("major", "more"),
+    [
+        (5, ""),
+        (6, "cudnnSetRNNDescriptor_v6"),
+        (7, "cudnnSetRNNDescriptor_v6 cudnnSetConvolutionGroupCount cudnnSetConvolutionMathType"),
+    ],
+)
+def test_it_exports_all_that_the_rock_calls_and_nothing_private(built, major, more):
+    file = built[0] / f"libcudnn.so.{major}"
+    # The launcher tells a library's version by the names in it.
+    assert set(re.findall(rb"libcudnn\.so\.\d", file.read_bytes())) == {file.name.encode()}
+    listing = run("nm", "--dynamic", "--defined-only", file)
     exported = set(re.findall(r" [TDBR] (\w+)", listing))
-    assert len(ROCK_FUNCTIONS) == 69 and exported >= {*ROCK_FUNCTIONS, "cudnnGetVersion"}
+    assert len(ROCK_FUNCTIONS) == 69 and exported >= {
+        *ROCK_FUNCTIONS,
+        "cudnnGetVersion",
+        *more.split(),
+    }
     assert all(name.startswith("cudnn") for name in exported)
 
 
-def test_only_the_anchor_depends_on_cudnn_and_not_on_its_rnns(built):
+def test_only_the_anchor_depends_on_cudnn_and_on_all_its_parts(built):
     folder, cudnn = built
     bridge, anchor = (run("readelf", "-d", folder / name) for name in ("libcudnn.so.5", ANCHOR))
     needed = re.compile(r"NEEDED.*\[(libcudnn.*)\]")
     assert needed.findall(bridge) == []
-    assert needed.findall(anchor) == ["libcudnn.so.9", "libcudnn_cnn.so.9", "libcudnn_ops.so.9"]
+    assert needed.findall(anchor) == [f"libcudnn{p}.so.9" for p in ("", "_adv", "_cnn", "_ops")]
     assert re.findall(r"\(RPATH\).*\[(.*)\]", anchor) == [str(cudnn.parent)]
 
 
@@ -129,14 +111,14 @@ def test_the_checks_tell_a_bridge_with_cudnn_from_one_without(built, tmp_path):
         from lupa.luajit21 import LuaRuntime
         lua = LuaRuntime()
         lua.execute(open({str(SOURCES / "check.lua")!r}).read())
-        print(lua.eval('bridge_version()'))
+        print(*lua.eval('open_bridge(5), open_bridge(6), open_bridge(7)'))
         print(lua.eval('select(2, pcall(backend_opens)) or "it opens"'))
     """
     folder, cudnn = another_install(built, tmp_path, 91002)
-    assert python(code, folder) == ["5110", "it opens"]
+    assert python(code, folder) == ["5110 6021 7005", "it opens"]
     cudnn.unlink()
     version, complaint = python(code, folder)
-    assert version == "5110"
+    assert version == "5110 6021 7005"
     assert "NOT_INITIALIZED: the cuDNN bridge cannot open cuDNN: libcudnn.so.9" in complaint
 
 
@@ -156,7 +138,9 @@ def test_a_state_that_closes_on_a_network_ends_well_and_leaves_no_handle(built):
     assert python(code, built[0]) == ["1 0"] * 10
 
 
-def test_a_destroyed_handle_does_not_reach_the_one_that_took_its_address(rig):
+@pytest.mark.parametrize("major", [5, 6, 7])
+def test_a_destroyed_handle_does_not_reach_the_one_that_took_its_address(built, major):
+    rig = Rig(built[0], major)
     stream, old = c_void_p(), rig.new_handle()
     assert rig.bridge.cudnnDestroy(old) == SUCCESS
     with ThreadPoolExecutor() as pool:
@@ -223,22 +207,16 @@ def test_error_codes_become_those_of_version_5(built, tmp_path, major):
     assert rig.message(-1) == rig.message(11) == "CUDNN_UNKNOWN_STATUS"
 
 
-@pytest.mark.parametrize("name", [n for n in ROCK_FUNCTIONS if "RNN" in n and "Destroy" not in n])
-def test_an_rnn_call_says_that_there_are_none(rig, name):
-    assert rig.bridge[name]() == NOT_SUPPORTED
+def test_a_reason_is_not_given_for_another_failure_or_another_thread(rig):
+    rig.bridge.cudnnIm2Col(rig.handle, *words(2, 3, 4, 5, 6))
     # As if Lua's collector ran just now.
     assert rig.bridge.cudnnSetStream(rig.handle, None) == SUCCESS
-    assert rig.bridge.cudnnDestroyRNNDescriptor(None) == SUCCESS
-    assert "the cuDNN bridge has no RNNs" in rig.message(NOT_SUPPORTED)
-
-
-def test_a_reason_is_not_given_for_another_failure_or_another_thread(rig):
-    rig.bridge.cudnnCreateRNNDescriptor(byref(c_void_p()))
+    assert "Im2Col" in rig.message(NOT_SUPPORTED)
     with ThreadPoolExecutor() as pool:
         assert pool.submit(rig.message, NOT_SUPPORTED).result() == "CUDNN_STATUS_NOT_SUPPORTED"
     assert rig.message(BAD_PARAM) == "CUDNN_STATUS_BAD_PARAM"
     rig.answer(3000)
-    assert "RNN" not in rig.message(rig.bridge.cudnnScaleTensor(rig.handle, *words(2, 3, 4)))
+    assert "Im2Col" not in rig.message(rig.bridge.cudnnScaleTensor(rig.handle, *words(2, 3, 4)))
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
--- Times a convolution's three passes through the bridge and straight through the real cuDNN.
--- Both get the same handle, descriptors, algorithms and arrays, and take turns.
+-- Times a layer's three passes through the bridge and straight through the real cuDNN.
+-- Both get the same algorithms and arrays, and take turns.
 
 local convolution = require 'convolution'
-local cudnn = require 'cudnn5'
+local cudnn = require 'bindings'
+local direct_rnn = require 'direct_rnn'
 local ffi = require 'ffi'
 local gpu = require 'gpu'
+local rnn = require 'rnn'
 
 ffi.cdef [[
 typedef struct { long seconds, nanoseconds; } Time;
@@ -12,17 +14,32 @@ int clock_gettime(int clock, Time *);
 ]]
 
 local MONOTONIC, ROUNDS, ROUND_SECONDS = 1, 201, 0.005
-local LAYERS = {
+local CONVOLUTIONS = {
    {input = {1, 4, 8, 8}, filters = 4, side = 3, step = 1},
    {input = {32, 3, 224, 224}, filters = 64, side = 7, step = 2},
    {input = {32, 64, 56, 56}, filters = 64, side = 3, step = 1},
    {input = {32, 512, 7, 7}, filters = 512, side = 3, step = 1},
 }
+local LSTMS = {
+   {steps = 1, batch = 1, hidden = 16, layers = 1},
+   {steps = 50, batch = 50, hidden = 128, layers = 2},
+   {steps = 35, batch = 20, hidden = 650, layers = 2},
+}
 
-local bridge, direct = cudnn.library, ffi.load(os.getenv('CUDNN_LIBRARY'))
+local bridge = {library = cudnn.library, handle = cudnn.handle}
+local direct, place = {library = ffi.load(os.getenv('CUDNN_LIBRARY'))}, ffi.new('Handle[1]')
+assert(direct.library.cudnnCreate(place) == 0)
+direct.handle = place[0]
 
 -- Or the traces compiled for one library would be a detour for the other.
 jit.off(cudnn.call)
+
+local function through(way, action, ...)
+   cudnn.library, cudnn.handle = way.library, way.handle
+   local result = action(...)
+   cudnn.library, cudnn.handle = bridge.library, bridge.handle
+   return result
+end
 
 local function now()
    local time = ffi.new('Time')
@@ -31,15 +48,12 @@ local function now()
    return tonumber(time.seconds) + tonumber(time.nanoseconds) / 1e9
 end
 
-local function seconds_per_step(library, passes, steps)
-   cudnn.library = library
+local function seconds_each(passes, times)
    local start = now()
-   for _ = 1, steps do
+   for _ = 1, times do
       for _, pass in ipairs(passes) do pass() end
    end
-   local elapsed = now() - start
-   cudnn.library = bridge
-   return elapsed / steps
+   return (now() - start) / times
 end
 
 local function median(values)
@@ -47,34 +61,48 @@ local function median(values)
    return values[math.ceil(#values / 2)]
 end
 
-local function measure(layer, how)
-   local side, step, pad = layer.side, layer.step, (layer.side - 1) / 2
-   local net = convolution{input = layer.input, filters = layer.filters, kernel = {side, side},
-                           stride = {step, step}, pad = {pad, pad}, groups = 1, type = 'FLOAT',
-                           arithmetic = 'FLOAT', how = how}
-   local passes = {net.pass('Forward', net.x, net.w, net.y, 1, 0),
-                   net.pass('BackwardData', net.w, net.dy, net.dx, 1, 0),
-                   net.pass('BackwardFilter', net.x, net.dy, net.dw, 1, 1)}
-   seconds_per_step(bridge, passes, 5)
-   local steps = math.ceil(ROUND_SECONDS / seconds_per_step(direct, passes, 5))
+local function report(title, passes)
+   local function time(way, times) return through(way, seconds_each, passes[way], times) end
+   time(bridge, 5)
+   time(direct, 5)
+   local repeats = math.ceil(ROUND_SECONDS / time(direct, 5))
 
    -- The machine's speed drifts, so each round is compared with its own other half.
    local times, ratios = {[bridge] = {}, [direct] = {}}, {}
    for round = 1, ROUNDS do
-      for _, library in ipairs(round % 2 == 0 and {bridge, direct} or {direct, bridge}) do
-         times[library][round] = seconds_per_step(library, passes, steps)
+      for _, way in ipairs(round % 2 == 0 and {bridge, direct} or {direct, bridge}) do
+         times[way][round] = time(way, repeats)
       end
       ratios[round] = times[bridge][round] / times[direct][round]
    end
-   return median(times[direct]), median(times[bridge]), median(ratios)
+   print(('%-37s %11.1f %12.1f %6.3f'):format(
+      title, median(times[direct]) * 1e6, median(times[bridge]) * 1e6, median(ratios)))
 end
 
-print('input         filters      choice     direct (us)  bridge (us)  ratio')
-for _, layer in ipairs(LAYERS) do
-   local filters = ('%d %dx%d/%d'):format(layer.filters, layer.side, layer.side, layer.step)
+local COLUMNS = '%-13s %-12s %-10s'
+print(COLUMNS:format('input', 'layer', 'choice') .. ' direct (us)  bridge (us)  ratio')
+
+for _, layer in ipairs(CONVOLUTIONS) do
+   local side, step, pad = layer.side, layer.step, (layer.side - 1) / 2
+   local filters = ('%d %dx%d/%d'):format(layer.filters, side, side, step)
    for _, how in ipairs{'default', 'benchmark'} do
-      local without, with, ratio = measure(layer, how)
-      print(('%-13s %-12s %-10s %11.1f %12.1f %6.3f'):format(
-         table.concat(layer.input, 'x'), filters, how, without * 1e6, with * 1e6, ratio))
+      local net = convolution{input = layer.input, filters = layer.filters, kernel = {side, side},
+                              stride = {step, step}, pad = {pad, pad}, groups = 1, type = 'FLOAT',
+                              arithmetic = 'FLOAT', how = how}
+      local passes = {net.pass('Forward', net.x, net.w, net.y, 1, 0),
+                      net.pass('BackwardData', net.w, net.dy, net.dx, 1, 0),
+                      net.pass('BackwardFilter', net.x, net.dy, net.dw, 1, 1)}
+      report(COLUMNS:format(table.concat(layer.input, 'x'), filters, how),
+             {[bridge] = passes, [direct] = passes})
    end
+end
+
+for _, size in ipairs(LSTMS) do
+   local layer = {cell = 'LSTM', directions = 1, layers = size.layers, inputs = size.hidden,
+                  hidden = size.hidden, batches = {}, dropout = 0, type = 'FLOAT'}
+   for t = 1, size.steps do layer.batches[t] = size.batch end
+   local net, input = rnn(layer), table.concat({size.steps, size.batch, size.hidden}, 'x')
+   report(COLUMNS:format(input, ('LSTM %dx%d'):format(size.layers, size.hidden), ''),
+          {[bridge] = {net.train, net.backward_data, net.backward_weights},
+           [direct] = {through(direct, direct_rnn, layer, net)}})
 end

@@ -3,8 +3,10 @@
 
 local convolution = require 'convolution'
 local cpu = require 'cpu'
-local cudnn = require 'cudnn5'
+local cpu_rnn = require 'cpu_rnn'
+local cudnn = require 'bindings'
 local gpu = require 'gpu'
+local rnn = require 'rnn'
 
 local ints, run = cudnn.ints, cudnn.run
 local ONE, ZERO = cudnn.scalar(1), cudnn.scalar(0)
@@ -129,6 +131,44 @@ function compare.batch_normalisation(layer)
        output, y.data, channels, w.data, b.data, mean.data, variance.data, epsilon)
    report('evaluated', y,
           (cpu.normalise(x.shape, x.read(), w.read(), b.read(), want.mean, want.variance, epsilon)))
+end
+
+function compare.rnn(layer)
+   local net, given = rnn(layer), {}
+   local places, count = cpu_rnn.layout(layer)
+   assert(net.w.count == count, 'the number of weights is not that of cuDNN 5')
+   for part, levels in pairs(places) do
+      for level, gates in pairs(levels) do
+         for gate, want in pairs(gates) do
+            local start, size = net.place(part, level, gate)
+            assert(start == want.start and size == want.count, 'a ' .. part .. ' is misplaced')
+         end
+      end
+   end
+
+   for _, name in ipairs{'x', 'w', 'dy', 'hx', 'cx', 'dhy', 'dcy'} do
+      given[name] = net[name] and net[name].read()
+   end
+   local want, dw = cpu_rnn.run(layer, given), net.dw.read()
+   for i = 0, #dw do dw[i] = dw[i] + want.dw[i] end
+
+   -- Other layers use the workspace between this one's passes.
+   for _, pass in ipairs{net.train, net.backward_data, net.backward_weights} do
+      net.workspace.fill(function() return 0 / 0 end)
+      pass()
+   end
+   report_both(net.y, net.dx, want.y, want.dx)
+   report('gradWeight', net.dw, dw)
+   report('hiddenOutput', net.hy, want.hy)
+   report('gradHiddenInput', net.dhx, want.dhx)
+   if layer.cell == 'LSTM' then
+      report('cellOutput', net.cy, want.cy)
+      report('gradCellInput', net.dcx, want.dcx)
+   end
+
+   net.y.fill(math.random)
+   net.evaluate()
+   report('evaluated', net.y, want.y)
 end
 
 return compare

@@ -1,7 +1,7 @@
 -- A convolution layer on random arrays, set up as the cudnn rock does it.
 
 local cpu = require 'cpu'
-local cudnn = require 'cudnn5'
+local cudnn = require 'bindings'
 local gpu = require 'gpu'
 
 local function per_channel(count, rank)
@@ -10,12 +10,13 @@ local function per_channel(count, rank)
    return shape
 end
 
---- `layer` has input, filters, kernel, stride, pad, groups, type, arithmetic, skip and how.
+--- `layer` has input, filters, kernel, stride, pad, groups, type, arithmetic, skip and how. From
+--- version 6 on it may have a dilation, and from 7 on a math type.
 return function(layer)
-   local rank, type, groups, ints = #layer.input, layer.type, layer.groups, cudnn.ints
-   local net = {}
+   local rank, type, ints, net = #layer.input, layer.type, cudnn.ints, {}
 
-   -- The rock knows nothing of groups in cuDNN. It describes one, and moves the pointers on.
+   -- Before version 7, the rock describes one group and moves the pointers on.
+   local groups = cudnn.major < 7 and layer.groups or 1
    local function maps(shape)
       local array = gpu.random(shape, type)
       array.descriptor = cudnn.tensor(array, groups)
@@ -24,7 +25,7 @@ return function(layer)
    end
 
    local function weights()
-      local shape = {layer.filters, layer.input[2] / groups, unpack(layer.kernel)}
+      local shape = {layer.filters, layer.input[2] / layer.groups, unpack(layer.kernel)}
       local array = gpu.random(shape, type, layer.skip)
       local one_group = ints{layer.filters / groups, unpack(shape, 2)}
       array.descriptor = cudnn.describe('Filter', type, 'NCHW', rank, one_group)
@@ -37,7 +38,12 @@ return function(layer)
    net.b.descriptor = cudnn.tensor(net.b)
    net.w, net.dw, net.x, net.dx = weights(), weights(), maps(layer.input), maps(layer.input)
    net.descriptor = cudnn.describe('Convolution', rank - 2, ints(layer.pad), ints(layer.stride),
-                                   ints{1, 1, 1}, 'CROSS_CORRELATION', layer.arithmetic)
+                                   ints(layer.dilation or {1, 1, 1}), 'CROSS_CORRELATION',
+                                   layer.arithmetic)
+   if cudnn.major == 7 then
+      cudnn.call('cudnnSetConvolutionMathType', net.descriptor, layer.math or 0)
+      cudnn.call('cudnnSetConvolutionGroupCount', net.descriptor, layer.groups)
+   end
 
    local sizes, shape = ints(layer.input), {}
    cudnn.call('cudnnGetConvolutionNdForwardOutputDim', net.descriptor, net.x.descriptor,

@@ -20,12 +20,13 @@ local function windows(x_shape, y_shape, layer)
    local all = {{{0, 0}}}
    for axis, kernel in ipairs(layer.kernel) do
       local side, longer = x_shape[axis + 2], {}
+      local dilation = layer.dilation and layer.dilation[axis] or 1
       for _, window in ipairs(all) do
          for place = 0, y_shape[axis + 2] - 1 do
             local taps = {}
             for _, tap in ipairs(window) do
                for k = 0, kernel - 1 do
-                  local at = place * layer.stride[axis] - layer.pad[axis] + k
+                  local at = place * layer.stride[axis] - layer.pad[axis] + k * dilation
                   if at >= 0 and at < side then
                      taps[#taps + 1] = {tap[1] * side + at, tap[2] * kernel + k}
                   end

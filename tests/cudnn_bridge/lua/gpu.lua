@@ -49,6 +49,8 @@ local gpu = {}
 
 function gpu.synchronize() cuda('cuCtxSynchronize') end
 
+function gpu.width(type) return ffi.sizeof(ELEMENTS[type].ctype) end
+
 -- Nothing is freed: each comparison is a process of its own.
 function gpu.allocate(bytes)
    local address = ffi.new('char *[1]')
@@ -61,7 +63,7 @@ end
 function gpu.random(shape, type, skip)
    local element, count = ELEMENTS[type], 1
    for _, size in ipairs(shape) do count = count * size end
-   local host, width = ffi.new(element.ctype .. '[?]', count), ffi.sizeof(element.ctype)
+   local host, width = ffi.new(element.ctype .. '[?]', count), gpu.width(type)
    local memory = gpu.allocate((count + (skip or 0)) * width)
    local array = {shape = shape, type = type, count = count}
    array.data = ffi.cast(element.ctype .. '*', memory) + (skip or 0)

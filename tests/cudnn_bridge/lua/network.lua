@@ -1,7 +1,7 @@
--- Runs 20 convolutions and 20 activations once, and keeps them until the state closes.
+-- Runs 20 convolutions, 20 activations and an LSTM once, and keeps them until the state closes.
 
 local convolution = require 'convolution'
-local cudnn = require 'cudnn5'
+local cudnn = require 'bindings'
 
 local one, zero = cudnn.scalar(1), cudnn.scalar(0)
 for _ = 1, 20 do
@@ -13,5 +13,7 @@ for _ = 1, 20 do
    local relu, y = cudnn.describe('Activation', 'RELU', 'PROPAGATE_NAN', 0), net.y
    cudnn.run('cudnnActivationForward', relu, one, y.descriptor, y.data, zero, y.descriptor, y.data)
 end
+require('rnn'){cell = 'LSTM', directions = 1, layers = 2, inputs = 4, hidden = 4, batches = {2, 2},
+               dropout = 0.5, type = 'FLOAT'}.train()
 require('gpu').synchronize()
 io.write('not flushed')

@@ -1,7 +1,9 @@
--- Version 5's declarations, and the habits of the cudnn rock in using them.
+-- The old declarations, and the habits of the cudnn rock in using them. BRANCH is 5, 6 or 7.
 
 local ffi = require 'ffi'
 local gpu = require 'gpu'
+
+local major = tonumber(os.getenv('BRANCH') or 5)
 
 ffi.cdef [[
 typedef void *Handle, *Descriptor;
@@ -18,7 +20,6 @@ typedef enum { FAST, ACCURATE, LOG } SoftmaxAlgorithm;
 typedef enum { INSTANCE, CHANNEL } SoftmaxMode;
 typedef enum { PER_ACTIVATION, SPATIAL } BatchMode;
 typedef enum { ACROSS_CHANNELS } LrnMode;
-typedef struct { int algorithm, status; float time; size_t memory; } Result;
 
 const char *cudnnGetErrorString(int);
 int cudnnCreate(Handle *);
@@ -26,10 +27,13 @@ int cudnnDestroy(Handle);
 int cudnnSetStream(Handle, void *);
 int cudnnSetTensorNdDescriptor(Descriptor, Type, int, const int *shape, const int *strides);
 int cudnnSetFilterNdDescriptor(Descriptor, Type, Format, int, const int *shape);
+int cudnnGetFilterNdDescriptor(Descriptor, int room, int *, int *, int *, int *shape);
 int cudnnAddTensor(Handle, In, Descriptor, In, In, Descriptor, Out);
 
 int cudnnSetConvolutionNdDescriptor(Descriptor, int, const int *pad, const int *stride,
-   const int *upscale, ConvolutionMode, Type);
+   const int *dilation, ConvolutionMode, Type);
+int cudnnSetConvolutionMathType(Descriptor, int);
+int cudnnSetConvolutionGroupCount(Descriptor, int);
 int cudnnGetConvolutionNdForwardOutputDim(Descriptor, Descriptor, Descriptor, int, int *);
 int cudnnConvolutionBackwardBias(Handle, In, Descriptor, In, In, Descriptor, Out);
 
@@ -61,9 +65,36 @@ int cudnnBatchNormalizationForwardInference(Handle, BatchMode, In, In, Descripto
    Out, Descriptor, In, In, In, In, double epsilon);
 int cudnnBatchNormalizationBackward(Handle, BatchMode, In, In, In, In, Descriptor, In, Descriptor,
    In, Descriptor, Out, Descriptor, In, Out, Out, double epsilon, In, In);
+
+typedef Descriptor *Steps;
+int cudnnDropoutGetStatesSize(Handle, size_t *);
+int cudnnSetDropoutDescriptor(Descriptor, Handle, float, Out, size_t, unsigned long long seed);
+int cudnnSetRNNDescriptor(Descriptor, int hidden, int layers, Descriptor dropout, int input_mode,
+   int direction, int cell, Type);
+int cudnnSetRNNDescriptor_v6(Handle, Descriptor, int hidden, int layers, Descriptor dropout,
+   int input_mode, int direction, int cell, int algorithm, Type);
+int cudnnGetRNNParamsSize(Handle, Descriptor, Descriptor, size_t *, Type);
+int cudnnGetRNNWorkspaceSize(Handle, Descriptor, int, Steps, size_t *);
+int cudnnGetRNNTrainingReserveSize(Handle, Descriptor, int, Steps, size_t *);
+int cudnnGetRNNLinLayerMatrixParams(Handle, Descriptor, int, Descriptor, Descriptor, In, int,
+   Descriptor, void **);
+int cudnnGetRNNLinLayerBiasParams(Handle, Descriptor, int, Descriptor, Descriptor, In, int,
+   Descriptor, void **);
+int cudnnRNNForwardInference(Handle, Descriptor, int, Steps, In, Descriptor, In, Descriptor, In,
+   Descriptor, In, Steps, Out, Descriptor, Out, Descriptor, Out, Out, size_t);
+int cudnnRNNForwardTraining(Handle, Descriptor, int, Steps, In, Descriptor, In, Descriptor, In,
+   Descriptor, In, Steps, Out, Descriptor, Out, Descriptor, Out, Out, size_t, Out, size_t);
+int cudnnRNNBackwardData(Handle, Descriptor, int, Steps, In, Steps, In, Descriptor, In, Descriptor,
+   In, Descriptor, In, Descriptor, In, Descriptor, In, Steps, Out, Descriptor, Out, Descriptor, Out,
+   Out, size_t, Out, size_t);
+int cudnnRNNBackwardWeights(Handle, Descriptor, int, Steps, In, Descriptor, In, Steps, In, Out,
+   size_t, Descriptor, Out, Out, size_t);
 ]]
 
-for kind in ('Tensor Filter Convolution Pooling Activation LRN'):gmatch('%S+') do
+ffi.cdef(('typedef struct { int algorithm, status; float time; size_t memory; %s } Result;')
+   :format(major >= 6 and 'int determinism, reserved[4];' or ''))
+
+for kind in ('Tensor Filter Convolution Pooling Activation LRN Dropout RNN'):gmatch('%S+') do
    ffi.cdef(('int cudnnCreate%sDescriptor(Descriptor *);'):format(kind))
    ffi.cdef(('int cudnnDestroy%sDescriptor(Descriptor);'):format(kind))
 end
@@ -84,7 +115,7 @@ for _, pass in ipairs{'Forward', 'BackwardFilter', 'BackwardData'} do
    ]]):gsub('@', pass)))
 end
 
-local cudnn = {library = ffi.load('libcudnn.so.5')}
+local cudnn = {library = ffi.load('libcudnn.so.' .. major), major = major}
 
 local function check(name, status)
    if status == 0 then return end
@@ -113,15 +144,20 @@ function cudnn.scalar(value, type)
    return ffi.new(type == 'DOUBLE' and 'double[1]' or 'float[1]', value)
 end
 
---- Creates a descriptor and sets it.
-function cudnn.describe(kind, ...)
+function cudnn.create(kind)
    local place = ffi.new('Descriptor[1]')
-   local any_rank = (kind == 'Activation' or kind == 'LRN') and '' or 'Nd'
    cudnn.call('cudnnCreate' .. kind .. 'Descriptor', place)
    local function destroy() cudnn.call('cudnnDestroy' .. kind .. 'Descriptor', place[0]) end
    table.insert(cudnn.kept, ffi.gc(place, destroy))
-   cudnn.call('cudnnSet' .. kind .. any_rank .. 'Descriptor', place[0], ...)
    return place[0]
+end
+
+--- Creates a descriptor and sets it.
+function cudnn.describe(kind, ...)
+   local descriptor = cudnn.create(kind)
+   local any_rank = (kind == 'Activation' or kind == 'LRN') and '' or 'Nd'
+   cudnn.call('cudnnSet' .. kind .. any_rank .. 'Descriptor', descriptor, ...)
+   return descriptor
 end
 
 --- With `groups`, it describes one group's channels, with the strides of the whole array.
