@@ -213,8 +213,13 @@ def _mismatch(
         yield Fault(finding._replace(remedy=f"unset {bindings.variable}"))
     elif bridge and conventions().gpu_base in exam.packages:
         remedy = f"{exam.repair} --fetch-toolchain gives them {bridge}, which stands in for it."
-        yield Fault(finding._replace(rebuild_helps="yes", remedy=remedy), (bridge,), tolerable=True)
+        below = (name for name in exam.book.recipes[bridge].needs if name not in exam.packages)
+        lacking = (*(name for name in below if name in bindings.bridges.values()), bridge)
+        yield Fault(finding._replace(rebuild_helps="yes", remedy=remedy), lacking, tolerable=True)
     else:
+        if bindings.is_too_old(major) and conventions().gpu_base in exam.packages:
+            remedy = bindings.advice_to_replace(exam.command(bindings.replacement))
+            finding = finding._replace(remedy=remedy)
         yield Fault(finding, tolerable=not found and named is None)
 
 

@@ -17,6 +17,14 @@ class Bindings(Table):
     variable: str
     cause: str
     bridges: dict[str, str]
+    replacement: str
+    replacement_gives: str
+
+    def is_too_old(self, major: str) -> bool:
+        return int(major) < min(map(int, self.bridges))
+
+    def advice_to_replace(self, command: str) -> str:
+        return f"To get {self.replacement_gives}, run: {command}"
 
 
 class Conventions(Table):

@@ -167,5 +167,6 @@ def test_the_old_projects_gpu_rocks_run_and_the_bridge_finds_the_machines_cudnn(
         checks["cudnn-bridge", "a convolution"] == checks["fastconv", "loads with CUDA"] == "passed"
     )
     assert checks["cudnn-bridge", "cudnn's GPU code"] == "passed"
+    assert checks["cudnn-bridge", "a recurrent layer"] == "passed"
     code = "print(require('warp')(1, true), require('census')(4), require('fastconv').version)"
     assert lua(installed, code) == "2\t8\t5110"

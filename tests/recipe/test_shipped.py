@@ -60,7 +60,7 @@ def test_the_full_stack_is_every_recipe():
     expected = sorted(["luajit", *(row[0] for row in ROWS)])
     assert sorted(BOOK.in_order(["torch-full"])) == expected
     assert {*expected} - {*BOOK.in_order(["torch-cpu"])} == {"cutorch", "cunn"}
-    assert BOOK.recipes.keys() - {*expected} == {"cudnn-bridge"}
+    assert BOOK.recipes.keys() - {*expected} == {"cudnn-bridge", "cudnn6-bridge", "cudnn7-bridge"}
 
 
 def test_cunn_inherits_flags_but_no_edits():
