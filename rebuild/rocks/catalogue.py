@@ -1,11 +1,13 @@
 """What is at hand before any server is asked: the recipes, and the rocks of the install."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from rebuild.errors import RebuildError
 from rebuild.install import linking
 from rebuild.install.tree import Install
 from rebuild.recipe.book import Derived, RecipeBook
@@ -128,6 +130,18 @@ class Catalogue:
         rocks += [name for name in found.compiled_against if name not in skipped]
         rocks += [bridge for file, bridge in bridges_for(found).items() if not self._has(file)]
         return [rock for rock in dict.fromkeys(rocks) if rock and rock != source.rockspec.name]
+
+    def refuse_old_bindings(self, source: RockSource) -> None:
+        """Those that want a library which no bridge stands in for, and which is not here."""
+        for bindings in (b for b in conventions().bindings if b.rock == source.rockspec.name):
+            majors = re.findall(bindings.version, "\n".join(sorted(self.traits(source).strings)))
+            is_old = majors and all(map(bindings.is_too_old, majors))
+            if is_old and not self._has(f"{bindings.library}.so.{majors[0]}"):
+                raise RebuildError(
+                    f"this {bindings.rock} rock wants {bindings.title} {majors[0]}, which this "
+                    "machine lacks and no bridge stands in for",
+                    bindings.advice_to_replace(f"rebuild {bindings.replacement}"),
+                )
 
     def derive(self, source: RockSource, rocks: list[str], new: Mapping[str, Derived]) -> Derived:
         """`rocks` are those that it needs. One with no recipe, here or in `new`, is left out."""

@@ -168,6 +168,7 @@ class Resolver:
         if not catalogue.is_replaceable(spec.name):
             self._chosen[spec.name], self.new[spec.name] = source, derive_fork(source)
             return
+        catalogue.refuse_old_bindings(source)
         above = [*path, spec.name]
         # What it merely uses must not close a circle.
         used = [rock for rock in catalogue.undeclared(source) if not self._needs(rock, above)]
