@@ -14,7 +14,7 @@ from rebuild.plan.facts import Facts, Request
 from rebuild.plan.source_choice import SourceChoice
 from rebuild.plan.toolkit_choice import Choice
 from rebuild.plan.toolkit_fit import FETCHED_GCC, Needs, unfitness
-from rebuild.recipe.model import Library, Recipe
+from rebuild.recipe.model import Library, Recipe, in_range
 from rebuild.system.glibc import dotted, is_too_old
 from rebuild.system.text import listed
 from rebuild.toolchain.model import (
@@ -230,6 +230,8 @@ def for_the_targets(
             return copy, "", None
     label = f"a {library.name} for CUDA {major} with code for {listed(cuda.targets)}"
     gpu, specs = library.gpu, library.gpu.conda.get(str(major), ())
+    if not all(in_range(target.arch[:2], gpu.conda_targets) for target in cuda.targets):
+        specs, unfit = (), [*unfit, f"conda-forge's has none, but {gpu.other_targets}"]
     download = Download(library.name, specs, gpu.download_mb, gpu.licence)
     helps = specs and download.folder_name not in tools.fetched
     return None, f"{label} ({'; '.join(unfit)})" if unfit else label, download if helps else None

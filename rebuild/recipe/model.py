@@ -250,6 +250,8 @@ class GpuLibrary(Table):
     variables: tuple[Identifier, ...] = _key((), "Variables by which people say where it is.")
     wheel: Inside | None = _key(None, "Its folder among Python's packages.")
     conda: dict[str, tuple[str, ...]] = _key({}, "For each major CUDA, its conda-forge packages.")
+    conda_targets: Range = _key("", "The targets that those have code for, such as `>=5.0`.")
+    other_targets: str = _key("", "Where to get one with code for the others.")
     download_mb: int = _key(20, "The size of those, for the plan.", ge=1)
     licence: str = _key("", "What the user must know before they are fetched.")
 

@@ -3,11 +3,15 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from rebuild.cuda.releases import Version
+from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
 from rebuild.install.standing import InstalledPackage
+from rebuild.plan.tool_choice import for_the_targets
 from rebuild.recipe.book import Derived
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
@@ -92,3 +96,12 @@ def test_the_cudnn_must_fit_the_toolkit_and_the_targets(copies, fetch, outcome):
     except RebuildError as error:
         said = [error.message, error.hint]
     assert re.search(outcome, " ".join(map(str, said)))
+
+
+@pytest.mark.parametrize(("arch", "fetched"), [("3.7", False), ("3.5,6.1", False), ("5.0", True)])
+def test_no_cudnn_is_fetched_that_lacks_code_for_a_target(arch, fetched):
+    (cudnn,) = BOOK.recipes["cudnn-bridge"].libraries
+    toolkit = replace(TOOLS.toolkits[0], version=Version(11, 8))
+    cuda = SimpleNamespace(toolkit=toolkit, targets=parse_targets(arch).targets)
+    _, label, download = for_the_targets(cudnn, cuda, TOOLS)
+    assert (bool(download), "pip install nvidia-cudnn-cu11" in label) == (fetched, not fetched)
