@@ -11,26 +11,38 @@ from tests.support import write
 
 CONTENTS = {
     "it's 5/libcudnn.so": "\0libcudnn.so.5\0",
+    "6": "\0libcudnn.so.6\0",
+    "7": "\0libcudnn.so.7\0",
     "9/libcudnn.so.9": "\0libcudnn.so.9\0",
     "renamed/libcudnn.so.5": "\0libcudnn.so.9\0",
 }
 
 
 @pytest.mark.parametrize(
-    ("value", "bridge", "bindings", "stays"),
+    ("value", "bridges", "bindings", "stays"),
     [
-        ("it's 5/libcudnn.so", True, 5, True),
-        ("it's 5", True, 5, False),
-        ("9/libcudnn.so.9", True, 5, False),
-        ("renamed/libcudnn.so.5", True, 5, False),
-        ("gone/libcudnn.so.5", True, 5, False),
-        ("", True, 5, False),
-        ("9", True, None, False),
-        ("9/libcudnn.so.9", True, 7, True),
-        ("9", False, None, True),
+        ("it's 5/libcudnn.so", "5", 5, True),
+        ("it's 5", "5", 5, False),
+        ("9/libcudnn.so.9", "5", 5, False),
+        ("renamed/libcudnn.so.5", "5", 5, False),
+        ("gone/libcudnn.so.5", "5", 5, False),
+        ("", "5", 5, False),
+        ("9", "5", None, False),
+        ("9/libcudnn.so.9", "5", 7, True),
+        ("9", "", None, True),
+        ("9/libcudnn.so.9", "56", 6, False),
+        ("9/libcudnn.so.9", "567", 7, False),
+        ("9/libcudnn.so.9", "57", 5, False),
+        ("9/libcudnn.so.9", "57", None, False),
+        ("6", "567", 6, True),
+        ("7", "567", 7, True),
+        ("7", "567", 5, False),
+        ("it's 5/libcudnn.so", "567", 7, False),
+        ("it's 5/libcudnn.so", "567", None, True),
+        ("7", "567", None, True),
     ],
 )
-def test_cudnn_path_gives_way_to_the_bridge(tmp_path, value, bridge, bindings, stays):
+def test_cudnn_path_gives_way_to_the_bridge(tmp_path, value, bridges, bindings, stays):
     store = Store(tmp_path / "install")
     root = store.generation(1)
     (root / "bin").mkdir(parents=True)
@@ -38,8 +50,8 @@ def test_cudnn_path_gives_way_to_the_bridge(tmp_path, value, bridge, bindings, s
     launcher.write_scripts(store, root)
     for name, content in CONTENTS.items():
         write(tmp_path / name, content)
-    if bridge:
-        write(root / "lib/libcudnn.so.5", "")
+    for major in bridges:
+        write(root / f"lib/libcudnn.so.{major}", "")
     if bindings:
         write(root / "share/lua/5.1/cudnn/ffi.lua", f"load('libcudnn.so.{bindings}')")
     value = value and str(tmp_path / value)
