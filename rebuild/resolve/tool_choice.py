@@ -8,7 +8,7 @@ from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.targets import TargetList
 from rebuild.errors import RebuildError
 from rebuild.plan.inputs import PlanInputs
-from rebuild.recipe.model import Library
+from rebuild.recipe.model import Library, in_range
 from rebuild.resolve import toolkit_choice
 from rebuild.resolve.toolkit_choice import Choice
 from rebuild.resolve.toolkit_fit import FETCHED_GCC, ToolkitRequirements, unfitness
@@ -106,7 +106,7 @@ def choose_toolchain(
         found = tools.libraries.get((library, toolchain.compiler))
         label, download = _label(library), download_of(library)
         if library.gpu and cuda:
-            found, label, download = _for_the_targets(library, cuda, tools)
+            found, label, download = for_the_targets(library, cuda, tools)
         elif may_fetch and library in tools.to_fetch:
             found, download = None, tools.to_fetch[library]
         # A fetched compiler does not see the system's libraries.
@@ -194,7 +194,7 @@ def _label(library: Library) -> str:
     return f"{library.name} with its headers" if not library.opened else library.name
 
 
-def _for_the_targets(
+def for_the_targets(
     library: Library, cuda: Choice, tools: Tools
 ) -> tuple[FoundLibrary | None, str, Download | None]:
     """The copy that fits; or else what to call the one that is lacking, and how to get it."""
@@ -211,6 +211,8 @@ def _for_the_targets(
             return copy, "", None
     label = f"a {library.name} for CUDA {major} with code for {listed(cuda.targets)}"
     gpu, specs = library.gpu, library.gpu.conda.get(str(major), ())
+    if not all(in_range(target.arch[:2], gpu.conda_targets) for target in cuda.targets):
+        specs, unfit = (), [*unfit, f"conda-forge's has none, but {gpu.other_targets}"]
     download = Download(library.name, specs, gpu.download_mb, gpu.licence)
     helps = specs and download.folder_name not in tools.fetched
     return None, f"{label} ({'; '.join(unfit)})" if unfit else label, download if helps else None

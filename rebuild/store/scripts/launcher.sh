@@ -22,11 +22,13 @@ extend() {
 # prefer_bridge VARIABLE LIBRARY VERSION BINDINGS
 # Bindings open what their variable names, and other programs want it to name a folder or a later
 # version. It stays if it names the version that our bridge stands in for, as the soname tells, or
-# if the bindings want another one.
+# if the bindings want another one. Bindings outside the install may want any bridge's version.
 prefer_bridge() {
     eval "set -- \"\$@\" \${$1+\"\$$1\"}"
     [ $# = 5 ] && [ -e "$_root/lib/$2.so.$3" ] || return 0
     [ -f "$5" ] && grep -qsF -- "$2.so.$3" "$5" && return
+    [ -f "$5" ] && [ ! -e "$_root/share/lua/$_lua/$4" ] &&
+        [ -f "$_root/lib/$(grep -aos -- "$2\.so\.[0-9]" "$5" | head -n 1)" ] && return
     grep -qs "$2\.so\.[^$3]" "$_root/share/lua/$_lua/$4" || unset "$1"
 }
 
