@@ -32,3 +32,7 @@ from rebuild.events import Event as Event
 from rebuild.request import Options as Options
 
 __version__: str
+from rebuild.commands.model import convert_model_to_cpu as convert_model_to_cpu
+from rebuild.commands.model import export_model_weights as export_model_weights
+from rebuild.commands.model import inspect_model as inspect_model
+from rebuild.commands.model import model_needs as model_needs

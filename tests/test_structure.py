@@ -13,7 +13,7 @@ from tests.support import PROJECT
 # A part imports only those after it.
 PARTS = """__main__ cli __init__ commands cluster diagnose follow_up sync generation project resolve
 scheduler sandbox verify plan configuration rocks artifact store migrations sources install
-toolchain recipe cuda system request events errors"""
+toolchain recipe cuda t7 system request events errors"""
 PARTS = PARTS.split()
 CHOICES = ["choose", "source_choice", "target_choice", "tool_choice", "toolkit_choice"]
 PACKAGE = PROJECT / "rebuild"
