@@ -84,7 +84,10 @@ def _of_sources(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
         ):
             replaced.append(step.name)
         elif plan.checkout and inputs.book.recipes[step.name].source.folder:
-            yield f"{plan.checkout} has no {step.name}; it comes from {step.source}."
+            yield (
+                f"{plan.checkout} has no {step.name}; it comes from {step.source}, "
+                "which may be newer than the rest."
+            )
     if replaced and inputs.lock.upstream:
         yield f"{listed(replaced)} will come from the pinned commits, which may be older."
     elif replaced:

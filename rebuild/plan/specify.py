@@ -30,7 +30,11 @@ _DECIDING: dict[str, set[str] | bool] = {
     },
     "gpu": {"libraries", "compress", "host_optimisation"},
 }
-_ONLY_FOR_PEOPLE: dict[str, Any] = {"cure": True, "memory_mb": True, "edits": {"__all__": {"why"}}}
+_ONLY_FOR_PEOPLE: dict[str, Any] = {
+    "cure": True,
+    "memory_mb": True,
+    "edits": {"__all__": {"why", "check"}},
+}
 
 
 def recipe_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:

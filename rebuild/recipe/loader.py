@@ -94,6 +94,7 @@ def load_recipes(
         for s in settings
         for file in (*s.nvcc_headers, *s.c_headers, *s.header_folders, *s.patches)
     }
+    used |= {edit.preamble for s in settings for edit in s.edits if edit.preamble}
     contents = {file: _contents(file) for file in used}
     # A derived recipe's rockspec gets its proper name only when it is kept.
     contents |= {
@@ -126,7 +127,7 @@ def files_named_by(book: RecipeBook, name: str) -> set[Path]:
     named = [book.rockspecs.get(name), recipe.suite.prelude if recipe.suite else None]
     named += [file for check in recipe.checks for file in (check.prelude, check.data)]
     for setting in recipe.settings:
-        named += setting.patches
+        named += [*setting.patches, *(edit.preamble for edit in setting.edits)]
         named += [
             f for h in (*setting.nvcc_headers, *setting.c_headers) for f in with_neighbours(h)
         ]

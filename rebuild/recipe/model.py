@@ -147,7 +147,7 @@ class Source(Table):
     stale: tuple[Inside, ...] = _key(
         (), "Files that an earlier build left. They are removed first."
     )
-    optional: bool = _key(False, "Leave the package out when a checkout has no such folder.")
+    optional: bool = _key(False, "A checkout that has no such folder does not need it.")
     generated: tuple[str, ...] = _key((), "Names of installed Lua files that the build writes.")
     unfit: tuple[Unfit, ...] = _key((), "When to pass over a checkout's folder.")
 
@@ -290,6 +290,8 @@ class Edit(Table):
     anchor: str = _key(..., "The text to replace. Any spacing matches any other.", pattern=r"\S")
     replacement: str = _key(..., "What takes its place, wherever it occurs.")
     why: str = _key(..., "The reason, for the report.")
+    preamble: File | None = _key(None, "A file that is put at the top, if the anchor is found.")
+    check: str = _key("", "The recipe's check that proves it. A build without it is not checked.")
 
 
 class Cure(Table):

@@ -30,7 +30,8 @@ def lock_sources(
 ) -> PlanInputs:
     """With the install's own targets and toolkit, for now."""
     recipes = {n: book.recipes[n] for n in book.in_order([*request.names, *facts.installed])}
-    checkout, sources = choose_sources(recipes, request.wanted, facts, upstream=upstream)
+    asked = book.members(request.names)
+    checkout, sources = choose_sources(recipes, asked, request.wanted, facts, upstream=upstream)
     cuda = Version.parse(last.toolkit) if (last := facts.last_gpu_build) else None
     conditions = Conditions(served_targets(facts.installed.values()), cuda, request.wanted.lua_heap)
     lock = Lock(book, sources, conditions, checkout, upstream, left_out=request.left_out)

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,14 +16,19 @@ from rebuild.sources.checkout import Checkout, Folder
 
 
 def choose_sources(
-    recipes: Mapping[str, Recipe], wanted: Wanted, facts: Facts, *, upstream: bool
+    recipes: Mapping[str, Recipe],
+    asked: Iterable[str],
+    wanted: Wanted,
+    facts: Facts,
+    *,
+    upstream: bool,
 ) -> tuple[Path | None, dict[str, SourceChoice]]:
     """The checkout in use, if any, and each package's source. Optional ones may have none."""
     at_hand = None if upstream else facts.checkout
     checkout = at_hand if at_hand and _fits_the_install(at_hand, recipes, facts) else None
     named = bool(checkout and checkout.found == "named")
 
-    def choose(name: str, source: Source) -> SourceChoice | None:
+    def choose(name: str, source: Source) -> SourceChoice:
         if source.kept:
             return SourceChoice(_origin_of_the_copy(source))
         if name in facts.locked:
@@ -32,8 +37,6 @@ def choose_sources(
         # The interpreter need not be of one date with the rocks.
         home = at_hand if name == INTERPRETER else checkout
         folder = home.folders.get(name) if home else None
-        if source.optional and (facts.locked or (folder and folder.state == "missing")):
-            return None
         signs = folder.unfit if folder else ()
         unfit = next((s.why for s in signs if s.lua_heap in (None, wanted.lua_heap)), "")
         if folder and folder.state != "missing" and not unfit and (named or folder.same_lua):
@@ -54,7 +57,26 @@ def choose_sources(
         return replace(pinned, must_match=upstream or not was_a_folder)
 
     choices = {name: choose(name, recipe.source) for name, recipe in recipes.items()}
-    return checkout.path if checkout else None, {n: c for n, c in choices.items() if c}
+    # A lock file or a checkout shows what its own packages can do without, and no more.
+    others = recipes.keys() - (facts.locked.keys() or _taken_from(checkout, choices))
+    needed = {*asked, *facts.installed, *(need for name in others for need in recipes[name].needs)}
+    choices = {
+        name: choice
+        for name, choice in choices.items()
+        if name not in others or name in needed or not recipes[name].source.optional
+    }
+    return checkout.path if checkout else None, choices
+
+
+def _taken_from(checkout: Checkout | None, choices: Mapping[str, SourceChoice]) -> set[str]:
+    """The packages that the checkout has, unless a commit takes their place."""
+    folders = checkout.folders if checkout else {}
+    return {
+        name
+        for name, choice in choices.items()
+        if name in folders and folders[name].state != "missing"
+        if not (choice.origin and choice.origin.kind == "git")
+    }
 
 
 def _fits_the_install(checkout: Checkout, recipes: Mapping[str, Recipe], facts: Facts) -> bool:

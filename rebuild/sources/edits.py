@@ -1,6 +1,7 @@
 """Anchored edits and patch files, applied to a work copy."""
 
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,7 +54,8 @@ def _apply_edit(edit: Edit, file: Path, copy: Path) -> bool:
     pattern = rb"\s+".join(re.escape(word) for word in edit.anchor.encode().split())
     text, count = re.subn(pattern, lambda _: edit.replacement.encode(), file.read_bytes())
     if count:
-        file.write_bytes(text)
+        preamble = edit.preamble.read_bytes() if edit.preamble else b""
+        file.write_bytes(preamble + text.removeprefix(BOM_UTF8) if preamble else text)
     return count > 0
 
 

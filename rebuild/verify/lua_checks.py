@@ -22,6 +22,7 @@ SECONDS_TO_START = 30
 
 _NOT_TORCHS = "The interpreter does not behave as Torch7's did; 'rebuild repair' replaces it."
 _UNCURED = "It was built without a cure, and gives wrong results; 'rebuild repair' mends it."
+_UNEDITED = "it was built without the edit that this proves"
 _UNBOUND = "It calls a function that is nowhere to be found, and will stop when it gets there."
 
 
@@ -82,11 +83,21 @@ def lua_checks(
 
 
 def _code(check: model.Check, install: Install, book: RecipeBook, name: str) -> str:
+    if _lacks_the_edit(check, install, book, name):
+        return f"skip({lua.literal(_UNEDITED)})"
     prelude = read_text(check.prelude) if check.prelude else ""
     code = f"{prelude}\n{check.lua}" if prelude else check.lua
     data = f"data = {lua.literal(read_text(check.data))} " if check.data else ""
     is_pinned = "differs" in code and is_at_the_pins(install, book, name)
     return f"pinned = {str(is_pinned).lower()} {data}{code}"
+
+
+def _lacks_the_edit(check: model.Check, install: Install, book: RecipeBook, name: str) -> bool:
+    """Whether the check proves an edit that the installed package was not built with."""
+    package = install.record.packages.get(name) if install.record else None
+    edits = (e for s in book.recipes[name].settings for e in s.edits if e.check == check.name)
+    made = package.edits if package else ()
+    return any(not any(line.endswith(edit.why) for line in made) for edit in edits)
 
 
 def is_at_the_pins(install: Install, book: RecipeBook, name: str) -> bool:

@@ -42,6 +42,9 @@ def test_the_main_job(built):
     assert {(edit["file"], edit["applied"]) for edit in built.json["edits"]} == {
         ("lib/THC/THCTensorTopK.cuh", True),
         ("src/lj_str.c", True),
+        ("BatchNormalization.lua", True),
+        ("gmodule.lua", True),
+        ("init.lua", True),
     }
     if not os.path.exists("/dev/nvidiactl"):
         assert check(built, "cunn", "kernels")["detail"] == "no GPU here: kernels not run"

@@ -257,8 +257,37 @@ def test_other_lua_files_count_only_against_a_source_that_was_named(found, built
     assert list(builds(BY_HAND, checkout=other)) == built
 
 
-def test_an_optional_package_without_a_source_is_left_out():
-    assert "moses" not in builds(names="nn", checkout=checkout(moses={"state": "missing"}))
+@pytest.mark.parametrize(
+    ("names", "missing", "is_built"),
+    [("nn", "moses", False), ("nn moses", "moses", True), ("nn", "moses nn", True)],
+)
+def test_a_checkout_does_without_an_optional_package_only_for_itself(names, missing, is_built):
+    old = checkout(**{name: {"state": "missing"} for name in missing.split()})
+    assert ("moses" in builds(names=names, checkout=old)) == is_built
+
+
+def test_an_optional_package_that_is_named_later_comes_from_its_pin_and_stays():
+    old = checkout(moses={"state": "missing"})
+    installed = after(plan(checkout=old))
+    added = plan(installed, "moses", checkout=old)
+    assert [(step.name, step.source.kind) for step in added.work] == [("moses", "git")]
+    assert "has no moses" in added.warnings[0]
+    assert builds(installed | after(added), checkout=old) == {}
+
+
+def test_a_rock_from_elsewhere_gets_the_optional_package_that_it_needs(tmp_path):
+    (tmp_path / "mine.toml").write_text(
+        f'lua_depends = ["nn", "moses"]\nsource = {{ git = "mine.git", commit = "{"a" * 40}" }}'
+    )
+    old = checkout(moses={"state": "missing"})
+    assert "moses" in builds(names="mine", book=load_recipes([tmp_path]), checkout=old)
+
+
+@pytest.mark.parametrize(("names", "is_built"), [("nn", False), ("nn moses", True)])
+def test_a_lock_file_does_without_an_optional_package_unless_it_is_named(names, is_built):
+    locked = {step.name: step.source for step in plan(names="nn", checkout=None).steps}
+    del locked["moses"]
+    assert ("moses" in builds(names=names, checkout=None, locked=locked)) == is_built
 
 
 @pytest.mark.parametrize(

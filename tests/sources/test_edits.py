@@ -74,3 +74,16 @@ def test_a_patch_that_does_not_apply(file, text):
     with pytest.raises(RebuildError, match=r"cutorch: the patch .*fix\.patch does not apply"):
         patch(file, text)
     assert file.read_text() == "int smem[32];\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [(b"a a", b"top\nb b"), (b"\xef\xbb\xbfa", b"top\nb"), (b"c", b"c")],
+    ids=["once", "byte order mark", "no anchor"],
+)
+def test_a_preamble_comes_with_its_edit(file, tmp_path, before, after):
+    file.write_bytes(before)
+    top = write(tmp_path / "top", "top\n")
+    edits = [Edit(file="a.cu", anchor="a", replacement="b", why="", preamble=top)]
+    apply_changes("cutorch", [Setting(edits=edits)], file.parent, pinned=False)
+    assert file.read_bytes() == after

@@ -27,6 +27,11 @@ function Module:parameters()
    return values, gradients
 end
 
+function Module:apply(visit)
+   visit(self)
+   for _, child in ipairs(self.modules or {}) do child:apply(visit) end
+end
+
 function Module:zeroGradParameters()
    for _, gradient in ipairs(select(2, self:parameters())) do gradient:zero() end
 end
@@ -42,7 +47,9 @@ local function walk(value, convert, inPlace, done)
    if torch.isTensor(value) then
       done[value] = convert(value)
    elseif type(value) == 'table' then
-      local result = inPlace and value or setmetatable({}, getmetatable(value))
+      -- Torch7 clones by saving and loading, so a copy gets its class by name.
+      local name = torch.typename(value)
+      local result = inPlace and value or name and torch.factory(name)() or {}
       done[value] = result
       for key, field in pairs(value) do result[key] = walk(field, convert, inPlace, done) end
    end
