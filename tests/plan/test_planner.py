@@ -272,7 +272,8 @@ def test_an_optional_package_that_is_named_later_comes_from_its_pin_and_stays():
     added = plan(installed, "moses", checkout=old)
     assert [(step.name, step.source.kind) for step in added.work] == [("moses", "git")]
     assert "has no moses" in added.warnings[0]
-    assert builds(installed | after(added), checkout=old) == {}
+    installed |= after(replace(added, steps=added.work))
+    assert builds(installed, checkout=old) == {}
 
 
 def test_a_rock_from_elsewhere_gets_the_optional_package_that_it_needs(tmp_path):
