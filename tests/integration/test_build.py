@@ -41,7 +41,6 @@ def test_the_main_job(built):
     assert check(built, "nngraph", "a graph with two branches")["status"] == "passed"
     assert {(edit["file"], edit["applied"]) for edit in built.json["edits"]} == {
         ("lib/THC/THCTensorTopK.cuh", True),
-        ("src/lj_str.c", True),
         ("BatchNormalization.lua", True),
         ("gmodule.lua", True),
         ("init.lua", True),
