@@ -8,7 +8,7 @@ from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.choose import with_all_that_need
 from rebuild.resolve.live_checks import reasons_to_put_back
 from rebuild.resolve.workspace import Workspace
-from rebuild.sources.work_copy import with_omissions
+from rebuild.sandbox.failure import with_likely_causes
 from rebuild.sync import BuildResult, sync
 from rebuild.verify.check import Check, VerificationError
 from rebuild.verify.lua_checks import SYMBOLS
@@ -31,7 +31,7 @@ def sync_with_follow_up(
 def require_verified(result: BuildResult) -> BuildResult:
     if not (failed := _failed(result)):
         return result
-    raise _noting_omissions(VerificationError(result.checks), failed[0].package, _inputs(result))
+    raise with_likely_causes(VerificationError(result.checks), failed[0].package, _inputs(result))
 
 
 def _with_the_stranded(result: BuildResult) -> Request | None:
@@ -67,16 +67,11 @@ def _without_the_failed(result: BuildResult) -> Request | None:
             f"{check.package} failed the check '{check.name}': {check.detail}",
             check.hint or f"'rebuild add {check.package}' shows the whole failure.",
         )
-        errors[check.package] = _noting_omissions(error, check.package, inputs)
+        errors[check.package] = with_likely_causes(error, check.package, inputs)
     failed, earlier = with_all_that_need(errors, inputs), result.plan.left_out
     if failed.keys() & earlier.keys() or not failed.keys() <= result.plan.optional:
         return None
     return replace(inputs.request, left_out={**earlier, **failed})
-
-
-def _noting_omissions(error: RebuildError, name: str, inputs: PlanInputs) -> RebuildError:
-    recipe = inputs.book.recipes.get(name)
-    return with_omissions(error, name, recipe.source) if recipe else error
 
 
 def _failed(result: BuildResult) -> list[Check]:

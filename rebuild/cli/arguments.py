@@ -69,6 +69,15 @@ _ARGUMENTS = {
     "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
     **dict(map(_argument_for, fields(Options))),
     "--dry-run": _flag("only say what would be done"),
+    "--with": _value(
+        "CONDA-SPEC",
+        "give it this library or program from conda-forge",
+        action="append",
+        dest="with_packages",
+    ),
+    "--without": _value(
+        "PACKAGE", "take back what --with gave it", action="append", dest="without_packages"
+    ),
     "--to": _value("DIR", "the folder to fill, or to add to", required=True),
     "--into": _value("DIR", "leave the install as it is, and mend a copy at this prefix"),
     "--to-cpu": _value("OUT", "write a copy that gives the same output with no GPU"),
@@ -118,7 +127,7 @@ COMMANDS = {
     ),
     "add": (
         "build rocks that have no recipe, and keep them up to date",
-        f"rocks {_BUILDING} --server --dry-run",
+        f"rocks --with --without {_BUILDING} --server --dry-run",
         "add threads lua-cjson",
     ),
     "lock": (
@@ -133,7 +142,7 @@ COMMANDS = {
     ),
     "fetch": (
         "download all that a build needs, for a machine with no network",
-        f"wanted --to {_BUILDING} --server",
+        f"wanted --to --with {_BUILDING} --server",
         "fetch torch-stack --arch 8.6 --to /media/usb/torch7",
     ),
     "remove": (

@@ -51,7 +51,8 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
         case "build" | "plan":
             return reports.plan(rebuild.plan_build(given.names, options), verbose=given.verbose)
         case "add":
-            added = rebuild.add_rocks(given.rocks, options, dry_run=dry_run, progress=progress)
+            more = chosen(given, "with_packages", "without_packages", "dry_run")
+            added = rebuild.add_rocks(given.rocks, options, progress=progress, **more)
             return reports.build(added, verbose=given.verbose)
         case "remove":
             gone = rebuild.remove_rocks(
@@ -67,7 +68,8 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
             made = rebuild.sync_install(given.lock, options, dry_run=dry_run, progress=progress)
             return reports.build(made, verbose=given.verbose)
         case "fetch":
-            filled = rebuild.fetch(given.wanted, given.to, options, progress=progress)
+            more = chosen(given, "with_packages")
+            filled = rebuild.fetch(given.wanted, given.to, options, progress=progress, **more)
             return fetch_report(filled)
         case "exec":
             status = rebuild.run_in_build_environment(given.words, options, progress=progress)

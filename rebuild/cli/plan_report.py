@@ -25,7 +25,7 @@ def plan_lines(plan: Plan, *, verbose: bool = False) -> list[str]:
         lines += ["", step.name, *table(_specification_rows(step))]
     lines += [
         f"warning: {step.name} would replace what was changed by hand: {some(step.replaces, 20)}. "
-        "The old generation keeps it."
+        f"{plan.where_it_stays}"
         for step in plan.steps
         if step.replaces
     ]
@@ -95,8 +95,9 @@ def _facts(plan: Plan) -> Iterator[tuple[str, object]]:
     if plan.work:
         yield "source", plan.checkout or "the recipes' own"
     if downloads := plan.toolchain.downloads:
-        yield "fetch", listed(d.name for d in downloads) + " from conda-forge"
-        yield "", f"about {sum(d.about_mb for d in downloads)} MB"
+        yield "fetch", f"{listed(downloads)} from conda-forge"
+        if megabytes := sum(d.about_mb for d in downloads):
+            yield "", f"{'about' if all(d.about_mb for d in downloads) else 'over'} {megabytes} MB"
         yield from (("", download.licence) for download in downloads if download.licence)
     if any(step.action == "build" for step in plan.steps):
         budget = f"{plan.budget.cores} at a time, in {size(plan.budget.memory)} of memory"

@@ -209,6 +209,8 @@ def recipe(book: RecipeBook, typed: str) -> Report:
     entry, order = book.recipes.get(name) or book.stacks[name], book.in_order([name])
     file, derived = book.files[name], book.derived.get(name)
     lines = [f"# {file}", f"# builds, in order: {', '.join(order)}"]
+    if name in book.recipes and (given := book.recipes[name].given):
+        lines.append(f"# gets from conda-forge: {' '.join(map(shlex.quote, given))}")
     if derived:
         from rebuild.rocks.kept import text_of
 

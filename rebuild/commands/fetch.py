@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from rebuild import configuration
-from rebuild.commands.add import adding, words_in
+from rebuild.commands.add import adding, giving, specs_in, words_in
 from rebuild.commands.project import lock_file_in, modules_and_recipes
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target, merge_targets
@@ -16,7 +16,7 @@ from rebuild.cuda.gpus import GpuSurvey, detect_gpus
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent, task
 from rebuild.install.lock_file import LockFile, is_lock_file, read_lock_file
-from rebuild.install.record import Origin
+from rebuild.install.record import Origin, Wanted
 from rebuild.project.modules import Module
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.request import Options, StrPath
@@ -56,11 +56,12 @@ def fetch(
     to: StrPath,
     options: Options | None = None,
     *,
+    with_packages: str | Iterable[str] = (),
     progress: Progress = silent,
 ) -> Fetched:
     """Download into a folder all that recipes, stacks, rocks, projects or a lock file need.
 
-    Another machine then names that folder as its `mirror`.
+    Another machine then names that folder as its `mirror`. `with_packages` are as for `add_rocks`.
     """
     from rebuild.toolchain import channel
     from rebuild.toolchain.fetch import fetch_into
@@ -70,6 +71,9 @@ def fetch(
         raise UsageError("a folder is needed", f"Try: {example}")
     config, folder = configuration.resolve(options), configuration.absolute(to)
     lock_file, words = _lock_file_among(words_in(names, example), progress)
+    specs = specs_in(with_packages)
+    if specs and lock_file:
+        raise UsageError("a lock file has its own --with", "Leave one of them out.")
     # This machine's driver counts only if its cards stand for the other's.
     gpus = GpuSurvey() if config.targets else detect_gpus()
     with filling(folder) as keeper, tempfile.TemporaryDirectory(prefix="rebuild-fetch-") as scratch:
@@ -77,7 +81,7 @@ def fetch(
         workspace = Workspace(
             config, None, gpus, progress, Path(scratch), lock_file=lock_file, keeper=keeper
         )
-        parts, lacking = _fetch_sources(workspace, words)
+        parts, lacking = _fetch_sources(workspace, words, specs)
         _keep_rockspecs(workspace, keeper)
         downloads = tuple(dict.fromkeys(d for part in parts for d in part.downloads))
         with channel.opened(config.mirror, Path(scratch, "index")) as conda_forge:
@@ -109,34 +113,37 @@ def _lock_file_among(words: list[str], progress: Progress) -> tuple[LockFile | N
 
 
 def _fetch_sources(
-    workspace: Workspace, words: Sequence[str]
+    workspace: Workspace, words: Sequence[str], specs: Sequence[str]
 ) -> tuple[list[BareMachineLock], list[Module]]:
     recipes = workspace.resolver.catalogue.book.files
     paths = {word: configuration.absolute(word) for word in words if word.lower() not in recipes}
     places = {word: path for word, path in paths.items() if _is_a_place(path)}
     projects = {word: path for word, path in places.items() if _is_project(path)}
     with task(workspace.progress, "rocks", "resolve"):
-        names = [*adding(workspace, [word for word in words if word not in projects]).names]
+        request = adding(workspace, [word for word in words if word not in projects])
+        names, wanted = [*request.names], giving(workspace, request, specs).wanted
         lacking = []
         for path in projects.values():
             modules, needed = modules_and_recipes(path, workspace)
             names += needed
             lacking += [module for module in modules if module.problem and not module.optional]
-    parts = [_fetch_commits(workspace, names)]
+    parts = [_fetch_commits(workspace, names, wanted)]
     # A folder with a rockspec may be meant for `project` as well as for `add`.
     for path in (path for word, path in places.items() if word not in projects):
         try:
             parts.append(
-                _fetch_commits(workspace, [*names, *modules_and_recipes(path, workspace)[1]])
+                _fetch_commits(
+                    workspace, [*names, *modules_and_recipes(path, workspace)[1]], wanted
+                )
             )
         except RebuildError as error:
             workspace.warn(f"{path} is fetched as a rock, and not as a project: {error.message}")
     return parts, lacking
 
 
-def _fetch_commits(workspace: Workspace, names: Sequence[str]) -> BareMachineLock:
+def _fetch_commits(workspace: Workspace, names: Sequence[str], wanted: Wanted) -> BareMachineLock:
     """The workspace's fetcher copies all that it gets into the mirror."""
-    needed = resolve_for_bare_machine(workspace, workspace.request(names))
+    needed = resolve_for_bare_machine(workspace, workspace.request(names, wanted))
     pinned = [
         partial(_export, workspace.acquirer.fetcher, origin)
         for name, origin in needed.sources.items()

@@ -92,7 +92,7 @@ class Subject:
     def fetchable(self) -> str:
         linked = self._facts.name("library").removeprefix("lib").partition(".so")[0]
         offered = (entry for entry in _shipped("libraries")["libraries"] if entry.get("conda"))
-        fitting = (e for e in offered if linked in (*e["link"], *e.get("asked_as", ())))
+        fitting = (e for e in offered if linked in (*e.get("link", ()), *e.get("asked_as", ())))
         return next((str(entry["name"]) for entry in fitting), "")
 
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from rebuild.artifact.merge import merge
 from rebuild.errors import RebuildError
@@ -10,7 +11,7 @@ from rebuild.events import task
 from rebuild.generation.collisions import collisions
 from rebuild.install import linking
 from rebuild.install.lock_file import store_lock, stored_lock
-from rebuild.install.package_status import files_of, installed_packages, served_targets
+from rebuild.install.package_status import files_of, installed_packages, loose_files, served_targets
 from rebuild.install.record import fingerprint
 from rebuild.install.relink import binaries_to_relink, find_relinks
 from rebuild.install.rocks import read_rocks
@@ -22,14 +23,14 @@ from rebuild.resolve.choose import with_all_that_need
 from rebuild.resolve.describe import lock_file_of
 from rebuild.rocks import kept
 from rebuild.sandbox import luarocks, manual_build_env
+from rebuild.sandbox.failure import with_likely_causes
 from rebuild.scheduler.schedule import Outcomes, StepResult
 from rebuild.scheduler.step_runner import BuildContext
 from rebuild.sources.edits import Change
-from rebuild.sources.work_copy import with_omissions
 from rebuild.store import launcher
 from rebuild.store.bundle_libraries import bring_libraries
 from rebuild.system import deletion, files
-from rebuild.system.text import listed
+from rebuild.system.text import listed, some
 from rebuild.toolchain import registry
 from rebuild.verify.all_checks import check_carried_rocks, check_packages
 from rebuild.verify.check import Check
@@ -68,6 +69,8 @@ def assemble(context: BuildContext, live: Install | None, outcomes: Outcomes) ->
     if not context.plan.changes_anything:
         return GenerationResult(context.plan)
     results = {step.name: outcomes.results[step.name] for step in context.plan.work}
+    if live:
+        context = replace(context, plan=_naming_what_is_replaced(context, live, results))
     with task(context.progress, "packages", "install"):
         _install(context, results)
         _write_down(context)
@@ -80,8 +83,7 @@ def assemble(context: BuildContext, live: Install | None, outcomes: Outcomes) ->
 def _as_carried_out(context: BuildContext, outcomes: Outcomes) -> Plan:
     plan, inputs = context.plan, context.inputs
     failures = {
-        name: with_omissions(error, name, inputs.book.recipes[name].source)
-        for name, error in outcomes.failures.items()
+        name: with_likely_causes(error, name, inputs) for name, error in outcomes.failures.items()
     } | collisions(context, outcomes.results)
     failed = with_all_that_need(failures, inputs)
     for name in (name for name in outcomes.blocked if name not in failed):
@@ -99,6 +101,21 @@ def _as_carried_out(context: BuildContext, outcomes: Outcomes) -> Plan:
         left_out={**plan.left_out, **failed},
         warnings=(*plan.warnings, *warnings),
     )
+
+
+def _naming_what_is_replaced(
+    context: BuildContext, live: Install, results: Mapping[str, StepResult]
+) -> Plan:
+    """Only a build shows all files of an added rock, so the plan may not have known of these."""
+    plan, book, warnings = context.plan, context.inputs.book, []
+    for step in (step for step in plan.work if book.recipes[step.name].general_cures):
+        loose = loose_files(live, book, results[step.name].artifact.names)
+        if unnamed := [name for name in loose if name not in step.replaces]:
+            text = f"{step.name} replaces what was written by hand: {some(unnamed, 20)}."
+            warnings.append(f"{text} {plan.where_it_stays}")
+    for text in warnings:
+        context.warn(text)
+    return replace(plan, warnings=(*plan.warnings, *warnings))
 
 
 def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
@@ -136,6 +153,11 @@ def _provide_for_later_builds(context: BuildContext) -> None:
     kept.keep(
         draft.root, book, present, unchanged=context.plan.left_out.keys() & draft.packages.keys()
     )
+    # A fetched program may need its data, and no binary's search path tells gc of that.
+    used = (
+        Path(file) for package in draft.packages.values() for file in package.libraries.values()
+    )
+    registry.register(draft.root, filter(None, map(registry.fetched_root, used)))
     if spec := context.inputs.lock.manual_build_env:
         recipes = [book.recipes[name] for name in present]
         manual_build_env.install_manual_build_env(spec, draft.root, draft.by_hand, recipes)
@@ -152,6 +174,7 @@ def _write_down(context: BuildContext) -> None:
         rocks={
             name: wanted.rocks[name] for name in kept.read_kept(draft.root) if name in wanted.rocks
         },
+        given={name: specs for name, specs in wanted.given.items() if name in draft.packages},
     )
     fresh, former = [step.name for step in context.plan.work], stored_lock(draft.root)
     file = lock_file_of(draft.root, draft.packages, lock.book, wanted, former, fresh)

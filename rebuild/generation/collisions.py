@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from rebuild.errors import RebuildError
+from rebuild.install.record import fingerprint
 from rebuild.install.tree import Install
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.sandbox import run_time
@@ -26,7 +27,21 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
         if is_shipped(name):
             return name not in packages and recipes[name].rock not in rocks
         before = packages.get(name)
-        return not before or before.origin.identity != results[name].package.origin.identity
+        now = results[name].package
+        if not before or before.origin.identity != now.origin.identity:
+            return True
+        return bool(recipes[name].given) and before.libraries != now.libraries
+
+    def digest(name: str, file: str) -> str | None:
+        if name in results:
+            return fingerprint(results[name].artifact.folder, file, results[name].artifact.built_at)
+        return packages[name].files.get(file) if name in packages else None
+
+    def is_one_copy(file: str, name: str, other: str) -> bool:
+        return run_time.is_a_copy(file) and digest(name, file) == digest(other, file)
+
+    def is_given_any(name: str) -> bool:
+        return name in recipes and bool(recipes[name].given)
 
     def rock_of(name: str) -> str:
         return recipes[name].rock if name in recipes else name
@@ -38,15 +53,21 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
     for step in (step for step in context.plan.work if step.name in results):
         assert step.specification
         name, brought = step.name, run_time.opened_libraries(step.specification)
-        own = {*results[name].artifact.names} - brought.keys()
+        own = {*results[name].artifact.names}
         for other, theirs in held.items():
+            if is_given_any(name) or is_given_any(other):
+                both = {file for file in own & theirs if not is_one_copy(file, name, other)}
+            else:
+                both = (own & theirs) - brought.keys()
             is_allowed = rock_of(name) == rock_of(other) or (is_shipped(name) and is_shipped(other))
-            if (both := own & theirs) and (is_new(name) or is_new(other)) and not is_allowed:
+            if both and (is_new(name) or is_new(other)) and not is_allowed:
                 newcomer, holder = (name, other) if is_new(name) else (other, name)
                 failures[newcomer] = RebuildError(
                     f"{holder} and {newcomer} both install {some(sorted(both))}",
                     f"Keep one of them. To have {newcomer}, do without {holder}: "
                     f"rebuild remove {holder}",
                 )
+                if is_given_any(name) or is_given_any(other):
+                    failures[newcomer].hint += "\nIf --with brings those, give both the same."
         held[name] = own
     return failures

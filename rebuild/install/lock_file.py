@@ -75,6 +75,7 @@ class LockFile(Table):
     checkout: str = ""
     by_hand: tuple[str, ...] = ()
     sources: dict[Name, Origin] = {}  # noqa: RUF012
+    given: dict[Name, tuple[str, ...]] = {}  # noqa: RUF012
     libraries: dict[Name, LockedLibrary] = {}  # noqa: RUF012
     rocks: dict[Name, LockedRock] = {}  # noqa: RUF012
     recipes: tuple[LockedRecipe, ...] = ()

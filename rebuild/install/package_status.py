@@ -82,6 +82,15 @@ def files_of(install: Install, name: str, recipe: Recipe | None) -> set[str]:
     return found
 
 
+def loose_files(install: Install, book: RecipeBook, names: Iterable[str]) -> list[str]:
+    """Those of `names` that the install has, and that belong to no package or rock."""
+    if not (present := [name for name in names if os.path.lexists(install.root / name)]):
+        return []
+    owners = {*install.rocks, *installed_packages(install, book)}
+    owned = {file for name in owners for file in files_of(install, name, book.recipes.get(name))}
+    return [name for name in present if owned.isdisjoint([name, *map(str, Path(name).parents)])]
+
+
 def _ours(
     install: Install, recipe: Recipe, package: Package, changed: dict[str, str | None]
 ) -> InstalledPackage:

@@ -91,6 +91,7 @@ class Wanted(StoredModel):
     """What an install should be. `names` are its packages and rocks.
 
     `recipes` are the user's own files and amendments. With no `checkout`, it has the pins.
+    `given` has the conda-forge packages that `--with` gave to each package.
     """
 
     names: tuple[str, ...] = ()
@@ -99,6 +100,7 @@ class Wanted(StoredModel):
     checkout: str = ""
     recipes: tuple[str, ...] = ()
     rocks: dict[str, AddedRock] = {}
+    given: dict[str, tuple[str, ...]] = {}
 
     def edited(self, **changes: object) -> "Wanted":
         return self.model_copy(update=changes)

@@ -1,5 +1,6 @@
 """What the user should know of a plan before it is carried out."""
 
+import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,13 +10,14 @@ from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Plan
 from rebuild.recipe.model import INTERPRETER
 from rebuild.rocks.knowledge import known
-from rebuild.system.text import listed
+from rebuild.system.text import listed, some
 
 
 def cautions(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     yield from _of_sources(plan, inputs)
     yield from _of_libraries(plan, inputs)
     yield from (of_leaving_out(name, error, inputs) for name, error in plan.left_out.items())
+    yield from _of_removals(plan, inputs)
     yield from _of_the_driver(plan, inputs)
     yield from _of_the_interpreter(plan, inputs)
     if plan.changes_anything and inputs.facts.install and inputs.facts.install.is_plain:
@@ -27,11 +29,30 @@ def of_leaving_out(name: str, error: RebuildError, inputs: PlanInputs) -> str:
     return f"{name} {fate}: {' '.join(error.message.split())}. {error.hint}"
 
 
+def how_to_give(name: str, inputs: PlanInputs) -> str:
+    """The end of a sentence. After a failure nothing is remembered, so the command has it all."""
+    wanted = inputs.request.wanted
+    added = wanted.rocks.get(name) if name not in inputs.facts.installed else None
+    words = ["rebuild", "add", added.asked if added else name]
+    words += [word for server in (added.servers if added else ()) for word in ("--server", server)]
+    words += [
+        word for spec in (*wanted.given.get(name, ()), "PACKAGE") for word in ("--with", spec)
+    ]
+    return f"name its package on conda-forge: {shlex.join(words)}"
+
+
 def of_adoption(prefix: Path) -> str:
     return (
         f"{prefix} becomes a symlink, and its contents are kept for 'rebuild rollback'. "
         "Jobs running from it may fail at the switch; later switches are safe."
     )
+
+
+def _of_removals(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
+    live = inputs.facts.install
+    for name, edited in live.edits_that_go.items() if live else ():
+        text = f"Removing {name} takes away what was changed by hand: {some(edited, 20)}."
+        yield f"{text} {plan.where_it_stays}"
 
 
 def _of_the_driver(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
@@ -103,10 +124,12 @@ def _of_libraries(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
         )
     coming = {download.name for download in plan.toolchain.downloads}
     for step in plan.work:
-        for library in inputs.book.recipes[step.name].libraries:
+        recipe = inputs.book.recipes[step.name]
+        for library in recipe.libraries:
             is_had = library in plan.toolchain.libraries or library.name in coming
-            if not is_had and not library.if_present:
-                yield (
-                    f"{library.name} was not found, so {library.without}. "
-                    "Install it, or add --fetch-toolchain."
-                )
+            may_be_given = recipe.given and not library.conda
+            if is_had or library.if_present or may_be_given:
+                continue
+            flag_helps = library.conda and not inputs.config.fetch_toolchain
+            way_out = "add --fetch-toolchain." if flag_helps else how_to_give(step.name, inputs)
+            yield f"{library.name} was not found, so {library.without}. Install it, or {way_out}"

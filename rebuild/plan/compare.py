@@ -34,6 +34,7 @@ def compare(inputs: PlanInputs) -> Plan:
         removed=live.unwanted if live else (),
         optional=inputs.optional,
         left_out=lock.left_out,
+        live_generation=live.generation if live else None,
     )
     return replace(plan, warnings=(*lock.warnings, *cautions(plan, inputs)))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
@@ -61,7 +62,8 @@ class LiveInstall:
 
     `broken` has the packages that must be put back, each with the reason. `lua_headers` stands for
     an interpreter that we did not build, and `loose_files` for all that belongs to no package.
-    `glibc_needed` is read only for a cluster.
+    `glibc_needed` is read only for a cluster. `in_the_way` has the files of no package that each
+    new rock would overwrite, and `edits_that_go` the edited files of the unwanted.
     """
 
     packages: Mapping[str, InstalledPackage]
@@ -78,6 +80,9 @@ class LiveInstall:
     needs_own_libraries: bool = False
     has_changes_for_nodes: bool = False
     glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
+    generation: Path | None = None
+    in_the_way: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    edits_that_go: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

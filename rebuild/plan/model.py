@@ -13,6 +13,7 @@ from rebuild.events import Event
 from rebuild.install.record import Origin, Package
 from rebuild.plan import arch_flags
 from rebuild.recipe.model import Recipe, Setting
+from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import FoundLibrary, Toolchain
 
@@ -65,7 +66,7 @@ class Specification:
         """Where the libraries that it links against lie, besides the install's own."""
         return [
             *(self.toolkit.library_folders if self.toolkit else ()),
-            *(library.file.parent for library in self.libraries if library.prefix),
+            *(library.folder for library in self.libraries if library.prefix),
             *(prefix / "lib" for prefix in self.toolkit_extras.values()),
             *filter(None, [self.compiler.library_folder] if self.compiler else []),
         ]
@@ -118,6 +119,7 @@ class Plan:
     `chores` are the reasons for a new generation that need no build; `relinks` are some of them.
     `left_out` has the packages that failed and are done without, which only `optional` ones may be.
     `budget` is what all compilers together may use; `pace` is as in `Facts`.
+    `live_generation` is None until the install has a store.
     """
 
     prefix: Path
@@ -136,6 +138,13 @@ class Plan:
     removed: tuple[str, ...] = ()
     optional: frozenset[str] = frozenset()
     left_out: Mapping[str, RebuildError] = field(default_factory=dict)
+    live_generation: Path | None = None
+
+    @property
+    def where_it_stays(self) -> str:
+        """Of work by hand that the new generation will not have."""
+        place = self.live_generation or f"{self.prefix}{STORE_SUFFIX}"
+        return f"The old generation keeps it, in {place}."
 
     @property
     def env(self) -> dict[str, str]:

@@ -46,6 +46,7 @@ def recipe_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
         [
             (library.header, library.link, library.conda, list(map(str, library.prefixes)))
             + ("opened",) * library.opened
+            + (library.program,) * bool(library.program)
             for library in recipe.libraries
             # Such a one counts in the cache key, and only where it is found.
             if not library.if_present

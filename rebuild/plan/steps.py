@@ -31,12 +31,13 @@ def make_steps(inputs: PlanInputs, reasons: Mapping[str, str]) -> tuple[Step, ..
             return _kept(name, inputs)
         found, (origin, specification) = facts.installed.get(name), builds[name]
         late = specification.recipe.build.links_after
+        loose = facts.install.in_the_way.get(name, ()) if facts.install else ()
         return Step(
             name,
             "restore" if name not in uncached and keys[name] in facts.cached else "build",
             reasons[name],
             origin,
-            replaces=(*found.edited, *found.damaged) if found else (),
+            replaces=(*found.edited, *found.damaged, *loose) if found else (*loose,),
             key=keys[name],
             specification=specification,
             waits_for=tuple(other for other in waits[name] if other not in late),

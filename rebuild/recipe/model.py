@@ -244,6 +244,7 @@ class Accepted(Table):
 
     header: Inside = _key(..., "The header that states the version.")
     matches: Pattern = _key(..., "A regular expression that only a fit one's has a match for.")
+    otherwise: str = _key("", "What goes wrong with the others.")
 
 
 class GpuLibrary(Table):
@@ -265,13 +266,18 @@ class GpuLibrary(Table):
 
 
 class Library(Table):
-    """A C library that the build needs."""
+    """A C library or a program that the package needs."""
 
     name: Name = _key(..., "What messages call it.")
     header: Inside | None = _key(None, "A header that the compiler must find.")
-    link: tuple[LinkName, ...] = _key(..., "Names to link; any one will do.", min_length=1)
+    link: tuple[LinkName, ...] = _key((), "Names to link; any one will do.")
+    program: LinkName | None = _key(None, "In place of `link`: a program that the package runs.")
     prefixes: tuple[Path, ...] = _key((), "Further places to look, each with a `lib` folder.")
     conda: tuple[str, ...] = _key((), "The conda-forge packages that `--fetch-toolchain` gets.")
+    download_mb: int = _key(20, "The size of those, for the plan; 0 if it is not known.", ge=0)
+    given: bool = _key(
+        False, "As with `--with`: all that `conda` has is used, and is fetched without asking."
+    )
     accepted: Accepted | None = _key(None, "The versions that will do, if not all.")
     opened: bool = _key(False, "Lua opens it by name, so the install gets a copy.")
     gpu: GpuLibrary | None = _key(None, "Present when it holds GPU code.")
@@ -281,6 +287,16 @@ class Library(Table):
         "The CMake package by which the build takes it if it is there. No one is warned if not.",
     )
     prefer: Preferred | None = _key(None, "The build of it to use where there is a choice.")
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if self.given and not self.conda:
+            raise ValueError("given needs conda")
+        if not self.link and (self.opened or self.prefer or self.gpu):
+            raise ValueError("opened, prefer and gpu need link")
+        if not (self.link or self.header or self.program or self.given):
+            raise ValueError("give link, header or program")
+        return self
 
 
 class Edit(Table):
@@ -381,7 +397,7 @@ class Recipe(Table):
     source: Source = _key(..., "Where the code is.")
     build: Build = _key(Build(), "How it builds.")
     gpu: Gpu | None = _key(None, "Its GPU code.")
-    libraries: tuple[Library, ...] = _key((), "C libraries that it needs.")
+    libraries: tuple[Library, ...] = _key((), "C libraries and programs that it needs.")
     settings: tuple[Setting, ...] = _key((), "Conditional settings, in order.")
     load: Load = _key(Load(), "The load check.")
     checks: tuple[Check, ...] = _key((), "Checks of its results.")
@@ -390,6 +406,11 @@ class Recipe(Table):
     @property
     def needs(self) -> tuple[str, ...]:
         return self.depends + self.lua_depends
+
+    @property
+    def given(self) -> tuple[str, ...]:
+        """The conda-forge packages that it gets whatever the machine has."""
+        return tuple(spec for library in self.libraries if library.given for spec in library.conda)
 
     @property
     def must_hold_kernels(self) -> bool:

@@ -1,6 +1,6 @@
 """Makes the choices of a lock from the facts: sources, targets, then tools. It reads nothing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.package_status import served_targets
+from rebuild.plan.cautions import how_to_give
 from rebuild.plan.conditions import Conditions
 from rebuild.plan.inputs import Facts, PlanInputs, Request
 from rebuild.plan.lock import Lock
@@ -58,7 +59,7 @@ def lock_tools(inputs: PlanInputs) -> PlanInputs:
         inputs = _with(inputs, left_out={**inputs.lock.left_out, **unbuildable})
         tools = choose_toolchain(inputs, find_reasons(inputs), cuda, may_fetch=may_fetch)
     if error := not_to_be_had(tools.all_missing, may_fetch):
-        raise error
+        raise _naming_with(error, tools, tools.libraries, inputs)
     inputs = _with(inputs, toolchain=tools.toolchain)
     return _with(inputs, manual_build_env=specify_manual_build_env(inputs))
 
@@ -170,8 +171,20 @@ def _optional_and_unbuildable(inputs: PlanInputs, tools: ToolChoice) -> dict[str
     """The packages that lack a library, if all of them can be done without."""
     may_fetch = bool(inputs.config.fetch_toolchain)
     errors = {name: not_to_be_had(own, may_fetch) for name, own in tools.libraries.items()}
-    failed = with_all_that_need({name: e for name, e in errors.items() if e}, inputs)
+    failed = with_all_that_need(
+        {name: _naming_with(e, tools, [name], inputs) for name, e in errors.items() if e}, inputs
+    )
     return failed if failed.keys() <= inputs.optional else {}
+
+
+def _naming_with(
+    error: RebuildError, tools: ToolChoice, names: Iterable[str], inputs: PlanInputs
+) -> RebuildError:
+    """For the added rocks that lack what we cannot fetch by ourselves."""
+    for name in names:
+        if inputs.book.recipes[name].general_cures and not all(tools.libraries[name].values()):
+            error.hint += f"\nOr {how_to_give(name, inputs)}"
+    return error
 
 
 def _require_possible(inputs: PlanInputs, reasons: Mapping[str, str]) -> None:

@@ -1,6 +1,5 @@
 """Writes down what an install is made of, and says where a new lock departs from a lock file."""
 
-import re
 import tempfile
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from rebuild.install.record import AddedRock, Origin, Package, Wanted
 from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.reasons import find_reasons
 from rebuild.recipe.book import Derived, RecipeBook
+from rebuild.recipe.given import package_of
 from rebuild.recipe.loader import files_named_by
 from rebuild.recipe.model import Library
 from rebuild.resolve.locked_rocks import digest_of_files
@@ -60,6 +60,7 @@ def lock_file_of(
             "sources": {
                 name: _source(book, name, package.origin) for name, package in packages.items()
             },
+            "given": {name: wanted.given[name] for name in packages if name in wanted.given},
             "libraries": dict(sorted(libraries.items())),
             "rocks": {
                 name: (name in stays and former.rocks.get(name))
@@ -120,7 +121,7 @@ def _source(book: RecipeBook, name: str, origin: Origin) -> Origin:
 def _library(library: Library, file: str | None) -> LockedLibrary | None:
     """None for one of the machine's own."""
     toolchain = registry.fetched_root(Path(file)) if file else None
-    names = {re.split(r"[^\w.-]", spec)[0] for spec in library.conda} or {library.name}
+    names = {package_of(spec) for spec in library.conda} or {library.name}
     held = registry.packages_in(toolchain) if toolchain else ()
     packages = tuple(package for package in held if package.partition("=")[0] in names)
     return LockedLibrary(asked=library.conda, packages=packages) if packages else None

@@ -10,7 +10,7 @@ from rebuild.cuda import toolkits
 from rebuild.cuda.releases import Version
 from rebuild.install.linking import fetched_libraries
 from rebuild.install.lock_file import LockFile
-from rebuild.install.package_status import installed_packages
+from rebuild.install.package_status import InstalledPackage, installed_packages, loose_files
 from rebuild.install.record import Origin, Package
 from rebuild.install.relink import find_relinks
 from rebuild.install.sharing import private_libraries
@@ -28,7 +28,7 @@ from rebuild.system import files, glibc, resources
 from rebuild.toolchain import registry
 from rebuild.toolchain.discovery import find_tools
 from rebuild.toolchain.libraries import find_library
-from rebuild.toolchain.model import Download, Tools
+from rebuild.toolchain.model import Tools, download_of
 
 
 def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
@@ -108,8 +108,8 @@ def with_locked_libraries(
         node = workspace.cluster.oldest_node if workspace.cluster else None
         if there.prefixes and (found := find_library(there, None, (), node)):
             libraries |= {(library, compiler): found for compiler in (*tools.compilers, None)}
-        elif workspace.lock_file:
-            to_fetch[library] = Download(library.name, pin.packages)
+        elif workspace.lock_file and (download := download_of(library)):
+            to_fetch[library] = replace(download, specs=pin.packages)
     on_offer = frozenset(mirror.contents.toolchains) if mirror else None
     return replace(tools, libraries=libraries, to_fetch=to_fetch, on_offer=on_offer)
 
@@ -145,9 +145,8 @@ def _read_live(
     recipe_of = {recipe.rock: name for name, recipe in book.recipes.items()}
     going = (name for name in workspace.live.names if name not in request.wanted.names)
     unwanted = tuple(dict.fromkeys(recipe_of.get(name, name) for name in going))
-    packages = {
-        n: found for n, found in installed_packages(install, book).items() if n not in unwanted
-    }
+    installed = installed_packages(install, book)
+    packages = {name: found for name, found in installed.items() if name not in unwanted}
     asked = [name for name in book.in_order(request.names) if name in packages]
     headers = (install.root / "include" / name for name in ("lua.h", "luajit.h"))
     record, for_nodes = install.record, bool(workspace.cluster)
@@ -172,7 +171,20 @@ def _read_live(
             for name, found in packages.items()
             if workspace.cluster and workspace.cluster.oldest_glibc and found.package
         },
+        generation=install.root if install.is_in_store else None,
+        in_the_way={
+            name: loose_files(install, book, spec.module_files(install.lua_version))
+            for name in workspace.new
+            if (spec := workspace.resolver.chosen_rockspec(name))
+        },
+        edits_that_go={name: own for name in unwanted if (own := _edits(install, installed, name))},
     )
+
+
+def _edits(install: Install, installed: Mapping[str, InstalledPackage], name: str) -> Sequence[str]:
+    if name in installed:
+        return installed[name].edited
+    return install.edited_lua(install.rocks[name]) if name in install.rocks else ()
 
 
 def _glibc_needed(install: Install, package: Package) -> glibc.Glibc | None:

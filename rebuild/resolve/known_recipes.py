@@ -9,9 +9,11 @@ from rebuild import migrations
 from rebuild.configuration import Configuration
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.lock_file import copy_of_recipe
+from rebuild.install.record import Wanted
 from rebuild.install.tree import Install
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
+from rebuild.recipe.given import with_given
 from rebuild.recipe.loader import load_recipes
 from rebuild.rocks.kept import read_kept
 from rebuild.store.layout import Store
@@ -27,11 +29,12 @@ def recipes_for(config: Configuration) -> RecipeBook:
 
 
 def recipes_of(install: Install | None, config: Configuration) -> RecipeBook:
-    paths: Sequence[str] = ()
+    wanted = Wanted()
     with suppress(RebuildError):
-        paths = migrations.wanted_of(install).recipes if install else ()
+        wanted = migrations.wanted_of(install) if install else wanted
     kept = read_kept(install.root) if install else {}
-    book = load_book(install, config, remembered_files(install, paths, config.forget), kept)
+    remembered = remembered_files(install, wanted.recipes, config.forget)
+    book = with_given(load_book(install, config, remembered, kept), wanted.given)
     return with_or_without_cuda(book, install, (), has_targets=False)
 
 

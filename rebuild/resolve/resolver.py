@@ -121,15 +121,13 @@ def _replacements(
         elif (is_locked or name in workspace.new) and (
             found := find_package(install, name, recipe)
         ):
-            pinned = (
-                e.name for e in recipe.libraries if file and e.conda and e.name in file.libraries
-            )
-            other = [
-                n for n in pinned if file and file.libraries[n] != (live and live.libraries.get(n))
-            ]
+            may_fetch = workspace.config.fetch_toolchain
+            pinned = (e.name for e in recipe.libraries if e.conda and (may_fetch or e.given))
+            had, locked = (lock.libraries if lock else {} for lock in (live, file))
+            other = [n for n in pinned if n in locked and locked[n] != had.get(n)]
             if not found.package:
                 yield name, "it takes the place of the one installed by hand"
-            elif other and workspace.config.fetch_toolchain:
+            elif other:
                 yield name, f"the lock file has another {listed(other)}"
 
 

@@ -100,18 +100,20 @@ def choose_toolchain(
     if recipes and not facts.install:
         missing |= {} if tools.luarocks else {"luarocks 3": LUAROCKS}
         toolchain = replace(toolchain, luarocks=tools.luarocks)
-    libraries = {}
+    libraries, given = {}, []
     lacked: dict[str, Missing] = {}
     for name, library in ((n, each) for n, recipe in recipes.items() for each in recipe.libraries):
         found = tools.libraries.get((library, toolchain.compiler))
         label, download = _label(library), download_of(library)
         if library.gpu and cuda:
             found, label, download = for_the_targets(library, cuda, tools)
-        elif may_fetch and library in tools.to_fetch:
+        elif (may_fetch or library.given) and library in tools.to_fetch:
             found, download = None, tools.to_fetch[library]
         # A fetched compiler does not see the system's libraries.
         if found and (found.prefix or _GCC not in missing):
             libraries[library] = replace(found, name=library.name)
+        elif download and download.given:
+            given.append(download)
         elif library.without or library.if_present:
             optional += _on_offer([download], tools)
         else:
@@ -126,7 +128,7 @@ def choose_toolchain(
         toolchain,
         libraries=libraries,
         second_best=tuple(each for each in dict.fromkeys(second_best) if each not in better),
-        downloads=tuple(dict.fromkeys(downloads)) if may_fetch else (),
+        downloads=tuple(dict.fromkeys([*downloads, *given] if may_fetch else given)),
     )
     return replace(choice, toolchain=toolchain)
 
@@ -189,9 +191,10 @@ def _better_builds(libraries: Iterable[Library], tools: Tools) -> dict[Library, 
 
 
 def _label(library: Library) -> str:
-    if library.accepted:
-        return f"{library.name} in a version of Torch7's time, with its headers"
-    return f"{library.name} with its headers" if not library.opened else library.name
+    if accepted := library.accepted:
+        why = f" ({accepted.otherwise})" if accepted.otherwise else ""
+        return f"{library.name} in a version of Torch7's time, with its headers{why}"
+    return library.name if library.opened or library.program else f"{library.name} with its headers"
 
 
 def for_the_targets(

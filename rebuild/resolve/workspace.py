@@ -17,6 +17,7 @@ from rebuild.install.tree import Install
 from rebuild.plan.inputs import Cluster, Request
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
+from rebuild.recipe.given import with_given
 from rebuild.resolve.known_recipes import load_book, remembered_files, with_or_without_cuda
 from rebuild.resolve.locked_rocks import fetch_locked_rocks
 from rebuild.resolve.rock_choice import Resolver
@@ -81,6 +82,7 @@ class Workspace:
             rocks = {
                 name: added for name, added in wanted.rocks.items() if name not in lock.sources
             }
+            given = {name: own for name, own in wanted.given.items() if name not in lock.sources}
             has_targets = wanted.targets or self.gpus.archs
             wanted = wanted.edited(
                 targets=wanted.targets if has_targets else lock.targets,
@@ -88,6 +90,7 @@ class Workspace:
                 checkout=lock.checkout,
                 recipes=(*others, *(recipe.path for recipe in lock.recipes)),
                 rocks=rocks | {name: rock.added for name, rock in lock.rocks.items()},
+                given=given | lock.given,
             )
         remembered = {Path(path).stem.lower() for path in wanted.recipes}
         if unknown := [name for name in config.forget if name not in remembered]:
@@ -158,4 +161,5 @@ class Workspace:
             remembered |= {Path(path): copy_of_recipe(self.scratch, path) for path in paths}
         kept = {name: one for name, one in self._kept.items() if name in wanted.rocks}
         derived = kept | locked | self.new
-        return load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)
+        book = load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)
+        return with_given(book, wanted.given)

@@ -3,6 +3,8 @@
 from functools import cache
 from typing import Any
 
+from pydantic import ConfigDict
+
 from rebuild.recipe.conventions import read_knowledge
 from rebuild.system.validation import Table
 
@@ -23,8 +25,27 @@ class RockTables(Table):
     nvcc_headers: dict[str, str]
 
 
+class OldCode(Table):
+    has: str
+    lacks: str
+    replaces: str
+
+
+class TableEntry(Table):
+    """`recipes/torch7/libraries.toml` explains these keys. The others are a recipe's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    asked_as: tuple[str, ...] = ()
+    old_code: OldCode | None = None
+
+    @property
+    def table(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
 class _Libraries(Table):
-    libraries: tuple[dict[str, Any], ...]
+    libraries: tuple[TableEntry, ...]
 
 
 @cache
@@ -57,14 +78,24 @@ def rock_names(module: str) -> list[str]:
 
 def library_for(*asked: str) -> dict[str, Any] | None:
     """A recipe's table for the library that one of these names, or headers, stands for."""
-    return next(filter(None, (_libraries().get(name.lower()) for name in asked)), None)
+    by_name = _by_name()
+    keys = (
+        key for name in map(str.lower, asked) for key in (name, "".join(name.partition("/")[:2]))
+    )
+    return next((by_name[key].table for key in keys if key in by_name), None)
 
 
 @cache
-def _libraries() -> dict[str, dict[str, Any]]:
-    by_name: dict[str, dict[str, Any]] = {}
-    for library in read_knowledge(_Libraries, "libraries").libraries:
-        names = [library["name"], library.get("header", ""), *library["link"]]
-        for name in filter(None, [*names, *library.pop("asked_as", ())]):
-            by_name.setdefault(name.lower(), library)
+def table_entries() -> tuple[TableEntry, ...]:
+    return read_knowledge(_Libraries, "libraries").libraries
+
+
+@cache
+def _by_name() -> dict[str, TableEntry]:
+    by_name: dict[str, TableEntry] = {}
+    for entry in (entry for entry in table_entries() if not entry.old_code):
+        library = entry.table
+        names = [library["name"], library.get("header", ""), *library.get("link", ())]
+        for name in filter(None, [*names, *entry.asked_as]):
+            by_name.setdefault(name.lower(), entry)
     return by_name

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,21 @@ class Rockspec:
         """Those that it names, each with its source files. A build by commands names none."""
         install = table(self.build.get("install"))
         named = table(install.get("lua")) | table(self.build.get("modules"))
-        return {name.removesuffix(".init"): strings(files) for name, files in named.items()}
+        return {
+            name.removesuffix(".init"): [*map(os.path.normpath, strings(files))]
+            for name, files in named.items()
+        }
+
+    def module_files(self, lua_version: str) -> Iterator[str]:
+        """Where in an install luarocks is likely to put those."""
+        for module, sources in self.modules.items():
+            name, first = module.replace(".", "/"), "".join(sources[:1])
+            if not first.endswith(".lua"):
+                yield f"lib/lua/{lua_version}/{name}.so"
+            elif os.path.basename(first) == "init.lua":
+                yield f"share/lua/{lua_version}/{name}/init.lua"
+            else:
+                yield f"share/lua/{lua_version}/{name}.lua"
 
     def build_folder(self) -> Path | None:
         """The nearest folder at or above its own that holds the files which it builds from."""

@@ -2,14 +2,15 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from rebuild.install.rocks import is_lua_script, main_modules
 from rebuild.rocks.acquire import RockSource
-from rebuild.rocks.knowledge import known, library_for
+from rebuild.rocks.knowledge import known
+from rebuild.rocks.library_signs import BuildTexts, libraries_of
 from rebuild.rocks.lua_data import strings, table
 from rebuild.rocks.lua_source import Need
 from rebuild.rocks.requires import LuaTree
@@ -26,9 +27,6 @@ _FIND_PACKAGE = re.compile(r"\bfind_package\s*\(\s*([\w+-]+)([^)]*)\)", re.IGNOR
 _INCLUDE = re.compile(r"^\s*#\s*include\s*[<\"]([^>\"\n]+)", re.MULTILINE)
 _USES_NVCC = re.compile(r"\bnvcc\b|(?i:(enable_language|project)\s*\([^)]*\bCUDA\b)")
 _TOOLKIT_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
-# The C library's own, the driver's, the toolkit's and Torch7's.
-_ALWAYS_THERE = re.compile(r"(c|m|dl|rt|pthread|util|stdc\+\+|luaT|TH\w*|nv\w+|cu(?!rl)\w+)$")
-_LIBRARY_NAME = re.compile(r"(?:lib(?=.*\.so))?([A-Za-z0-9][\w+-]*)(\.so[.\d]*)?", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -58,11 +56,10 @@ def read_traits(source: RockSource, is_elsewhere: Callable[[str], bool]) -> Trai
     tree = LuaTree(source.folder, is_elsewhere, {spec.name: _entry(source.folder), **named})
     built = [name for name in tree.everything if not _NOT_BUILT.search(name)]
     code, scripts = _code_and_scripts(source, built)
-    included = "\n".join(_INCLUDE.findall(code))
+    included = "\n".join(headers := _INCLUDE.findall(code))
     found = [(name, "REQUIRED" in more) for name, more in _FIND_PACKAGE.findall(scripts)]
     uses, reached = tree.follow(_entries(spec, tree, built))
     lua = [tree.read(name) for name in reached]
-    opened = {name for file in lua for name in file.opened}
     signs, has_code = f"{included}\n{scripts}", bool(code)
     files = {
         *reached,
@@ -81,7 +78,9 @@ def read_traits(source: RockSource, is_elsewhere: Callable[[str], bool]) -> Trai
         cuda=_cuda(found, scripts, has_kernels=any(name.endswith(".cu") for name in built)),
         toolkit_libraries=tuple(name for name in _TOOLKIT_LIBRARIES if name in signs.lower()),
         nvcc_headers=tuple(h for h, sign in known().nvcc_headers.items() if re.search(sign, code)),
-        libraries=tuple(_merged(_libraries(spec, found, opened, scripts))),
+        libraries=tuple(
+            libraries_of(spec, tree, reached, BuildTexts(code, scripts, headers, found))
+        ),
         required=tuple(m for m, use in uses.items() if use.need == Need.ALWAYS and not use.own),
         mentioned=frozenset(mentioned),
         tables=frozenset(name for file in lua for name in file.tables),
@@ -119,7 +118,7 @@ def _entry(folder: Path) -> str:
 def _entries(spec: Rockspec, tree: LuaTree, built: list[str]) -> list[str]:
     """The files that loading it starts with, or its scripts if it has no module."""
     main = main_modules(spec.name, spec.modules)
-    named = [os.path.normpath(file) for module in main for file in spec.modules[module]]
+    named = [file for module in main for file in spec.modules[module]]
     guessed = [
         f for f in (_entry(tree.root), *(f for f in tree.files if Path(f).stem == spec.name)) if f
     ]
@@ -143,43 +142,3 @@ def _cuda(
     if asks:
         return "needed" if all(asks) else "optional"
     return "needed" if has_kernels and _USES_NVCC.search(scripts) else "no"
-
-
-def _libraries(
-    spec: Rockspec, found: list[tuple[str, bool]], opened: set[str], scripts: str
-) -> Iterator[dict[str, Any]]:
-    for name, wanted in spec.external.items():
-        header, link = (strings(table(wanted).get(key))[:1] for key in ("header", "library"))
-        if library := library_for(*link, *header, name, name.removeprefix("LIB")):
-            yield library
-        elif unknown := _unknown("".join(link)):
-            yield unknown
-    for name, required in found:
-        if library := library_for(name):
-            yield library if required else library | {"without": f"{spec.name} is built without it"}
-    for name in sorted(opened):
-        spelt = _LIBRARY_NAME.fullmatch(name)
-        if library := spelt and library_for(spelt[1]):
-            # Nothing is compiled against it.
-            yield {key: value for key, value in library.items() if key != "header"} | {
-                "opened": True
-            }
-        elif (unknown := _unknown(name)) and unknown["link"][0].removeprefix("lib") not in scripts:
-            yield unknown | {"opened": True, "without": f"{spec.name} cannot open it"}
-
-
-def _unknown(name: str) -> dict[str, Any] | None:
-    spelt = _LIBRARY_NAME.fullmatch(name)
-    if not spelt or _ALWAYS_THERE.match(spelt[1].removeprefix("lib")):
-        return None
-    return {"name": f"lib{spelt[1].lower()}", "link": [spelt[1]]}
-
-
-def _merged(libraries: Iterator[dict[str, Any]]) -> list[dict[str, Any]]:
-    merged: dict[str, dict[str, Any]] = {}
-    for library in libraries:
-        earlier = merged.get(library["name"], library)
-        merged[library["name"]] = earlier | library
-        if "without" not in earlier or "without" not in library:
-            merged[library["name"]].pop("without", None)
-    return list(merged.values())

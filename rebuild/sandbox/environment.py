@@ -56,14 +56,21 @@ class Environment:
         spec, root = self.specification, self.root
         prefixes = spec.library_prefixes
         libraries = [prefix / "lib" for prefix in (root, *prefixes)]
-        libraries += [library.file.parent for library in spec.libraries if library.prefix]
+        libraries += [library.folder for library in spec.libraries if library.prefix]
         programs, headers = [self.folder / "bin", root / "bin"], [p / "include" for p in prefixes]
-        if spec.recipe.general_cures:
+        packages: list[Path] = []
+        if spec.recipe.general_cures or spec.recipe.given:
             programs += [prefix / "bin" for prefix in prefixes]
+            packages += [p / folder / "pkgconfig" for p in prefixes for folder in ("lib", "share")]
+        if spec.recipe.general_cures:
             headers += [root / folder for folder in conventions().header_folders]
             headers += [spec.toolkit.root / "include"] if spec.toolkit else []
             libraries += spec.toolkit.library_folders if spec.toolkit else ()
-        lists = {"PATH": programs, "CMAKE_PREFIX_PATH": [root, *prefixes]}
+        lists = {
+            "PATH": programs,
+            "CMAKE_PREFIX_PATH": [root, *prefixes],
+            "PKG_CONFIG_PATH": packages,
+        }
         lists |= dict.fromkeys(("CMAKE_LIBRARY_PATH", "LIBRARY_PATH"), libraries)
         lists |= dict.fromkeys(("CPATH", "CMAKE_INCLUDE_PATH"), headers)
         return {name: list(dict.fromkeys(folders)) for name, folders in lists.items() if folders}

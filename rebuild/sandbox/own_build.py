@@ -49,9 +49,10 @@ def collect_installed_files(
     for link, neighbour in build.links.items():
         files.make_way_for(root / link)
         (root / link).symlink_to(neighbour)
-    run_time.bring_opened_libraries(spec, root)
     drop_outside_libraries(root, build.exports)
     manifest = f"{rocks_folder(root, Install(root).lua_version)}/manifest"
+    run_time.bring_opened_libraries(spec, root, box.changes(passed_over=[manifest]))
+    run_time.bring_programs(spec, root)
     if spec.recipe.general_cures or build.compiler_at_run_time:
         installed = box.changes(passed_over=[manifest])
         run_time.bring_named_files(spec, root, installed)

@@ -8,9 +8,20 @@ from pathlib import Path
 from rebuild.install import relocate
 from rebuild.install.linking import BROUGHT_FOLDER
 from rebuild.plan.model import Specification
+from rebuild.rocks.lua_source import read_lua
 from rebuild.sandbox.manual_build_env import PREPROCESSED
+from rebuild.sandbox.programs import write_script
+from rebuild.store.launcher import FETCHED_PROGRAMS
 from rebuild.system import elf, files, process
 from rebuild.toolchain.registry import fetched_root
+
+_PROGRAM_COPIES = "libexec/program-copies"
+
+
+def is_a_copy(name: str) -> bool:
+    """Whether it lies where we put what a rock opens or runs. Several rocks may have that."""
+    folder, file = os.path.split(name)
+    return folder in (FETCHED_PROGRAMS, _PROGRAM_COPIES) or (folder == "lib" and ".so" in file)
 
 
 def opened_libraries(spec: Specification) -> dict[str, Path | str]:
@@ -19,7 +30,7 @@ def opened_libraries(spec: Specification) -> dict[str, Path | str]:
     Each name there, with the file that it is a copy of, or the name that it links to.
     """
     places: dict[str, Path | str] = {}
-    for library in spec.libraries:
+    for library in (library for library in spec.libraries if library.is_linked):
         if library.opened_as or (library.prefix and not spec.recipe.build.compiles):
             soname = elf.read_linkage(library.file).soname or library.file.name
             places[f"lib/{library.opened_as or library.file.name}"] = soname
@@ -27,13 +38,24 @@ def opened_libraries(spec: Specification) -> dict[str, Path | str]:
     return places
 
 
-def bring_opened_libraries(spec: Specification, root: Path) -> None:
-    for name, original in opened_libraries(spec).items():
+def bring_opened_libraries(spec: Specification, root: Path, names: Iterable[str]) -> None:
+    """`names` are the files that the rock installed. What it was given wins."""
+    for name, original in (opened_libraries(spec) | _given_libraries(spec, root, names)).items():
         files.make_way_for(root / name)
         if isinstance(original, Path):
             files.copy_file(original, root / name)
         else:
             (root / name).symlink_to(original)
+
+
+def bring_programs(spec: Specification, root: Path) -> None:
+    for program in (program for library in spec.libraries for program in library.programs):
+        copy = root / _PROGRAM_COPIES / program.name
+        files.make_way_for(copy)
+        files.copy_file(program, copy)
+        beside = os.path.relpath(copy, root / FETCHED_PROGRAMS)
+        script = root / FETCHED_PROGRAMS / program.name
+        write_script(script, "fetched-program", original=program, copy=beside)
 
 
 def bring_named_files(spec: Specification, root: Path, names: Iterable[str]) -> None:
@@ -68,3 +90,30 @@ def preprocess_headers(
         if result.ok:
             kept = root / PREPROCESSED / spec.recipe.rock / os.path.basename(header)
             files.write_text(kept, result.stdout)
+
+
+def _given_libraries(
+    spec: Specification, root: Path, names: Iterable[str]
+) -> dict[str, Path | str]:
+    """A rock may compute the name that it opens, so one that uses the FFI gets them all."""
+    if not spec.recipe.given:
+        return {}
+    scripts = (root / name for name in names if name.endswith(".lua") or name.startswith("bin/"))
+    lua = [read_lua(relocate.read_if_text(file) or b"") for file in scripts if file.is_file()]
+    if not any("ffi" in (*file.strings, *file.tables) for file in lua):
+        return {}
+    # Those that it spells out may belong to a package that the given ones depend on.
+    spelt = {_file_name_of(name) for file in lua for name in file.opened if "/" not in name}
+    places: dict[str, Path | str] = {}
+    for given in (found for found in reversed(spec.libraries) if found.file == found.prefix):
+        named = (given.folder / name for name in sorted(spelt))
+        for file in (file for file in (*given.openable, *named) if elf.is_elf(file.resolve())):
+            soname = elf.read_linkage(file).soname or file.name
+            links = file.name, f"{file.name.partition('.so')[0]}.so"
+            places |= {f"lib/{link}": soname for link in links} | {f"lib/{soname}": file}
+    return places
+
+
+def _file_name_of(opened: str) -> str:
+    """As LuaJIT completes it."""
+    return f"lib{opened.removeprefix('lib')}{'' if '.' in opened else '.so'}"

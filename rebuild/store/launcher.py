@@ -15,6 +15,8 @@ ACTIVATE = "bin/torch-activate"
 OWN_ROCKS = ".luarocks"
 # Programs that rocks start, for a machine that lacks them.
 RUN_TIME_PROGRAMS = "libexec/run-time"
+# Programs from conda-forge that rocks start. They come before the machine's own.
+FETCHED_PROGRAMS = "libexec/programs"
 MODULEFILE = modulefile.MODULE
 # The most that the driver allows. What it compiles from Torch's PTX outgrows its usual cache.
 _JIT_CACHE_BYTES = 4 << 30

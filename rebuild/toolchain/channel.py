@@ -68,14 +68,15 @@ class Channel:
                 why = str(error).strip()
         if oldest and "__glibc" in why:
             raise RebuildError(
-                f"conda-forge's {wanted.name} needs a newer glibc, and {oldest}",
-                f"Install a {wanted.name} that runs there, or do without that machine.",
+                f"conda-forge's {wanted} needs a newer glibc, and {oldest}",
+                f"Install a {wanted} that runs there, or do without that machine.",
             )
         if self.mirror:
-            raise self.mirror.lacks(wanted.name)
+            raise self.mirror.lacks(str(wanted))
         raise RebuildError(
-            f"cannot get {wanted.name} from {self.label}: {why.splitlines()[0]}",
-            "Check the version that was asked for, or install it yourself.",
+            f"cannot get {wanted} from {self.label}: {why.splitlines()[0]}",
+            "Check the name and the version at https://conda-forge.org/packages, or install it "
+            "yourself.",
         )
 
     def bring(self, records: Iterable[Record], folder: Path) -> None:

@@ -82,7 +82,7 @@ def _bring(
     if not solutions:
         return
     every = [record for records in solutions.values() for record in records]
-    names, total = listed(download.name for download in solutions), bytes_of(every)
+    names, total = listed(solutions), bytes_of(every)
     progress(Event("note", f"Fetching {names} from {channel.label} into {home}: {size(total)}."))
     for licence in dict.fromkeys(download.licence for download in solutions if download.licence):
         progress(Event("note", licence))

@@ -1,17 +1,20 @@
-"""Finds the C libraries that recipes link against."""
+"""Finds the C libraries and the programs that recipes need."""
 
 import glob
 import os
 import platform
 import re
+import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rebuild.cuda.compilers import Compiler
+from rebuild.recipe.given import GIVEN, package_of
 from rebuild.recipe.model import Library
 from rebuild.system import elf, glibc
+from rebuild.system.files import digest_text
 from rebuild.toolchain.model import FoundLibrary, download_of
-from rebuild.toolchain.registry import fetched
+from rebuild.toolchain.registry import fetched, fetched_root, files_of, packages_in
 
 # The linker looks here, though gcc does not say so.
 LOCAL = Path("/usr/local")
@@ -29,12 +32,22 @@ def find_library(
 
     The preferred build wins, wherever it is. One that `node` cannot run does not count.
     """
+    if library.given:
+        return next((_as_given(library, p) for p in (*library.prefixes, *_fetched(library))), None)
+    # What one rock was given, or a version that only old code gets, is not for others.
+    private = GIVEN, f"{library.name}-"
+    in_use = [
+        p for p in in_use if not (p.name.rpartition("-")[0].startswith(private) and fetched_root(p))
+    ]
     first = None
     for prefix in (*library.prefixes, None, LOCAL, *_fetched(library), *in_use):
         if file := next(_files_in(prefix, library, compiler), None):
             if node and glibc.is_too_old(node, glibc.needed_by([file])):
                 continue
             identity = file.resolve().name, file.stat().st_size
+            if not library.link:
+                programs = (file,) if library.program and fetched_root(file) else ()
+                return FoundLibrary(file, prefix, identity, is_linked=False, programs=programs)
             if not library.prefer or is_preferred(library, file):
                 opened_as = f"lib{library.link[0]}.so" if library.opened else ""
                 return FoundLibrary(file, prefix, identity, opened_as=opened_as)
@@ -63,6 +76,18 @@ def preferred_folder(library: Library) -> Path | None:
     return next((f.parent for f in files if os.path.isfile(f) and is_preferred(library, f)), None)
 
 
+def _as_given(library: Library, prefix: Path) -> FoundLibrary:
+    own = [f for f in files_of(prefix, {*map(package_of, library.conda)}) if os.path.isfile(f)]
+    return FoundLibrary(
+        prefix,
+        prefix,
+        identity=(digest_text(packages_in(prefix)), 0),
+        is_linked=False,
+        programs=tuple(f for f in own if f.parent == prefix / "bin" and os.access(f, os.X_OK)),
+        openable=tuple(f for f in own if f.parent == prefix / "lib" and ".so" in f.suffixes),
+    )
+
+
 def _fetched(library: Library) -> list[Path]:
     """What the recipe names now; and where builds can be told apart, what it named before."""
     download, earlier = download_of(library), fetched(f"{library.name}-")
@@ -74,7 +99,9 @@ def _files_in(prefix: Path | None, library: Library, compiler: Compiler | None) 
     header = library.header
     if not _is_accepted(library, (prefix or Path("/usr")) / "include"):
         return
-    if compiler and not prefix and not library.opened:
+    if not library.link:
+        yield from _unlinked_file(prefix, library)
+    elif compiler and not prefix and not library.opened:
         if not header or compiler.finds_header(header):
             yield from filter(None, map(compiler.find_library, library.link))
     elif not header or os.path.exists((prefix or Path("/usr")) / "include" / header):
@@ -87,6 +114,15 @@ def _files_in(prefix: Path | None, library: Library, compiler: Compiler | None) 
         for name in library.link if library.opened else ():
             patterns = (f"lib{glob.escape(name)}{build}.so.*" for build in ("", "-*"))
             yield from (file for p in patterns for f in folders for file in sorted(f.glob(p)))
+
+
+def _unlinked_file(prefix: Path | None, library: Library) -> Iterator[Path]:
+    """A program, or the header of a library that has nothing else."""
+    if library.program:
+        if found := shutil.which(library.program, path=prefix / "bin" if prefix else None):
+            yield Path(found).absolute()
+    elif os.path.isfile(header := (prefix or Path("/usr")) / "include" / str(library.header)):
+        yield header
 
 
 def _is_accepted(library: Library, include: Path) -> bool:

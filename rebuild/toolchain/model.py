@@ -18,12 +18,16 @@ OLD_GLIBC, NEWER_GLIBC = (2, 17), (2, 28)
 
 @dataclass(frozen=True)
 class Download:
-    """One part of a toolchain, to be had from conda-forge."""
+    """One part of a toolchain, to be had from conda-forge. The user named one that is `given`."""
 
     name: str
     specs: tuple[str, ...]
     about_mb: int = 20
     licence: str = ""
+    given: bool = False
+
+    def __str__(self) -> str:
+        return ", ".join(self.specs) if self.given else self.name
 
     @property
     def folder_name(self) -> str:
@@ -37,7 +41,8 @@ LUAROCKS = Download("luarocks", ("luarocks>=3.8,<4",), 3)
 
 
 def download_of(library: Library) -> Download | None:
-    return Download(library.name, library.conda) if library.conda else None
+    download = Download(library.name, library.conda, library.download_mb, given=library.given)
+    return download if library.conda else None
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class FoundLibrary:
 
     `second_best`: it is not the preferred build, and that is not to be had here.
     `opened_as` is the name by which Lua opens it. `cuda` and `code` are for one with kernels.
+    Unless it `is_linked`, `file` is a header, a program, or the folder of packages that were given.
+    The install gets the fetched `programs`, and those of `openable` if Lua may open them.
     """
 
     file: Path
@@ -56,6 +63,14 @@ class FoundLibrary:
     name: str = ""
     cuda: int = 0
     code: tuple[GpuCode, ...] = field(default=(), compare=False)
+    is_linked: bool = True
+    programs: tuple[Path, ...] = ()
+    openable: tuple[Path, ...] = ()
+
+    @property
+    def folder(self) -> Path:
+        """Where its libraries lie."""
+        return self.prefix / "lib" if self.prefix and not self.is_linked else self.file.parent
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -73,3 +73,10 @@ def packages_in(toolchain: Path) -> list[str]:
     with suppress(OSError, ValueError, KeyError):
         return list(json.loads((toolchain / MARKER).read_bytes())["packages"])
     return []
+
+
+def files_of(toolchain: Path, packages: Container[str]) -> list[Path]:
+    """What these packages put there, without what they depend on."""
+    records = (json.loads(file.read_bytes()) for file in toolchain.glob("conda-meta/*.json"))
+    names = (name for record in records if record["name"] in packages for name in record["files"])
+    return [toolchain / name for name in sorted(names)]

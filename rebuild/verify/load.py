@@ -11,6 +11,7 @@ from rebuild.recipe.model import Recipe
 from rebuild.rocks.lua_source import Need, read_lua
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import some
+from rebuild.toolchain.registry import fetched_root
 from rebuild.verify.check import Check
 from rebuild.verify.devices import cuda_cannot_start
 from rebuild.verify.lua import LuaOutcome, literal
@@ -108,13 +109,24 @@ def judge_load(package: str, install: Install, outcome: LuaOutcome) -> Check:
 def stray_files(install: Install, loaded: Iterable[str]) -> list[str]:
     """Modules from anywhere else, files of other generations, and namesakes of our libraries."""
     root = install.root
-    own = {path.name for pattern in ("lib/*.so*", "lib/lua/*/*.so") for path in root.glob(pattern)}
+    own = {p.name: p for pattern in ("lib/*.so*", "lib/lua/*/*.so") for p in root.glob(pattern)}
     strays = []
     for name in loaded:
         path = install.resolve(name)
+        if path.is_relative_to(root):
+            continue
         in_a_store = any(parent.name.endswith(STORE_SUFFIX) for parent in path.parents)
         in_a_store |= install.is_in_store and path.is_relative_to(root.parent.resolve())
-        suspect = path.suffix == ".lua" or path.name in own or in_a_store
-        if suspect and not path.is_relative_to(root):
+        is_a_namesake = path.name in own and _takes_the_place_of(own[path.name], path)
+        if path.suffix == ".lua" or is_a_namesake or in_a_store:
             strays.append(name)
     return strays
+
+
+def _takes_the_place_of(own: Path, other: Path) -> bool:
+    """A Lua module may be named like the C library that it wraps, and we copy fetched libraries."""
+    return not fetched_root(other) and (_is_a_module(other) or not _is_a_module(own))
+
+
+def _is_a_module(library: Path) -> bool:
+    return os.access(library, os.R_OK) and b"luaopen_" in library.read_bytes()

@@ -141,6 +141,8 @@ def test_a_download_must_be_the_file_that_the_rockspec_names(resolver, tmp_path)
 
 CMAKE = 'type = "command", build_command = "cmake ."'
 MAKE = 'type = "make"'
+DOTTED = 'type = "builtin", modules = {a = "./m.lua", ["a.b"] = "./s//x.lua"}'
+OPENSSL = "#include <openssl/evp.h>\n"
 
 
 @pytest.mark.parametrize(
@@ -162,6 +164,22 @@ MAKE = 'type = "make"'
             "torch",
         ),
         (CMAKE, {"CMakeLists.txt": "find_package(Protobuf REQUIRED)"}, "", "+protobuf"),
+        (CMAKE, {"CMakeLists.txt": "FIND_LIBRARY(S sox REQUIRED)"}, "", "+sox"),
+        (CMAKE, {"CMakeLists.txt": "find_library(Z NAMES x fftw3 HINTS curl)"}, "", "+fftw"),
+        (CMAKE, {"CMakeLists.txt": "find_package(Boost 1.5 REQUIRED)"}, "", "+boost"),
+        (MAKE, {"Makefile": "L = -lm -lz `pkg-config --libs sndfile`"}, "", "+zlib +libsndfile"),
+        (MAKE, {"a.cc": "#include <boost/any.hpp>"}, "", "+boost"),
+        (MAKE, {"a.c": '#include "zlib.h"', "deps/zlib.h": ""}, "", ""),
+        (MAKE, {"a.c": OPENSSL + "EVP_MD_CTX *c;"}, "", "+openssl"),
+        (MAKE, {"a.c": OPENSSL + "EVP_MD_CTX c;"}, "", "+openssl-1.0"),
+        (MAKE, {"a.c": OPENSSL + "n = sizeof(HMAC_CTX);"}, "", "+openssl-1.0"),
+        (MAKE, {"a.c": OPENSSL + "#if V < 0x10100000L\nHMAC_CTX c;"}, "", "+openssl"),
+        (None, {"a.lua": "n = {'libsox.so.2', 'sox.dll'} ffi.load(n[i])"}, "", "+sox"),
+        (None, {"a.lua": "pcall(ffi.load, dir .. '/libfftw3.so')"}, "", "+fftw"),
+        (None, {"a.lua": "format = 'png' ffi.load('m')"}, "", ""),
+        (None, {"a.lua": "os.execute('ffmpeg -i ' .. file)"}, "", "+ffmpeg"),
+        (None, {"a.lua": "print('ffmpeg is not needed')"}, "", ""),
+        (DOTTED, {"m.lua": "require 'a.b'", "s/x.lua": "require 'nn'"}, "", "~nn"),
         (CMAKE, {"CMakeLists.txt": "FIND_PACKAGE(CUDA 7 REQUIRED)"}, "", "cuda"),
         (CMAKE, {"CMakeLists.txt": "find_package(CUDA)", "a.cu": '#include "THC.h"'}, "", "cuda?"),
         (CMAKE, {"cmake/FindCUDA.cmake": "nvcc", "CMakeLists.txt": ""}, "", ""),

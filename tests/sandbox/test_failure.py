@@ -1,6 +1,6 @@
 import pytest
 
-from rebuild.sandbox.failure import BuildError, first_error
+from rebuild.sandbox.failure import BuildError, first_error, looks_like_a_lack
 from tests.support import write
 
 BEFORE = [
@@ -51,3 +51,25 @@ def test_the_message_is_short_and_names_the_log(tmp_path):
         *["   more"] * 5,
     ]
     assert error.hint == f"The full log is {log}"
+
+
+@pytest.mark.parametrize(
+    ("line", "lack"),
+    [
+        ("a.c:1:10: fatal error: tone/api.hpp: No such file or directory", True),
+        ("/usr/bin/ld: cannot find -ltone", True),
+        ("sh: 1: swig: not found", True),
+        ("make[1]: swig: No such file or directory", True),
+        ("CMake Error at Find.cmake:1 (message):\n  Could NOT find Tone", True),
+        ("CMake Error: The following variables are used, but they are set to NOTFOUND.", True),
+        ("Error: Could not find expected file tone.h for TONE", True),
+        ("configure: error: libtone is required", True),
+        ("luajit: a.lua:1: libtone.so: cannot open shared object file", True),
+        ("luajit: a.so: undefined symbol: tone_init", True),
+        ("a.c:9:3: error: expected ';' before 'x'", False),
+        ("a.lua:1: module 'x' not found:", False),
+    ],
+)
+def test_what_looks_like_a_missing_library_or_program(tmp_path, line, lack):
+    log = write(tmp_path / "log", "\n".join([*BEFORE, line, "make: *** [all] Error 1"]))
+    assert looks_like_a_lack(BuildError("it failed", log).message) == lack

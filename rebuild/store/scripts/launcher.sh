@@ -50,6 +50,7 @@ export LUA_PATH="$_result"
 extend "$_cpath" "$LUA_CPATH"
 export LUA_CPATH="$_result"
 
+[ ! -d "$_root/libexec/programs" ] || export PATH="$_root/libexec/programs:$PATH"
 [ ! -d "$_root/libexec/run-time" ] || export PATH="$PATH:$_root/libexec/run-time"
 [ -z "$_jit_cache" ] || export CUDA_CACHE_MAXSIZE="${CUDA_CACHE_MAXSIZE:-$_jit_cache}"
 eval "$_bridges"
