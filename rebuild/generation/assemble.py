@@ -111,7 +111,7 @@ def _naming_what_is_replaced(
     for step in (step for step in plan.work if book.recipes[step.name].general_cures):
         loose = loose_files(live, book, results[step.name].artifact.names)
         if unnamed := [name for name in loose if name not in step.replaces]:
-            text = f"{step.name} replaces what was written by hand: {some(unnamed, 20)}."
+            text = f"{step.name} replaces what was put there by hand: {some(unnamed, 20)}."
             warnings.append(f"{text} {plan.where_it_stays}")
     for text in warnings:
         context.warn(text)

@@ -55,10 +55,10 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
         name, brought = step.name, run_time.opened_libraries(step.specification)
         own = {*results[name].artifact.names}
         for other, theirs in held.items():
-            if is_given_any(name) or is_given_any(other):
-                both = {file for file in own & theirs if not is_one_copy(file, name, other)}
-            else:
-                both = (own & theirs) - brought.keys()
+            # Any copy of a library that our table names will do. What --with gave is meant exactly.
+            is_exact = is_given_any(name) or is_given_any(other)
+            both = own & theirs if is_exact else (own & theirs) - brought.keys()
+            both = {file for file in both if not is_one_copy(file, name, other)}
             is_allowed = rock_of(name) == rock_of(other) or (is_shipped(name) and is_shipped(other))
             if both and (is_new(name) or is_new(other)) and not is_allowed:
                 newcomer, holder = (name, other) if is_new(name) else (other, name)
@@ -67,7 +67,7 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
                     f"Keep one of them. To have {newcomer}, do without {holder}: "
                     f"rebuild remove {holder}",
                 )
-                if is_given_any(name) or is_given_any(other):
+                if is_exact:
                     failures[newcomer].hint += "\nIf --with brings those, give both the same."
         held[name] = own
     return failures

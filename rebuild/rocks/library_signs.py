@@ -17,7 +17,7 @@ _Library = dict[str, Any]
 _ALWAYS_THERE = re.compile(r"(c|m|dl|rt|pthread|util|stdc\+\+|luaT|TH\w*|nv\w+|cu(?!rl)\w+)$")
 _LIBRARY_NAME = re.compile(r"(?:lib(?=.*\.so))?([A-Za-z0-9][\w+-]*)(\.so[.\d]*)?", re.ASCII)
 _CMAKE_SEARCH = re.compile(
-    r"\b(?:find_(?:library|path|program)|pkg_(?:check_modules|search_module))\s*\(\s*\S+([^)]*)\)",
+    r"\b(?:find_(?:library|path)|pkg_(?:check_modules|search_module))\s*\(\s*\S+([^)]*)\)",
     re.IGNORECASE,
 )
 _CMAKE_PLACES = re.compile(r"\b(?:PATHS|HINTS|PATH_SUFFIXES|DOC)\b")

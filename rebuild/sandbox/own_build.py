@@ -51,15 +51,15 @@ def collect_installed_files(
         (root / link).symlink_to(neighbour)
     drop_outside_libraries(root, build.exports)
     manifest = f"{rocks_folder(root, Install(root).lua_version)}/manifest"
-    run_time.bring_opened_libraries(spec, root, box.changes(passed_over=[manifest]))
-    run_time.bring_programs(spec, root)
+    if not (installed := box.changes(passed_over=[manifest])):
+        raise BuildError(f"{name} reported success and installed nothing", log)
     if spec.recipe.general_cures or build.compiler_at_run_time:
-        installed = box.changes(passed_over=[manifest])
         run_time.bring_named_files(spec, root, installed)
         if build.compiler_at_run_time:
             run_time.preprocess_headers(spec, root, installed, env)
-    if not (names := box.changes(passed_over=[manifest])):
-        raise BuildError(f"{name} reported success and installed nothing", log)
+    run_time.bring_opened_libraries(spec, root, installed)
+    run_time.bring_programs(spec, root)
+    names = box.changes(passed_over=[manifest])
     real = str(root.resolve())
     for file in names:
         linking.set_search_path(

@@ -95,7 +95,7 @@ def test_the_cudnn_must_fit_the_toolkit_and_the_targets(copies, fetch, outcome):
         said = [*(f.file for f in toolchain.libraries.values()), *toolchain.downloads]
     except RebuildError as error:
         said = [error.message, error.hint]
-    assert re.search(outcome, " ".join(map(str, said)))
+    assert re.search(outcome, " ".join(map(repr, said)))
 
 
 @pytest.mark.parametrize(("arch", "fetched"), [("3.7", False), ("3.5,6.1", False), ("5.0", True)])
