@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rebuild.rocks.knowledge import library_for, table_entries
 from rebuild.rocks.lua_data import strings, table
+from rebuild.rocks.lua_source import LuaFile
 from rebuild.rocks.requires import LuaTree
 from rebuild.rocks.rockspec import Rockspec
 
@@ -41,11 +42,15 @@ def libraries_of(
     spec: Rockspec, tree: LuaTree, lua_files: Collection[str], build: BuildTexts
 ) -> list[_Library]:
     """One that it may be able to do without has the key `without`."""
+    # What CMake finds, it hands to the Lua by its path.
+    by_path = {each["name"] for name, _ in build.packages if (each := library_for(name))}
+    guessed = _opened_by_variable(spec, tree, lua_files)
     found = _merged(
         [
             *_declared(spec),
             *_sought_by_the_build(spec, tree, build),
-            *_opened(spec, tree, lua_files, build.scripts),
+            *_opened(spec, map(tree.read, lua_files), build.scripts),
+            *(library for library in guessed if library["name"] not in by_path),
             *_run(spec, tree, lua_files),
         ]
     )
@@ -90,25 +95,24 @@ def _has_its_own(tree: LuaTree, library: _Library) -> bool:
     return bool(header) and any(f"/{name}".endswith(f"/{header}") for name in tree.everything)
 
 
-def _opened(
-    spec: Rockspec, tree: LuaTree, files: Iterable[str], scripts: str
-) -> Iterator[_Library]:
-    may_lack = {"without": f"{spec.name} cannot open it"}
-    for name in sorted(files):
-        file = tree.read(name)
-        for opened in sorted(file.opened):
-            if library := _opened_as(opened):
-                yield library
-            elif (unknown := _unknown(opened)) and unknown["link"][0].removeprefix(
-                "lib"
-            ) not in scripts:
-                yield unknown | {"opened": True} | may_lack
-        if "ffi" in file.tables and _OPENS_BY_VARIABLE.search((tree.root / name).read_bytes()):
-            for library in filter(
-                None, map(_opened_as, map(os.path.basename, sorted(file.strings)))
-            ):
-                # Or it would open whichever version the machine has.
-                yield library if "accepted" in library else library | may_lack
+def _opened(spec: Rockspec, files: Iterable[LuaFile], scripts: str) -> Iterator[_Library]:
+    for name in sorted({name for file in files for name in file.opened}):
+        if library := _opened_as(name):
+            yield library
+        elif (unknown := _unknown(name)) and unknown["link"][0].removeprefix("lib") not in scripts:
+            yield unknown | {"opened": True, "without": f"{spec.name} cannot open it"}
+
+
+def _opened_by_variable(spec: Rockspec, tree: LuaTree, files: Iterable[str]) -> Iterator[_Library]:
+    """Any string of a file that does so may be the name."""
+    for name in sorted(name for name in files if "ffi" in tree.read(name).tables):
+        if not _OPENS_BY_VARIABLE.search((tree.root / name).read_bytes()):
+            continue
+        texts = map(os.path.basename, sorted(tree.read(name).strings))
+        for library in filter(None, map(_opened_as, texts)):
+            # Where the version matters, it must not go on and open whichever the machine has.
+            may_lack = {} if "accepted" in library else {"without": f"{spec.name} cannot open it"}
+            yield library | may_lack
 
 
 def _opened_as(name: str) -> _Library | None:

@@ -202,3 +202,11 @@ def test_what_the_source_shows(resolver, tmp_path, build, files, more, expected)
     found += ["cuda?" if optional else "cuda", *recipe.gpu.libraries] if recipe.gpu else []
     found += ["on-gpu"] * recipe.load.needs_gpu + ["runs-gcc"] * recipe.build.compiler_at_run_time
     assert " ".join(found) == expected
+
+
+def test_a_library_whose_path_cmake_gives_to_the_lua_is_not_opened_by_name(resolver, tmp_path):
+    files = {"CMakeLists.txt": "find_package(HDF5 REQUIRED)", "a.lua": "ffi.load(paths['libhdf5'])"}
+    offer(tmp_path / "server", "a", files=files, build=CMAKE)
+    versions(resolving := resolver(tmp_path / "server"), "a")
+    (library,) = load_recipes(derived=resolving.new).recipes["a"].libraries
+    assert (library.name, library.opened) == ("hdf5", False)
