@@ -17,6 +17,7 @@ from rebuild.install.lock_file import (
 )
 from rebuild.install.record import AddedRock, Origin, Package, Wanted
 from rebuild.recipe.book import Derived, RecipeBook
+from rebuild.recipe.given import package_of
 from rebuild.recipe.loader import files_named_by
 from rebuild.recipe.model import Library
 from rebuild.resolve.locked_rocks import digest_of_files
@@ -62,6 +63,7 @@ def lock_file_of(
             "sources": {
                 name: _source(book, name, package.origin) for name, package in packages.items()
             },
+            "given": {name: wanted.given[name] for name in packages if name in wanted.given},
             "libraries": dict(sorted(libraries.items())),
             "rocks": {
                 name: (name in stays and former.rocks.get(name))
@@ -83,7 +85,7 @@ def _source(book: RecipeBook, name: str, origin: Origin) -> Origin:
 def locked_library(library: Library, file: str | None) -> LockedLibrary | None:
     """None for one of the machine's own."""
     toolchain = registry.fetched_root(Path(file)) if file else None
-    names = {re.split(r"[^\w.-]", spec)[0] for spec in library.conda} or {library.name}
+    names = {package_of(spec) for spec in library.conda} or {library.name}
     held = registry.packages_in(toolchain) if toolchain else ()
     packages = tuple(package for package in held if package.partition("=")[0] in names)
     return LockedLibrary(asked=library.conda, packages=packages) if packages else None

@@ -120,10 +120,10 @@ def _why_replaced(workspace: Workspace, wanted: Wanted, name: str, recipe: Recip
         return "it takes the place of the one installed by hand"
     if name in workspace.new and (added := wanted.rocks.get(name)) and added != before:
         return f"it is now taken from {added.asked}"
-    pinned = (each.name for each in recipe.libraries if each.conda and each.name in file.libraries)
-    other = [each for each in pinned if file.libraries[each] != live.libraries.get(each)]
-    can_fetch = other and workspace.config.fetch_toolchain
-    return f"the lock file has another {listed(other)}" if can_fetch else ""
+    may_fetch = workspace.config.fetch_toolchain
+    pinned = {each.name for each in recipe.libraries if each.conda and (may_fetch or each.given)}
+    other = [n for n, pin in file.libraries.items() if n in pinned and pin != live.libraries.get(n)]
+    return f"the lock file has another {listed(other)}" if other else ""
 
 
 def _origins_of_new_rocks(workspace: Workspace) -> dict[str, AddedRock]:

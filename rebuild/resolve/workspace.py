@@ -17,6 +17,7 @@ from rebuild.install.tree import Install
 from rebuild.plan.inputs import Cluster, Request
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
+from rebuild.recipe.given import with_given
 from rebuild.recipe.model import name_of_recipe
 from rebuild.resolve.known_recipes import (
     load_book,
@@ -83,6 +84,7 @@ class Workspace:
         if lock := self.lock_file:
             others = [path for path in wanted.recipes if name_of_recipe(path) not in lock.sources]
             rocks = {name: rock for name, rock in wanted.rocks.items() if name not in lock.sources}
+            given = {name: own for name, own in wanted.given.items() if name not in lock.sources}
             has_targets = wanted.targets or self.gpus.archs
             wanted = wanted.edited(
                 targets=wanted.targets if has_targets else lock.targets,
@@ -90,6 +92,7 @@ class Workspace:
                 checkout=lock.checkout,
                 recipes=(*others, *(recipe.path for recipe in lock.recipes)),
                 rocks=rocks | {name: rock.added for name, rock in lock.rocks.items()},
+                given=given | lock.given,
             )
         remembered = set(map(name_of_recipe, wanted.recipes))
         if unknown := [name for name in config.forget if name not in remembered]:
@@ -160,4 +163,5 @@ class Workspace:
                 remembered[Path(recipe.path)] = place_of_locked(recipe, self.scratch)
         kept = {name: one for name, one in self._kept.items() if name in wanted.rocks}
         derived = kept | locked | self.new
-        return load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)
+        book = load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)
+        return with_given(book, wanted.given)
