@@ -67,7 +67,7 @@ class Options:
     jobs: int | None = _option(
         "count", "N", "jobs at a time, as memory allows (default: one for each core)", "-j"
     )
-    force: bool | None = _switch("do it even if it looks unneeded; build without the package cache")
+    force: bool | None = _switch("do it anyway: build again without the cache, or overwrite a file")
 
 
 def flag_of(name: str) -> str:

@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from rebuild.cli import arguments, streams
 from rebuild.errors import NO_SPACE_HINT, RebuildError, UsageError, did_you_mean
+from rebuild.system import interrupts
 
 _INTERRUPTED = 130
 # pathlib calls itself for each folder of a path, and a path may have two thousand.
@@ -16,6 +18,7 @@ _DEEPEST_CALL = 5000
 # Importing makes many objects and no garbage, and sweeping them is a tenth of a short command.
 _OBJECTS_BEFORE_A_SWEEP = 200_000
 _ELSEWHERE = "The job itself may be done. Send the output elsewhere, and run again."
+_SEE_WHAT_IS_LIVE = "'rebuild generations' shows which generation is live."
 _HINTS = {
     errno.ENOSPC: NO_SPACE_HINT,
     errno.EDQUOT: "Free some of your quota ('rebuild gc' may help) and run again.",
@@ -32,10 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     streams.open_closed_streams()
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_CALL))
     words = list(sys.argv[1:] if argv is None else argv)
-    # A script's background job inherits an ignored SIGINT. Only nohup's wish is respected.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, signal.default_int_handler)
+    _handle_signals(words)
     try:
         return _run(words, as_json="--json" in arguments.split_off_command(words)[0])
     except streams.CannotWriteError as error:
@@ -47,6 +47,24 @@ def main(argv: Sequence[str] | None = None) -> int:
             gc.freeze()
 
 
+def _handle_signals(words: Sequence[str]) -> None:
+    """After the switch only the report is left to do, except on a cluster."""
+    interrupts.has_switched, may_finish = False, "cluster" not in words
+
+    def interrupt(number: int, frame: object) -> None:
+        nonlocal may_finish
+        if not (may_finish and interrupts.has_switched):
+            raise KeyboardInterrupt
+        may_finish = False
+        with suppress(OSError):
+            os.write(2, b"\nThe change is going live. Interrupt again to do without the report.\n")
+
+    # A script's background job inherits an ignored SIGINT. Only nohup's wish is respected.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, interrupt)
+
+
 def _run(words: Sequence[str], as_json: bool) -> int:
     try:
         parsed = arguments.parse(words)
@@ -55,7 +73,9 @@ def _run(words: Sequence[str], as_json: bool) -> int:
 
         return output.show(commands.run(parsed), as_json)
     except KeyboardInterrupt:
-        error = RebuildError("interrupted", "Run it again to go on; finished packages are kept.")
+        error = RebuildError("interrupted", "Run it again to go on; what was finished is kept.")
+        if interrupts.has_switched and "cluster" not in words:
+            error = RebuildError("interrupted after the switch", _SEE_WHAT_IS_LIVE)
         error.exit_status = _INTERRUPTED
     except UsageError as wrong:
         error = _with_likely_command(wrong, words)

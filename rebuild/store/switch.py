@@ -12,7 +12,7 @@ from rebuild.errors import RebuildError
 from rebuild.install.record import OWN_FOLDER
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import is_lua_tree
-from rebuild.system import deletion, files
+from rebuild.system import deletion, files, interrupts
 from rebuild.system.lock import locked
 from rebuild.system.text import some
 
@@ -81,6 +81,7 @@ def switch(store: Store, number: int, original: int | None = None) -> None:
     # The generation was flushed when it was kept. A full disk must not stop a rollback.
     with suppress(OSError):
         files.flush_to_disk(store.path)
+    interrupts.note_switch()
     if store.is_plain():
         _adopt(store, store.allocate() if original is None else original, number)
         return

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -259,3 +260,24 @@ def test_a_toolchain_that_is_damaged_or_lost_is_fetched_again_and_stays(built, t
     shutil.rmtree(fetched[0])
     assert rebuild(*words, env=own).actions["mine"] == "keep"
     assert fetched[0].name not in removed(gc(tmp_path / "other/install", "--keep-days", 0))
+
+
+@pytest.mark.parametrize(("presses", "status"), [(1, 0), (2, 130)])
+@pytest.mark.parametrize(("command", "live"), [("build", "3"), ("rollback", "1")])
+def test_ctrl_c_just_after_the_switch_never_says_to_run_it_again(
+    old, tmp_path, command, live, presses, status
+):
+    rebuild(*(words := lua_recipe(tmp_path / "recipes", "mine")))
+    words = [*words, "--force"] if command == "build" else []
+    code = f"""
+import signal, sys
+from rebuild.cli.main import main
+from rebuild.store import switch
+point = switch._point
+switch._point = lambda *a: [point(*a), *(signal.raise_signal(2) for _ in range({presses}))]
+sys.exit(main(sys.argv[1:]))
+"""
+    done = subprocess.run([sys.executable, "-c", code, command, *words], capture_output=True)
+    assert (done.returncode, old.resolve().name) == (status, live)
+    assert (f"Generation {live} is live".encode() in done.stdout) == (status == 0)
+    assert b"is going live" in done.stderr and b"Run it again" not in done.stderr
