@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from rebuild.install.record import Origin
 from rebuild.plan.inputs import Facts, PlanInputs
 from rebuild.plan.model import Specification
+from rebuild.plan.specify import optional_digest
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system.files import digest_text
 
@@ -23,8 +24,9 @@ def cache_keys(inputs: PlanInputs, builds: Builds) -> dict[str, str]:
         below = [lineage.get(need) for need in inputs.book.recipes[name].needs]
         if name in builds:
             origin, spec = builds[name]
+            recipe = spec.digest + optional_digest(inputs.book, name, inputs.lock.conditions)
             keys[name] = digest_text(
-                (name, origin.identity, spec.digest, list(map(str, spec.targets)), below),
+                (name, origin.identity, recipe, list(map(str, spec.targets)), below),
                 facts.shims,
                 None if name == INTERPRETER else around,
                 spec.compiler and (system, spec.compiler.version, spec.compiler_digest, spec.lto),

@@ -39,10 +39,7 @@ def recipe_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
     keys = recipe.model_dump(include=_DECIDING, exclude_defaults=True)
     deciding = [
         {key: value for key, value in keys.items() if value or key != "source"},
-        [
-            setting.model_dump(exclude=_ONLY_FOR_PEOPLE, exclude_defaults=True)
-            for setting in resolved_settings(book.settings_of(name), conditions)
-        ],
+        _settings_data(book, name, conditions, optional=False),
         [
             (library.header, library.link, library.conda, list(map(str, library.prefixes)))
             + ("opened",) * library.opened
@@ -53,6 +50,22 @@ def recipe_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
         book.rockspecs.get(name),
     ]
     return digest_text(json.dumps(deciding, sort_keys=True, default=book.contents.get))
+
+
+def optional_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
+    """Of the settings that change what is built, but are no reason to build it again."""
+    data = _settings_data(book, name, conditions, optional=True)
+    return digest_text(json.dumps(data, sort_keys=True, default=book.contents.get)) if data else ""
+
+
+def _settings_data(
+    book: RecipeBook, name: str, conditions: Conditions, *, optional: bool
+) -> list[dict[str, Any]]:
+    return [
+        setting.model_dump(exclude=_ONLY_FOR_PEOPLE, exclude_defaults=True)
+        for setting in resolved_settings(book.settings_of(name), conditions)
+        if setting.optional == optional
+    ]
 
 
 def specify(

@@ -292,6 +292,13 @@ class Edit(Table):
     why: str = _key(..., "The reason, for the report.")
 
 
+class Expected(Table):
+    """Text that shows the source to be one that the edits are right for. It is not changed."""
+
+    file: Inside = _key(..., "The file, in the package's source.")
+    anchor: str = _key(..., "The text. Any spacing matches any other.", pattern=r"\S")
+
+
 class Cure(Table):
     """Marks settings without which results are wrong. `repair` rebuilds what lacks them."""
 
@@ -316,9 +323,26 @@ class Setting(Table):
     header_folders: tuple[Folder, ...] = _key((), "Folders that all compilers search first.")
     hide: tuple[Inside, ...] = _key((), "Patterns in the prefix that the build must not see.")
     edits: tuple[Edit, ...] = _key((), "Anchored edits.")
+    all_or_none: bool = _key(
+        False, "Make none of the edits, unless each anchor occurs exactly once in its file."
+    )
+    expects: tuple[Expected, ...] = _key((), "With `all_or_none`: what else the source must have.")
     patches: tuple[File, ...] = _key((), "Patch files, as `git diff` writes them.")
     memory_mb: int = _key(0, "Memory for one compiler job, if that is then more.", ge=0)
     cure: Cure | None = _key(None, "Given this, a package that was built without is faulty.")
+    optional: bool = _key(
+        False,
+        "Results are the same without it. Nothing is rebuilt to get it, its edits come after all "
+        "others, and an absent anchor is never an error.",
+    )
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        if self.expects and not self.all_or_none:
+            raise ValueError("expects needs all_or_none = true")
+        if self.cure and self.optional:
+            raise ValueError("a cure cannot be optional")
+        return self
 
     @model_validator(mode="after")
     def _changes_only_its_own_source(self) -> Self:

@@ -41,6 +41,10 @@ def test_the_main_job(built):
     assert check(built, "nngraph", "a graph with two branches")["status"] == "passed"
     assert {(edit["file"], edit["applied"]) for edit in built.json["edits"]} == {
         ("lib/THC/THCTensorTopK.cuh", True),
+        ("lib/THC/THCApply.cuh", True),
+        ("lib/THC/THCReduce.cuh", True),
+        ("lib/THC/generic/THCTensorSort.cu", True),
+        ("lib/THC/generic/THCTensorTopK.cu", True),
         ("src/lj_str.c", True),
     }
     if not os.path.exists("/dev/nvidiactl"):

@@ -11,6 +11,9 @@ from tests.support import PROJECT, lua, rebuild, write
 
 GPUS = detect_gpus()
 FETCH = () if os.environ.get("TEST_OFFLINE") else ("--fetch-toolchain",)
+POINTWISE, REDUCTIONS, RANKINGS = LAYOUT_CHECKS = [
+    f"{kind} in every layout" for kind in ("pointwise operations", "reductions", "sort and topk")
+]
 
 pytestmark = [
     pytest.mark.gpu,
@@ -36,9 +39,11 @@ def test_a_build_for_the_local_cards_runs_kernels(native):
         "fill and reduce",
         "matrix product",
         "topk on doubles",
+        *LAYOUT_CHECKS,
         "a layer forward and backward",
         "an embedding with repeated and padded indices",
         "batch normalisation",
+        "batch normalisation of one image",
         "a convolution",
         "average pooling on doubles",
     ]
@@ -65,22 +70,61 @@ def test_the_lost_device_properties_are_the_drivers_own(native):
     assert overlap == "1"
 
 
+def failures_with(folder, recipe, old, new):
+    """The checks on the GPU that fail when a text in a recipe is replaced."""
+    text = (PROJECT / f"recipes/{recipe}.toml").read_text()
+    assert old in text
+    write(folder / f"recipes/{recipe}.toml", text.replace(old, new))
+    options = ("--prefix", folder / "install", "--recipes", folder / "recipes", *FETCH, "--json")
+    run = rebuild(*BUILD, *options, status=None)
+    failed = {name for name, status in on_gpu(run).items() if status != "passed"}
+    assert on_gpu(run) and (folder / "install").exists() == (not failed) == (run.status == 0)
+    return failed
+
+
 def test_without_the_edit_topk_fails_and_nothing_is_switched(tmp_path):
+    failed = failures_with(tmp_path, "cutorch", "__align__(8) int smem[64]", "int smem[32]")
+    assert failed == {"topk on doubles"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "check"),
+    [
+        (
+            "IndexToOffset<T, IndexType, THC_ANY_LAYOUT>",
+            "IndexToOffset<T, IndexType, -4>",
+            POINTWISE,
+        ),
+        ("return index * info.strides[0];", "return index;", POINTWISE),
+        ("dim > 0; --dim", "dim > 1; --dim", POINTWISE),
+        ("offset += (index", "offset = (index", POINTWISE),
+        (" && cInfo.isContiguous()", "", POINTWISE),
+        ("HANDLE_CASE(unsigned int, -1, -1)", "HANDLE_CASE(unsigned int, -1, 1)", REDUCTIONS),
+        ("HANDLE_SORT_CASE(unsigned int, -1)", "HANDLE_SORT_CASE(unsigned int, -2)", RANKINGS),
+        ("RUN_DIR(INDEX_T, -1)", "RUN_DIR(INDEX_T, 1)", RANKINGS),
+    ],
+    ids=["missing", "one stride", "loop", "sum", "third operand", "reduce", "sort", "topk"],
+)
+def test_a_wrong_edit_for_fewer_kernels_is_caught(tmp_path, old, new, check):
+    assert check in failures_with(tmp_path, "cutorch", old, new)
+
+
+def test_the_checks_of_layouts_pass_without_the_edits_too(tmp_path):
     text = (PROJECT / "recipes/cutorch.toml").read_text()
-    write(
-        tmp_path / "recipes/cutorch.toml", text.replace("__align__(8) int smem[64]", "int smem[32]")
-    )
-    options = (
-        "--prefix",
-        tmp_path / "install",
-        "--recipes",
-        tmp_path / "recipes",
-        *FETCH,
-        "--json",
-    )
-    run = rebuild(*BUILD, *options, status=1)
-    assert on_gpu(run)["topk on doubles"] == "failed"
-    assert not (tmp_path / "install").exists()
+    edits = text[text.index("[[settings]]\noptional") : text.index("[load]")]
+    assert failures_with(tmp_path, "cutorch", edits, "") == set()
+
+
+def test_without_nns_edit_one_image_is_not_normalised_on_the_gpu(tmp_path):
+    text = (PROJECT / "recipes/nn.toml").read_text()
+    text = text.replace("input:nElement() > input:size(2)", "input:size(1) > 1")
+    # Or nn's own check, on the CPU, would be the one that fails.
+    text = text.replace("normalises_one_image('torch.DoubleTensor')", "")
+    write(tmp_path / "recipes/nn.toml", text)
+    options = ("--prefix", tmp_path / "install", "--recipes", tmp_path / "recipes", "--json")
+    results = on_gpu(rebuild(*BUILD, *options, *FETCH, status=1))
+    assert results.pop("batch normalisation of one image") == "failed"
+    assert set(results.values()) == {"passed"}
 
 
 def with_nvcc_flags(folder, flags, change=lambda text: text):

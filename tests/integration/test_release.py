@@ -11,8 +11,9 @@ import pytest
 from rebuild.artifact.cache import PackageCache
 from rebuild.install.tree import Install
 from tests.integration import plain
+from tests.integration.plain import lua_rock
 from tests.integration.rig import BUILD, cache_with_luajit, worked_on
-from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild
+from tests.support import MINI_TORCH, PROJECT, TOOLS, lua, rebuild, write
 
 TARGETS = ("--arch", "6.1")
 LENGTH = "require 'nn'; print(#nn.Sequential():add(nn.Tanh()))"
@@ -190,3 +191,23 @@ def test_a_build_replaces_its_interpreter_too(old):
     run = rebuild("nn", "--prefix", old.prefix, "--json")
     assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit", "nn", "cunn"], "1")
     assert ("cunn", "loads") in {(check["package"], check["name"]) for check in run.json["checks"]}
+
+
+@pytest.mark.thorough
+def test_what_release_0_2_built_is_not_rebuilt_for_fewer_kernels(built, tmp_path):
+    code, here = tmp_path / "code", ("--prefix", tmp_path / "install", *TARGETS, "--json")
+    shutil.unpack_archive(PROJECT / "tests/releases/922899a.tar.xz", code)
+    env = {"PYTHONPATH": code, "XDG_CACHE_HOME": tmp_path / "cache"}
+    rebuild("cutorch", "--source", MINI_TORCH, *here, env=env, cwd=tmp_path)
+    write(tmp_path / "project/main.lua", "require 'cutorch'")
+    for words in (
+        ("add", lua_rock(tmp_path, "notes")),
+        ("repair",),
+        ("project", tmp_path / "project"),
+        ("cutorch",),
+    ):
+        assert "cutorch" not in worked_on(rebuild(*words, *here))
+    header = tmp_path / "install/include/THC/THCApply.cuh"
+    assert "THC_ANY_LAYOUT" not in header.read_text()
+    rebuild("cutorch", "--force", *here)
+    assert "THC_ANY_LAYOUT" in header.read_text()

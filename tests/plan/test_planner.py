@@ -185,6 +185,16 @@ def test_a_changed_recipe_rebuilds_if_its_build_changes_but_not_in_a_repair(
     assert builds(BUILT, book=book, mend_only=True) == {}
 
 
+def test_optional_settings_rebuild_nothing_but_are_in_the_key_of_all_above():
+    cutorch = BOOK.recipes["cutorch"]
+    needed = tuple(setting for setting in cutorch.settings if not setting.optional)
+    without = {"cutorch": cutorch.model_copy(update={"settings": needed})}
+    earlier = plan(book=replace(BOOK, recipes=BOOK.recipes | without))
+    assert builds(after(earlier)) == builds(after(earlier), mend_only=True) == {}
+    keys = {step.key for step in earlier.steps}
+    assert [step.name for step in plan().steps if step.key not in keys] == GPU
+
+
 def test_what_release_0_1_built_is_rebuilt_only_for_a_recipe_of_the_users(book_with):
     old = recorded("cutorch", specification="")
     assert builds(old) == {}

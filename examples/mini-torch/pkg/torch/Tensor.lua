@@ -75,7 +75,8 @@ function Tensor:clone() return self.new(sizes(self)):copy(self) end
 function Tensor:zero() return self:fill(0) end
 function Tensor:addmm(a, b) return self:_addmm(a, b) end
 function Tensor:min() return -self:clone():mul(-1):max() end
-function Tensor:contiguous() return self end
+function Tensor:contiguous() return self:isContiguous() and self or self:clone() end
+function Tensor:cmul(a, b) return b and self:_multiply(a, b) or self:_cmul(a) end
 
 function Tensor:apply(change)
    local elements = flat(self)
@@ -84,8 +85,7 @@ function Tensor:apply(change)
 end
 
 function Tensor:sum(dim)
-   assert(not dim, 'mini-torch sums only whole tensors')
-   return self:_sum()
+   return dim and self:_sumAlong(dim) or self:contiguous():_sum()
 end
 
 function Tensor:norm(power)

@@ -25,25 +25,25 @@ static THTensor *push_new(lua_State *L, const THTensor *like, THType type, int d
   return luaT_pushtensor(L, THTensor_new(like->backend, type, dim, size));
 }
 
-static int dim(lua_State *L) { return number(L, luaT_checktensor(L, 1)->dim); }
-static int nElement(lua_State *L) { return number(L, luaT_checktensor(L, 1)->count); }
+static int dim(lua_State *L) { return number(L, luaT_checkstrided(L, 1)->dim); }
+static int nElement(lua_State *L) { return number(L, luaT_checkstrided(L, 1)->count); }
 static int address(lua_State *L) { return number(L, (size_t)luaT_checktensor(L, 1)->data); }
 
 static int size(lua_State *L) {
-  THTensor *t = luaT_checktensor(L, 1);
+  THTensor *t = luaT_checkstrided(L, 1);
   return number(L, t->size[position(L, 2, t->dim)]);
 }
 
 static int get(lua_State *L) {
-  THTensor *t = luaT_checktensor(L, 1);
+  THTensor *t = luaT_checkstrided(L, 1);
   long i = position(L, 2, t->dim ? t->size[0] : 0);
   if (t->dim == 1) return number(L, THTensor_get(t, i));
-  luaT_pushtensor(L, THTensor_view(t, i * (t->count / t->size[0]), t->dim - 1, t->size + 1));
+  luaT_pushtensor(L, THTensor_strided(t, i * t->stride[0], t->dim - 1, t->size + 1, t->stride + 1));
   return 1;
 }
 
 static int set(lua_State *L) {
-  THTensor *t = luaT_checktensor(L, 1);
+  THTensor *t = luaT_checkstrided(L, 1);
   THTensor_set(t, position(L, 2, t->count), luaL_checknumber(L, 3));
   return 0;
 }
@@ -57,8 +57,55 @@ static int view(lua_State *L) {
   return 1;
 }
 
+static int isContiguous(lua_State *L) {
+  lua_pushboolean(L, THTensor_isContiguous(luaT_checkstrided(L, 1)));
+  return 1;
+}
+
+/* `shape` is a copy of a tensor's struct, with other sizes and strides. */
+static int push_strided(lua_State *L, const THTensor *shape, long offset) {
+  luaT_pushtensor(L, THTensor_strided(shape, offset, shape->dim, shape->size, shape->stride));
+  return 1;
+}
+
+static int narrow(lua_State *L) {
+  THTensor shape = *luaT_checkstrided(L, 1);
+  long along = position(L, 2, shape.dim), first = position(L, 3, shape.size[along]);
+  shape.size[along] = position(L, 4, shape.size[along] - first) + 1;
+  return push_strided(L, &shape, first * shape.stride[along]);
+}
+
+static int select_slice(lua_State *L) {
+  THTensor shape = *luaT_checkstrided(L, 1);
+  luaL_argcheck(L, shape.dim > 1, 1, "cannot select on a vector");
+  long along = position(L, 2, shape.dim);
+  long offset = position(L, 3, shape.size[along]) * shape.stride[along];
+  shape.dim--;
+  for (int d = along; d < shape.dim; d++)
+    shape.size[d] = shape.size[d + 1], shape.stride[d] = shape.stride[d + 1];
+  return push_strided(L, &shape, offset);
+}
+
+static int transpose(lua_State *L) {
+  THTensor *t = luaT_checkstrided(L, 1), shape = *t;
+  long a = position(L, 2, t->dim), b = position(L, 3, t->dim);
+  shape.size[a] = t->size[b], shape.stride[a] = t->stride[b];
+  shape.size[b] = t->size[a], shape.stride[b] = t->stride[a];
+  return push_strided(L, &shape, 0);
+}
+
+static int expand(lua_State *L) {
+  THTensor *t = luaT_checkstrided(L, 1), shape = *t;
+  if (luaT_checksizes(L, 2, shape.size) != t->dim) THError("give a size for each dimension");
+  for (int d = 0; d < t->dim; d++) {
+    if (t->size[d] == 1) shape.stride[d] = 0;
+    else if (t->size[d] != shape.size[d]) THError("only a size of 1 can be expanded");
+  }
+  return push_strided(L, &shape, 0);
+}
+
 static int copy(lua_State *L) {
-  THTensor_copy(luaT_checktensor(L, 1), luaT_checktensor(L, 2));
+  THTensor_copy(luaT_checkstrided(L, 1), luaT_checkstrided(L, 2));
   return self(L);
 }
 
@@ -71,6 +118,28 @@ static int uniform(lua_State *L) {
 static int sum(lua_State *L) {
   THTensor *t = luaT_checktensor(L, 1);
   return number(L, t->backend->sum(t, lua_toboolean(L, 2)));
+}
+
+static int multiply(lua_State *L) {
+  THTensor *t = luaT_checkstrided(L, 1);
+  THTensor *a = luaT_checkstridedlike(L, 2, t), *b = luaT_checkstridedlike(L, 3, t);
+  if (a->count != t->count || b->count != t->count) THError("inconsistent tensor size");
+  if (t->count) t->backend->multiply(t, a, b);
+  return self(L);
+}
+
+/* A new tensor of the shape of `t`, but for the length of one dimension. */
+static THTensor *push_resized(lua_State *L, const THTensor *t, THType type, int along, long length) {
+  THTensor shape = *t;
+  shape.size[along] = length;
+  return push_new(L, t, type, t->dim, shape.size);
+}
+
+static int sumAlong(lua_State *L) {
+  THTensor *t = luaT_checkstrided(L, 1);
+  int along = position(L, 2, t->dim);
+  t->backend->sumAlong(push_resized(L, t, t->type, along, 1), t, along);
+  return 1;
 }
 
 static int max(lua_State *L) {
@@ -98,13 +167,24 @@ static int mode(lua_State *L) {
 
 /* t:topk(k, dim, largest, sorted). The result is always sorted. */
 static int topk(lua_State *L) {
-  THTensor *t = luaT_checktensor(L, 1);
-  long k = position(L, 2, t->count) + 1;
+  THTensor *t = luaT_checkstrided(L, 1);
+  luaL_argcheck(L, t->dim, 1, "the tensor is empty");
+  int along = lua_isnumber(L, 3) ? position(L, 3, t->dim) : t->dim - 1;
+  long k = position(L, 2, t->size[along]) + 1;
   int largest = lua_toboolean(L, lua_isboolean(L, 3) ? 3 : 4);
-  luaL_argcheck(L, t->dim == 1, 1, "mini-torch has topk only in one dimension");
-  if (lua_isnumber(L, 3)) position(L, 3, 1);
-  THTensor *values = push_new(L, t, t->type, 1, &k);
-  t->backend->topk(values, push_new(L, t, TH_LONG, 1, &k), t, largest);
+  THTensor *values = push_resized(L, t, t->type, along, k);
+  t->backend->topk(values, push_resized(L, t, TH_LONG, along, k), t, along, largest);
+  return 2;
+}
+
+/* t:sort(dim, descending) */
+static int sort(lua_State *L) {
+  THTensor *t = luaT_checkstrided(L, 1);
+  luaL_argcheck(L, t->dim, 1, "the tensor is empty");
+  int along = lua_isnumber(L, 2) ? position(L, 2, t->dim) : t->dim - 1;
+  int descending = lua_toboolean(L, lua_isboolean(L, 2) ? 2 : 3);
+  THTensor *values = push_new(L, t, t->type, t->dim, t->size);
+  t->backend->sort(values, push_new(L, t, TH_LONG, t->dim, t->size), t, along, descending);
   return 2;
 }
 
@@ -153,7 +233,9 @@ int luaopen_libtorch(lua_State *L) {
       {"dim", dim}, {"nElement", nElement}, {"size", size}, {"view", view}, {"copy", copy},
       {"mode", mode}, {"topk", topk}, {"_address", address}, {"_get", get}, {"_set", set},
       {"_uniform", uniform}, {"_sum", sum}, {"_max", max}, {"_indexAdd", indexAdd},
-      {"_addmm", addmm}, {"_inverse", inverse}, {0, 0}};
+      {"_addmm", addmm}, {"_inverse", inverse}, {"isContiguous", isContiguous}, {"narrow", narrow},
+      {"select", select_slice}, {"transpose", transpose}, {"expand", expand}, {"sort", sort},
+      {"_multiply", multiply}, {"_sumAlong", sumAlong}, {0, 0}};
   THRandom_seed(time(NULL));
   luaL_register(L, "torch", functions);
   lua_newtable(L);

@@ -11,4 +11,5 @@ endif()
 
 # Straight into the prefix: luarocks never learns of these.
 install(TARGETS THC LIBRARY DESTINATION "${Torch_INSTALL_LIB}")
-install(FILES THC.h THCAtomics.cuh DESTINATION include/THC)
+install(FILES THC.h THCApply.cuh THCAtomics.cuh THCReduce.cuh THCTensorInfo.cuh
+        DESTINATION include/THC)

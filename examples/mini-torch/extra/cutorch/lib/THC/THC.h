@@ -25,6 +25,7 @@ void __THCudaCheck(cudaError_t error, const char *file, const int line);
   THCudaCheck(cudaGetLastError())
 #define THC_REAL_CASES(...) \
   THC_CASE(TH_FLOAT, float, __VA_ARGS__) THC_CASE(TH_DOUBLE, double, __VA_ARGS__)
+#define THC_FOR_FLOATS(t, ...) THC_SWITCH(t, THC_CASE(TH_FLOAT, float, __VA_ARGS__))
 #define THC_FOR_REALS(t, ...) THC_SWITCH(t, THC_REAL_CASES(__VA_ARGS__))
 #define THC_FOR_ALL(t, ...) THC_SWITCH(t, THC_REAL_CASES(__VA_ARGS__) \
   THC_CASE(TH_LONG, long, __VA_ARGS__) THC_CASE(TH_HALF, half, __VA_ARGS__))
@@ -40,7 +41,10 @@ void THC_uniform(THTensor *t);
 double THC_sum(const THTensor *t, int of_squares);
 void THC_max(THTensor *values, THTensor *indices, const THTensor *t, THSlices slices);
 void THC_mode(THTensor *values, THTensor *indices, const THTensor *t);
-void THC_topk(THTensor *values, THTensor *indices, const THTensor *t, int largest);
+void THC_topk(THTensor *values, THTensor *indices, const THTensor *t, int dim, int largest);
+void THC_sort(THTensor *values, THTensor *indices, const THTensor *t, int dim, int descending);
+void THC_multiply(THTensor *t, const THTensor *a, const THTensor *b);
+void THC_sumAlong(THTensor *sums, const THTensor *t, int dim);
 void THC_indexAdd(THTensor *t, const THTensor *rows, const THTensor *source);
 
 #ifdef __cplusplus

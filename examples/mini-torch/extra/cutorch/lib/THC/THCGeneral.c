@@ -68,4 +68,5 @@ static void addmm(THTensor *c, const THTensor *a, int flip_a, const THTensor *b,
 }
 
 const THBackend THCuda = {1, allocate, release, move, THC_apply, THC_uniform, THC_sum, THC_max,
-                          THC_mode, THC_topk, THC_indexAdd, addmm};
+                          THC_mode, THC_topk, THC_indexAdd, addmm, THC_multiply, THC_sumAlong,
+                          THC_sort};

@@ -1,5 +1,7 @@
 #include "THC.h"
+#include "THCApply.cuh"
 #include "THCAtomics.cuh"
+#include "THCReduce.cuh"
 #include <thrust/functional.h>
 
 // OLD INTERFACE: from CUDA 9 this clashes, unless __CUDA_NO_HALF_OPERATORS__ is defined.
@@ -14,26 +16,56 @@ template <> __device__ half fromDouble(double value) { return __float2half(value
 
 #include "THCTensorMathReduce.cuh"
 
-template <class T>
-__global__ void applyAll(T *data, long count, THOp op, double scalar, const T *other) {
-  long i = (long)blockIdx.x * blockDim.x + threadIdx.x;
-  if (i >= count) return;
-  double x = toDouble(data[i]);
-  switch (op) {
-    case TH_FILL: x = scalar; break;
-    case TH_SHIFT: x += scalar; break;
-    case TH_SCALE: x *= scalar; break;
-    case TH_ABS: x = fabs(x); break;
-    case TH_TANH: x = tanh(x); break;
-    case TH_ADD: x += scalar * toDouble(other[i]); break;
-    case TH_CMUL: x *= toDouble(other[i]); break;
+struct Change {
+  THOp op;
+  double scalar;
+
+  template <class T> __device__ void operator()(T &element, T other) const {
+    double x = toDouble(element);
+    switch (op) {
+      case TH_FILL: x = scalar; break;
+      case TH_SHIFT: x += scalar; break;
+      case TH_SCALE: x *= scalar; break;
+      case TH_ABS: x = fabs(x); break;
+      case TH_TANH: x = tanh(x); break;
+      case TH_ADD: x += scalar * toDouble(other); break;
+      case TH_CMUL: x *= toDouble(other); break;
+      case TH_COPY: x = toDouble(other); break;
+    }
+    element = fromDouble<T>(x);
   }
-  data[i] = fromDouble<T>(x);
+
+  template <class T> __device__ void operator()(T &element) const { (*this)(element, element); }
+};
+
+struct Multiply {
+  __device__ void operator()(float &product, float a, float b) const { product = a * b; }
+};
+
+template <class T> __global__ void applyAll(T *data, long count, Change change, const T *other) {
+  long i = (long)blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < count) change(data[i], other[i]);
 }
 
+// Only floats have kernels for every layout, which keeps the build short.
 void THC_apply(THTensor *t, THOp op, double scalar, const THTensor *other) {
-  THC_FOR_ALL(t, applyAll<<<THC_BLOCKS(t->count), THC_BLOCK>>>(
-                     (T *)t->data, t->count, op, scalar, (const T *)other->data));
+  Change change = {op, scalar};
+  if (t->type != TH_FLOAT && THTensor_isContiguous(t) && THTensor_isContiguous(other)) {
+    THC_FOR_ALL(t, applyAll<<<THC_BLOCKS(t->count), THC_BLOCK>>>((T *)t->data, t->count, change,
+                                                                 (const T *)other->data));
+  } else if (other == t) {
+    THC_FOR_FLOATS(t, THC_pointwiseApply1<T>(t, change));
+  } else {
+    THC_FOR_FLOATS(t, THC_pointwiseApply2<T>(t, other, change));
+  }
+}
+
+void THC_multiply(THTensor *t, const THTensor *a, const THTensor *b) {
+  THC_FOR_FLOATS(t, THC_pointwiseApply3<T>(t, a, b, Multiply()));
+}
+
+void THC_sumAlong(THTensor *sums, const THTensor *t, int dim) {
+  THC_FOR_FLOATS(t, THC_reduceDim<T>(sums, t, dim));
 }
 
 // OLD INTERFACE: CUDA 13 has neither thrust::unary_function nor thrust::identity<T>.

@@ -1,7 +1,8 @@
-// Each block ranks one element by counting those that come before it.
-template <class T>
-__global__ void gatherTopK(T *values, long *indices, long k, const T *data, long count,
-                           bool largest) {
+// Each block ranks one element of one slice, by counting those that come before it.
+// The indices lie as the values do.
+template <class T, class IndexType, int Dims>
+__global__ void gatherTopK(TensorInfo<T, IndexType> out, long *indices, long k, long outStride,
+                           TensorInfo<T, IndexType> in, long count, long inStride, bool largest) {
   // One counter for each warp.
   __shared__ int smem[32];
 
@@ -10,10 +11,12 @@ __global__ void gatherTopK(T *values, long *indices, long k, const T *data, long
   __syncthreads();
 
   long mine = blockIdx.x;
-  T value = data[mine];
+  const T *data = in.data + IndexToOffset<T, IndexType, Dims>::get(blockIdx.y, in);
+  T value = data[mine * inStride];
   // Lanes past the end leave early, so a vote that waits for the whole warp would hang.
   for (long i = threadIdx.x; i < count; i += blockDim.x) {
-    bool before = data[i] == value ? i < mine : (data[i] > value) == largest;
+    T other = data[i * inStride];
+    bool before = other == value ? i < mine : (other > value) == largest;
     // OLD INTERFACE: from sm_70 only __ballot_sync exists.
     unsigned votes = __ballot(before);
     // The lowest lane that said yes counts for all who voted with it.
@@ -25,7 +28,8 @@ __global__ void gatherTopK(T *values, long *indices, long k, const T *data, long
   long rank = 0;
   for (int warp = 0; warp < 32; warp++) rank += smem[warp];
   if (rank < k) {
-    values[rank] = value;
-    indices[rank] = mine + 1;
+    long at = IndexToOffset<T, IndexType, Dims>::get(blockIdx.y, out) + rank * outStride;
+    out.data[at] = value;
+    indices[at] = mine + 1;
   }
 }

@@ -34,17 +34,38 @@ static long count_of(int dim, const long *size) {
   return count;
 }
 
-THTensor *THTensor_view(const THTensor *t, long offset, int dim, const long *size) {
+THTensor *THTensor_strided(const THTensor *t, long offset, int dim, const long *size,
+                           const long *stride) {
   long count = count_of(dim, size);
-  if (offset < 0 || offset + count > t->count) THError("the view is out of range");
   THTensor *view = malloc(sizeof *view);
   *view = *t;
   view->dim = count ? dim : 0;
   view->count = count;
-  for (int d = 0; d < dim; d++) view->size[d] = size[d];
+  for (int d = 0; d < dim; d++) view->size[d] = size[d], view->stride[d] = stride[d];
   view->data = (char *)t->data + offset * width[t->type];
   view->storage->users++;
   return view;
+}
+
+THTensor *THTensor_view(const THTensor *t, long offset, int dim, const long *size) {
+  long stride[TH_MAX_DIM];
+  if (offset < 0 || offset + count_of(dim, size) > t->count) THError("the view is out of range");
+  for (int d = dim - 1; d >= 0; d--) stride[d] = d == dim - 1 ? 1 : stride[d + 1] * size[d + 1];
+  return THTensor_strided(t, offset, dim, size, stride);
+}
+
+int THTensor_isContiguous(const THTensor *t) {
+  long expected = 1;
+  for (int d = t->dim - 1; d >= 0; expected *= t->size[d--])
+    if (t->size[d] > 1 && t->stride[d] != expected) return 0;
+  return 1;
+}
+
+/* `index` counts the elements row by row. */
+static void *address_of(const THTensor *t, long index) {
+  long offset = 0;
+  for (int d = t->dim - 1; d > 0; index /= t->size[d--]) offset += index % t->size[d] * t->stride[d];
+  return (char *)t->data + (offset + index * t->stride[0]) * width[t->type];
 }
 
 THTensor *THTensor_new(const THBackend *backend, THType type, int dim, const long *size) {
@@ -82,9 +103,9 @@ static unsigned short to_half(double value) {
 
 typedef union { float f; double d; long l; unsigned short h; } Element;
 
-double THTensor_get(const THTensor *t, long offset) {
+double THTensor_get(const THTensor *t, long index) {
   Element e;
-  t->backend->move(&e, (char *)t->data + offset * width[t->type], width[t->type]);
+  t->backend->move(&e, address_of(t, index), width[t->type]);
   switch (t->type) {
     case TH_FLOAT: return e.f;
     case TH_DOUBLE: return e.d;
@@ -93,7 +114,7 @@ double THTensor_get(const THTensor *t, long offset) {
   }
 }
 
-void THTensor_set(THTensor *t, long offset, double value) {
+void THTensor_set(THTensor *t, long index, double value) {
   Element e;
   switch (t->type) {
     case TH_FLOAT: e.f = value; break;
@@ -101,12 +122,26 @@ void THTensor_set(THTensor *t, long offset, double value) {
     case TH_LONG: e.l = value; break;
     default: e.h = to_half(value);
   }
-  t->backend->move((char *)t->data + offset * width[t->type], &e, width[t->type]);
+  t->backend->move(address_of(t, index), &e, width[t->type]);
+}
+
+static void copy_strided(THTensor *to, const THTensor *from) {
+  THTensor *before = THTensor_new(from->backend, from->type, 1, &to->count);
+  THTensor *after = THTensor_new(to->backend, to->type, 1, &to->count);
+  from->backend->apply(before, TH_COPY, 0, from);
+  THTensor_copy(after, before);
+  to->backend->apply(to, TH_COPY, 0, after);
+  THTensor_free(before);
+  THTensor_free(after);
 }
 
 void THTensor_copy(THTensor *to, const THTensor *from) {
   if (to->count != from->count) THError("inconsistent tensor size");
   if (!to->count) return;
+  if (!THTensor_isContiguous(to) || !THTensor_isContiguous(from)) {
+    copy_strided(to, from);
+    return;
+  }
   if (to->type == from->type) {
     (to->backend->gpu ? to : from)->backend->move(to->data, from->data, to->count * width[to->type]);
     return;

@@ -27,6 +27,7 @@ static void apply(THTensor *t, THOp op, double scalar, const THTensor *other) {
       case TH_TANH: x = tanh(x); break;
       case TH_ADD: x += scalar * get(other, i); break;
       case TH_CMUL: x *= get(other, i); break;
+      case TH_COPY: x = get(other, i); break;
     }
     set(t, i, x);
   }
@@ -65,14 +66,40 @@ static void mode(THTensor *values, THTensor *indices, const THTensor *t) {
   set(indices, 0, best + 1);
 }
 
-static void topk(THTensor *values, THTensor *indices, const THTensor *t, int largest) {
-  for (long i = 0; i < t->count; i++) {
-    double x = get(t, i);
-    long rank = 0;
-    for (long j = 0; j < t->count && rank < values->count; j++)
-      rank += get(t, j) == x ? j < i : (get(t, j) > x) == largest;
-    if (rank < values->count) set(values, rank, x), set(indices, rank, i + 1);
+static void multiply(THTensor *t, const THTensor *a, const THTensor *b) {
+  for (long i = 0; i < t->count; i++) set(t, i, get(a, i) * get(b, i));
+}
+
+/* The index of the element at `place` in one of the slices that run along `dim`. */
+static long in_slice(const THTensor *t, int dim, long slice, long place) {
+  long inner = 1;
+  for (int d = dim + 1; d < t->dim; d++) inner *= t->size[d];
+  return (slice / inner * t->size[dim] + place) * inner + slice % inner;
+}
+
+static void sumAlong(THTensor *sums, const THTensor *t, int dim) {
+  for (long slice = 0; slice < sums->count; slice++) {
+    double total = 0;
+    for (long i = 0; i < t->size[dim]; i++) total += get(t, in_slice(t, dim, slice, i));
+    set(sums, slice, total);
   }
+}
+
+/* It sorts too, when `values` is as large as `t`. */
+static void topk(THTensor *values, THTensor *indices, const THTensor *t, int dim, int largest) {
+  long length = t->size[dim], k = values->size[dim];
+  for (long slice = 0; slice < t->count / length; slice++)
+    for (long i = 0; i < length; i++) {
+      double x = get(t, in_slice(t, dim, slice, i));
+      long rank = 0;
+      for (long j = 0; j < length && rank < k; j++) {
+        double other = get(t, in_slice(t, dim, slice, j));
+        rank += other == x ? j < i : (other > x) == largest;
+      }
+      if (rank == k) continue;
+      set(values, in_slice(values, dim, slice, rank), x);
+      set(indices, in_slice(values, dim, slice, rank), i + 1);
+    }
 }
 
 static void indexAdd(THTensor *t, const THTensor *rows, const THTensor *source) {
@@ -97,4 +124,4 @@ static void addmm(THTensor *c, const THTensor *a, int flip_a, const THTensor *b,
 }
 
 const THBackend THCpu = {0, allocate, free, move, apply, uniform, sum, max, mode, topk,
-                         indexAdd, addmm};
+                         indexAdd, addmm, multiply, sumAlong, topk};

@@ -15,7 +15,7 @@ THTensor *luaT_pushtensor(lua_State *L, THTensor *t) {
   return t;
 }
 
-THTensor *luaT_checktensor(lua_State *L, int index) {
+THTensor *luaT_checkstrided(lua_State *L, int index) {
   luaT_catcherrors(L);
   if (!lua_isuserdata(L, index) || !luaL_getmetafield(L, index, "_allocate"))
     luaL_argerror(L, index, "tensor expected");
@@ -23,8 +23,19 @@ THTensor *luaT_checktensor(lua_State *L, int index) {
   return *(THTensor **)lua_touserdata(L, index);
 }
 
-THTensor *luaT_checklike(lua_State *L, int index, const THTensor *like) {
+THTensor *luaT_checktensor(lua_State *L, int index) {
+  THTensor *t = luaT_checkstrided(L, index);
+  luaL_argcheck(L, THTensor_isContiguous(t), index, "mini-torch needs a contiguous tensor here");
+  return t;
+}
+
+THTensor *luaT_checkstridedlike(lua_State *L, int index, const THTensor *like) {
   return *(THTensor **)luaL_checkudata(L, index, names[like->backend->gpu][like->type]);
+}
+
+THTensor *luaT_checklike(lua_State *L, int index, const THTensor *like) {
+  luaT_checkstridedlike(L, index, like);
+  return luaT_checktensor(L, index);
 }
 
 int luaT_checksizes(lua_State *L, int first, long size[TH_MAX_DIM]) {
