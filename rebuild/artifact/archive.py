@@ -34,8 +34,14 @@ class BadArchiveError(ValueError):
 
 
 def write_archive(
-    path: Path, manifest: Mapping[str, Any], members: Mapping[str, Path], *, compress: bool = False
+    path: Path,
+    manifest: Mapping[str, Any],
+    members: Mapping[str, Path],
+    *,
+    hard_links: Mapping[str, str] | None = None,
+    compress: bool = False,
 ) -> None:
+    """`hard_links` are further names, each with the member whose contents it shares."""
     # In a shared folder, no one else may ever have it open for writing.
     with files.replacing(path, 0o644) as file:
         with (
@@ -48,6 +54,10 @@ def write_archive(
             tar.addfile(header, io.BytesIO(data))
             for name, source in members.items():
                 _add(tar, f"{TOP}/{name}", source)
+            for name, member in (hard_links or {}).items():
+                header = tarfile.TarInfo(f"{TOP}/{name}")
+                header.type, header.linkname = tarfile.LNKTYPE, f"{TOP}/{member}"
+                tar.addfile(header)
         file.seek(0)
         file.write(_TRAILER % hashlib.file_digest(file, "sha256").hexdigest().encode())
 
@@ -93,6 +103,9 @@ def extract(path: Path, root: Path) -> None:
             deletion.remove(target)
             if member.issym():
                 target.symlink_to(member.linkname)
+                continue
+            if member.islnk():
+                files.link_or_copy(root / member.linkname.removeprefix(f"{TOP}/"), target)
                 continue
             with target.open("xb") as file:
                 shutil.copyfileobj(cast(IO[bytes], tar.extractfile(member)), file, _BLOCK)
@@ -159,13 +172,18 @@ def _add(tar: tarfile.TarFile, name: str, source: Path) -> None:
 def _safe_members(tar: tarfile.TarFile) -> Iterator[tuple[str, tarfile.TarInfo]]:
     names: set[str] = set()
     folders: set[str] = set()
+    regular: set[str] = set()
     for member in itertools.islice(tar, 1, None):
         top, *parts = member.name.split("/")
         name = "/".join(parts)
         if top != TOP or not parts or {"", ".", ".."} & set(parts):
             raise BadArchiveError(f"its entry {member.name} points outside its folder")
-        if not (member.isreg() or member.issym()):
-            raise BadArchiveError(f"its entry {member.name} is neither a file nor a symlink")
+        # A later entry takes the place of an earlier one of the same name.
+        regular.discard(member.name)
+        if member.isreg():
+            regular.add(member.name)
+        elif not (member.issym() or (member.islnk() and member.linkname in regular)):
+            raise BadArchiveError(f"its entry {member.name} is neither a file nor a link to one")
         if member.issym() and link_leaves(name, member.linkname):
             raise BadArchiveError(f"its link {member.name} points outside its folder")
         above = set(itertools.accumulate(parts[:-1], os.path.join))

@@ -1,5 +1,6 @@
 """One built install as one file, with what it needs from fetched toolchains."""
 
+import filecmp
 import os
 import platform
 import tempfile
@@ -25,8 +26,8 @@ from rebuild.system import files
 from rebuild.system.glibc import dotted, needed_by
 from rebuild.system.mounts import mounts_in
 
-# Version 1 differs only in not being compressed.
-FORMAT = 2
+# Version 2 differs only in having no hard links, and version 1 also in not being compressed.
+FORMAT = 3
 
 _ELSEWHERE = "Build there instead, or on a machine like it."
 
@@ -75,8 +76,12 @@ class Bundle:
 def write_bundle(install: Install, file: Path) -> Bundle:
     with _standing_alone(install, file.parent) as built:
         members, left_out = members_of(built)
+        repeats = _repeated_libraries(members)
+        members = {name: path for name, path in members.items() if name not in repeats}
         manifest = describe(built, members)
-        archive.write_archive(file, manifest.model_dump(), members, compress=True)
+        archive.write_archive(
+            file, manifest.model_dump(), members, hard_links=repeats, compress=True
+        )
     return Bundle(file, manifest, tuple(left_out))
 
 
@@ -207,6 +212,20 @@ def members_of(install: Install) -> tuple[dict[str, Path], list[str]]:
         else:
             left_out.append(name)
     return members | linking.fetched_libraries(root, list(members)), left_out
+
+
+def _repeated_libraries(members: dict[str, Path]) -> dict[str, str]:
+    """Each library that two toolchains have alike, with the name of its first copy."""
+    repeats: dict[str, str] = {}
+    firsts: list[str] = []
+    for name, path in members.items():
+        if name.startswith(linking.RUNTIME_FOLDER) and not path.is_symlink():
+            alike = (first for first in firsts if filecmp.cmp(members[first], path, shallow=False))
+            if first := next(alike, None):
+                repeats[name] = first
+            else:
+                firsts.append(name)
+    return repeats
 
 
 def _common_targets(libraries: list[GpuCode]) -> tuple[str, ...]:

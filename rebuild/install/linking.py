@@ -5,7 +5,7 @@ import platform
 import re
 import shutil
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from os.path import isfile
 from pathlib import Path
@@ -65,6 +65,23 @@ def set_search_path(
         if folder.is_relative_to(root) or (entry.startswith("/") and folder.name != "stubs"):
             folders.append(folder)
     _write_search_path(path, _entries(root, path, [*folders, *providers]))
+
+
+def follow_moved_tools(root: Path, name: str, moves: Mapping[str, Path]) -> None:
+    """Gives each folder of a search path that has moved its new place, and keeps the order."""
+    path = root / name
+    if not (moves and elf.is_elf(path)):
+        return
+    entries = elf.read_linkage(path).rpath
+    if moves.keys().isdisjoint(entries):
+        return
+    # The entry for a toolchain's copy comes back with the toolchain's own.
+    copies = {f"{RUNTIME_FOLDER}/{part}" for old in moves for part in Path(old).parts}
+    folders = [
+        moves.get(entry) or Path(os.path.normpath(_expand(entry, path))) for entry in entries
+    ]
+    unwanted = {*BUILT_IN_FOLDERS, *(root / copy for copy in copies)}
+    _write_search_path(path, _entries(root, path, [f for f in folders if f not in unwanted]))
 
 
 def search_first(root: Path, name: str, folder: Path, dropping: str = "") -> None:

@@ -30,10 +30,13 @@ def restore(
     if not (entry := cache.restore(step.key, folder)):
         deletion.remove(folder)
         return None
+    tools = step.specification.library_folders
+    gone = [old for old in entry.tools if Path(old) not in tools]
+    arrived = [new for new in tools if str(new) not in entry.tools]
     for name in entry.package.files:
-        linking.set_search_path(
-            folder, name, offered=step.specification.library_folders, withdrawn=entry.tools
-        )
+        # The order decides which of two libraries of one name is loaded, so the build's stays.
+        linking.follow_moved_tools(folder, name, dict(zip(gone, arrived, strict=False)))
+        linking.set_search_path(folder, name, offered=tools, withdrawn=gone)
     edits = (edit.partition(": ") for edit in entry.package.edits)
     changes = [Change(step.name, file, why, applied=True) for file, _, why in edits]
     artifact = Artifact(folder, tuple(entry.package.files), entry.root)

@@ -10,8 +10,9 @@ CUBLASLT_LIBRARY ?= $(if $(CUDA_HOME),$(firstword \
 export CUDNN_LIBRARY CUBLASLT_LIBRARY
 
 # cuDNN opens cuBLASLt by name when it first convolves, and ends the process if that fails.
-CUBLASLT := $(if $(CUBLASLT_LIBRARY),"$$CUBLASLT_LIBRARY" \
-    -Xlinker -rpath -Xlinker "$$(dirname "$$CUBLASLT_LIBRARY")")
+# cuDNN 8 links cuBLAS too, and the two must be of one release.
+CUBLAS := $(if $(CUBLASLT_LIBRARY),"$$CUBLASLT_LIBRARY" -L"$$toolkit" \
+    $$(test -e "$$toolkit/libcublas.so" && echo -lcublas) -Xlinker -rpath -Xlinker "$$toolkit")
 
 .PHONY: all clean
 all: $(BRIDGES) libcudnn-bridge-anchor.so
@@ -22,14 +23,18 @@ $(BRIDGES): libcudnn.so.%: $(SOURCES) $(wildcard *.h *.def) exports.map
 	    $(SOURCES) -Wl,-soname,$@ -Wl,-z,nodelete -Wl,--version-script=exports.map -ldl
 
 # Links cuDNN and its parts. The shell lists them, because make cannot handle a path with a space.
+# cuDNN may have a second cuBLAS beside it, so the toolkit is searched first, unless it has a cuDNN.
 libcudnn-bridge-anchor.so: anchor.c
 	@test -f "$$CUDNN_LIBRARY" || \
 	    { echo "CUDNN_LIBRARY must be the path of libcudnn.so.8 or libcudnn.so.9" >&2; exit 1; }
 	folder=$$(CDPATH= cd "$$(dirname "$$CUDNN_LIBRARY")" && pwd); \
 	parts=$$(cd "$$folder" && ls | grep -x "libcudnn_.*\.so\.$${CUDNN_LIBRARY##*.}"); \
+	toolkit=$$(dirname "$${CUBLASLT_LIBRARY:-$$folder/.}"); \
+	if test -e "$$toolkit/$${CUDNN_LIBRARY##*/}"; then first=$$folder; else first=$$toolkit; fi; \
 	$(CC) -shared -fPIC -o $@ anchor.c -Wl,-soname,$@ -L"$$folder" $(LDFLAGS) \
-	    -Wl,--disable-new-dtags -Xlinker -rpath -Xlinker "$$folder" \
-	    -Wl,--no-as-needed $$(printf ' -l:%s' "$${CUDNN_LIBRARY##*/}" $$parts) $(CUBLASLT)
+	    -Wl,--disable-new-dtags -Xlinker -rpath -Xlinker "$$first" \
+	    -Xlinker -rpath -Xlinker "$$folder" \
+	    -Wl,--no-as-needed $$(printf ' -l:%s' "$${CUDNN_LIBRARY##*/}" $$parts) $(CUBLAS)
 
 clean:
 	rm -f $(BRIDGES) libcudnn-bridge-anchor.so

@@ -83,11 +83,15 @@ def test_only_the_anchor_depends_on_cudnn_and_on_all_its_parts(built):
     assert re.findall(r"\(RPATH\).*\[(.*)\]", anchor) == [str(cudnn.parent)]
 
 
-def test_the_anchor_holds_cublaslt_too_if_it_is_named(built, tmp_path):
+@pytest.mark.parametrize("another_cudnn", [False, True])
+def test_the_anchor_holds_cublaslt_too_if_it_is_named(built, tmp_path, another_cudnn):
     cublas = tmp_path / "libcublasLt.so.12"
     run("cc", "-shared", f"-Wl,-soname,{cublas.name}", "-o", cublas, SOURCES / "anchor.c")
+    if another_cudnn:
+        (tmp_path / built[1].name).write_bytes(built[1].read_bytes())
     folder = build_bridge(tmp_path / "lib", built[1], ANCHOR, CUBLASLT_LIBRARY=cublas)
-    assert f"{cublas.name} => {cublas} " in run("ldd", folder / ANCHOR)
+    loaded = run("ldd", folder / ANCHOR)
+    assert f"{cublas.name} => {cublas} " in loaded and f"=> {built[1]} " in loaded
 
 
 def test_make_says_what_it_needs(tmp_path):

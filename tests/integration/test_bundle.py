@@ -13,6 +13,7 @@ import zstandard
 
 import rebuild as api
 from rebuild.artifact import archive, bundle
+from rebuild.toolchain.registry import MARKER
 from tests.integration import plain
 from tests.integration.plain import activated, lua_recipe, snapshot
 from tests.programs import needs
@@ -113,6 +114,29 @@ def test_a_plain_install_travels_too(built, tmp_path, adopted):
     assert lua(new, "print((require 'later'))") == "later" and not old.parent.exists()
 
 
+def test_a_library_that_two_toolchains_have_is_held_once(built, tmp_path):
+    old = plain.bare(tmp_path / "old/install")
+    sources = {"first": "1", "second": "1", "third": "3"}
+    for name, value in sources.items():
+        folder = write(tmp_path / name / MARKER, "{}").parent
+        link = ("gcc", "-shared", "-fPIC", "-xc", "-", "-o")
+        code = f"int value(void) {{ return {value}; }}".encode()
+        subprocess.run([*link, folder / "libboth.so"], input=code, check=True)
+        user = [old / f"lib/lib{name}.so", f"-L{folder}", f"-Wl,--no-as-needed,-rpath,{folder}"]
+        subprocess.run([*link, *user, "-lboth"], input=b"", check=True)
+    rebuild("export", tmp_path / "b.tar", "--prefix", old)
+    for name in ("old", *sources):
+        shutil.rmtree(tmp_path / name)
+
+    with tarfile.open(fileobj=io.BytesIO(zstandard.open(tmp_path / "b.tar").read())) as tar:
+        held = [m.name.split("/")[-2] for m in tar if m.isreg() and "libboth" in m.name]
+    assert held == ["first", "third"]
+    rebuild("import", tmp_path / "b.tar", "--prefix", tmp_path / "new")
+    for name, value in sources.items():
+        code = f"ffi = require 'ffi' ffi.cdef 'int value();' print(ffi.load('{name}').value())"
+        assert lua(tmp_path / "new", code) == value
+
+
 def test_a_plain_installs_targets_and_toolkit_are_read_from_its_files(built, tmp_path):
     # A whole export would write NVIDIA's libraries again.
     with bundle._standing_alone(bundle.Install(plain.distro()), tmp_path) as copy:
@@ -170,7 +194,7 @@ def test_a_damaged_file_is_refused(small, tmp_path, refusal, harm):
     [
         ({"machine": "ppc64le"}, "for ppc64le processors"),
         ({"glibc": [2, 999]}, "needs glibc 2.999"),
-        ({"format": 3}, "later release"),
+        ({"format": 4}, "later release"),
         ({"glibc": "new"}, "not a bundle"),
         ({"targets": ["fast"]}, "not a bundle"),
         ({"toolkit": "newest"}, "not a bundle"),
@@ -193,6 +217,8 @@ def test_a_bundle_for_another_machine_is_refused(small, tmp_path, refusal, chang
         [("files/link", tarfile.SYMTYPE, "lib"), ("files/link/x", tarfile.REGTYPE, "")],
         [("files/a/up", tarfile.SYMTYPE, ".."), ("files/a/out", tarfile.SYMTYPE, "up/..")],
         [("files/hard", tarfile.LNKTYPE, "{tmp}/b.tar")],
+        [("files/hard", tarfile.LNKTYPE, "files/not-in-the-bundle")],
+        [("files/soft", tarfile.SYMTYPE, "lib"), ("files/hard", tarfile.LNKTYPE, "files/soft")],
         [("files/pipe", tarfile.FIFOTYPE, "")],
     ],
 )

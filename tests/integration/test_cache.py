@@ -10,7 +10,11 @@ from pathlib import Path
 import pytest
 
 import rebuild as library
+from rebuild.install.linking import resolve_libraries
 from rebuild.store.modulefile import version_of
+from rebuild.system import elf
+from tests.integration import plain
+from tests.integration.cudnn import stand_in_cudnn
 from tests.integration.rig import (
     BUILD,
     TARGETS,
@@ -18,6 +22,7 @@ from tests.integration.rig import (
     cache_with_luajit,
     command_rock,
     copy_of_mini_torch,
+    luajit_from_here,
 )
 from tests.support import COMMAND, PROJECT, lua, rebuild, write
 
@@ -28,10 +33,17 @@ def names_in(prefix):
     return {name.replace(version_of(Path(prefix)), "VERSION") for name in names}
 
 
+def search_paths(prefix):
+    root = Path(prefix).resolve()
+    binaries = (path for path in root.rglob("*") if not path.is_symlink() and elf.is_elf(path))
+    return {str(path.relative_to(root)): elf.read_linkage(path).rpath for path in binaries}
+
+
 def test_another_prefix_restores_every_file_and_is_verified(built, tmp_path):
     run = rebuild(*BUILD, *TARGETS, "--prefix", tmp_path / "other", "--json")
     assert set(run.actions.values()) == {"restore"}
     assert names_in(tmp_path / "other") == names_in(built.json["prefix"])
+    assert search_paths(tmp_path / "other") == search_paths(built.json["prefix"])
     assert {("cunn", "GPU code"), ("nn", "forward and backward")} <= {
         (check["package"], check["name"])
         for check in run.json["checks"]
@@ -67,9 +79,36 @@ def test_a_container_with_its_tools_elsewhere_restores_too(built, real_tools, tm
     )
     assert f"{tools}/cuda-12.1" in mapped
     assert str(originals) not in mapped
+    assert search_paths(tmp_path / "p") == {
+        name: tuple(entry.replace(str(originals.resolve()), str(tools)) for entry in entries)
+        for name, entries in search_paths(built.json["prefix"]).items()
+    }
     # Or the next build here would want a file that only the first container has.
     naming = ["grep", "-rlIF", originals, "--exclude-dir=.rebuild", tmp_path / "p"]
     assert subprocess.run(naming, capture_output=True, text=True).stdout == ""
+
+
+def test_a_restored_bridge_is_the_built_one_and_both_load_the_toolkits_cublas(built, tmp_path):
+    cudnn = tmp_path / "cudnn"
+    env = stand_in_cudnn(cudnn, 50, 60) | {
+        "XDG_CACHE_HOME": cache_with_luajit(tmp_path / "c/rebuild").parent
+    }
+    # conda-forge's cuDNN comes with a cuBLAS of its own.
+    for name in ("libcublas.so.12", "libcublasLt.so.12"):
+        shutil.copy(cudnn / "lib/libcudnn.so.9", cudnn / "lib" / name)
+    luajit_from_here(tmp_path / "recipes")
+    anchors = []
+    for action in ("build", "restore"):
+        here = ("--prefix", tmp_path / action, "--recipes", tmp_path / "recipes", "--json")
+        run = rebuild("cudnn-bridge", *TARGETS, *here, env=env)
+        assert run.actions["cudnn-bridge"] == action
+        anchors.append((tmp_path / action / "lib/libcudnn-bridge-anchor.so").resolve())
+    assert names_in(tmp_path / "build") == names_in(tmp_path / "restore")
+    assert search_paths(tmp_path / "build") == search_paths(tmp_path / "restore")
+    assert anchors[0].read_bytes() == anchors[1].read_bytes()
+    loaded = resolve_libraries(anchors[1])
+    assert loaded["libcudnn.so.9"].parent == cudnn / "lib"
+    assert loaded["libcublasLt.so.12"].parent == plain.toolkit().library_folders[0]
 
 
 def change_source(scene):
