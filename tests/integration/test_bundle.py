@@ -122,7 +122,8 @@ def test_a_library_that_two_toolchains_have_is_held_once(built, tmp_path):
         link = ("gcc", "-shared", "-fPIC", "-xc", "-", "-o")
         code = f"int value(void) {{ return {value}; }}".encode()
         subprocess.run([*link, folder / "libboth.so"], input=code, check=True)
-        user = [old / f"lib/lib{name}.so", f"-L{folder}", f"-Wl,--no-as-needed,-rpath,{folder}"]
+        search = f"-Wl,--no-as-needed,-rpath,{old}/lib:{folder}"
+        user = [old / f"lib/lib{name}.so", f"-L{folder}", search]
         subprocess.run([*link, *user, "-lboth"], input=b"", check=True)
     rebuild("export", tmp_path / "b.tar", "--prefix", old)
     for name in ("old", *sources):
