@@ -44,6 +44,10 @@ def test_the_main_job(built):
         ("BatchNormalization.lua", True),
         ("gmodule.lua", True),
         ("init.lua", True),
+        ("lib/THC/THCApply.cuh", True),
+        ("lib/THC/THCReduce.cuh", True),
+        ("lib/THC/generic/THCTensorSort.cu", True),
+        ("lib/THC/generic/THCTensorTopK.cu", True),
     }
     if not os.path.exists("/dev/nvidiactl"):
         assert check(built, "cunn", "kernels")["detail"] == "no GPU here: kernels not run"
