@@ -15,6 +15,7 @@ from rebuild.recipe.conventions import Bindings, conventions
 from rebuild.recipe.model import INTERPRETER
 from rebuild.store import launcher
 from rebuild.system import elf, places, readers
+from rebuild.system.scripts import literal
 from rebuild.system.text import listed, some
 from rebuild.toolchain import registry
 from rebuild.verify import lua
@@ -225,7 +226,7 @@ def _mismatch(
 
 def _passes_the_launcher(install: Install, variable: str, value: str) -> bool:
     """Asked of the install itself, whose launcher may be older than ours, or the user's own."""
-    code = f"return {{os.getenv({lua.literal(variable)})}}"
+    code = f"return {{os.getenv({literal(variable)})}}"
     outcome = lua.run_lua(install, code, {variable: os.path.abspath(value)}, SECONDS_TO_START)
     return outcome.status != "passed" or bool(outcome.items)
 

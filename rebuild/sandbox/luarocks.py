@@ -13,7 +13,7 @@ from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.sandbox.programs import SCRIPTS
 from rebuild.system import files, logins, process
-from rebuild.verify.lua import literal
+from rebuild.system.scripts import literal
 
 _ROCKSPEC_FOLDERS = (".", "rocks", "rockspec", "rockspecs")
 _PATCHER = SCRIPTS / "apply-patches.lua"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rebuild.install.tree import Install
 from rebuild.recipe.conventions import conventions
-from rebuild.store import modulefile
+from rebuild.store import missing_module, modulefile
 from rebuild.store.layout import Store
 from rebuild.system import elf, files, scripts
 
@@ -36,6 +36,7 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
     is_script = not launcher.is_symlink() and not elf.is_elf(launcher)
     if not (is_script and f"bin/{launcher.name}" in by_hand):
         _write_launcher(store, root, launcher, version)
+    missing_module.write_advice(store.prefix, root)
     if not (root / ACTIVATE).exists():
         activate = scripts.filled(
             _SCRIPTS / "torch-activate.sh",

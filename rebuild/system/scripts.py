@@ -1,5 +1,6 @@
-"""Gives a shell script its values. They are quoted, and so stay text."""
+"""Gives a shell or Lua script its values. They are quoted, and so stay text."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -19,3 +20,12 @@ def filled(script: Path, /, **values: object) -> str:
         return f"_{blank[1]}={shlex.quote('' if value is None or value is False else str(value))}\n"
 
     return re.sub(r"\b_(\w+)=''\s", assignment, script.read_text())
+
+
+def literal(text: str) -> str:
+    """`text` as a Lua string, whatever it holds."""
+    return '"' + re.sub(rb"[^\w /.,()=+-]", _escape, os.fsencode(text)).decode() + '"'
+
+
+def _escape(match: re.Match[bytes]) -> bytes:
+    return b"\\%03d" % match[0][0]

@@ -14,6 +14,7 @@ from rebuild.install.package_status import find_package
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.system import process
+from rebuild.system.scripts import literal
 from rebuild.system.text import some
 from rebuild.verify import binaries, devices, load, lua
 from rebuild.verify.check import Check
@@ -110,7 +111,7 @@ def check_carried_rocks(install: Install, former: Install) -> list[Check]:
     carried = sorted(name for name in modules if name not in ours)
 
     def opener(place: Install, name: str) -> Callable[[], lua.LuaOutcome]:
-        code = f"open_library({lua.literal(str(place.root / name))})"
+        code = f"open_library({literal(str(place.root / name))})"
         # Another interpreter may lack a function that the rock would call only later.
         env = lua.users_library_path(place) | {"LD_BIND_NOW": "1"}
         return partial(lua.run_lua, place, code, env, SECONDS_TO_START)

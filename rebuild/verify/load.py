@@ -10,10 +10,11 @@ from rebuild.recipe.conventions import conventions
 from rebuild.recipe.model import Recipe
 from rebuild.rocks.lua_source import Need, read_lua
 from rebuild.system.places import STORE_SUFFIX
+from rebuild.system.scripts import literal
 from rebuild.system.text import some
 from rebuild.verify.check import Check
 from rebuild.verify.devices import cuda_cannot_start
-from rebuild.verify.lua import LuaOutcome, literal
+from rebuild.verify.lua import LuaOutcome
 from rebuild.verify.programs import commands_of, why_it_cannot_start
 
 NAME = "loads"

@@ -13,6 +13,7 @@ from rebuild.install.tree import Install
 from rebuild.store import launcher
 from rebuild.system import process
 from rebuild.system.places import STORE_SUFFIX
+from rebuild.system.scripts import literal
 from rebuild.verify.check import Status
 
 SECONDS = 300
@@ -30,11 +31,6 @@ class LuaOutcome:
     files: list[str] = field(default_factory=list)
     items: list[str] = field(default_factory=list)
     output: str = ""
-
-
-def literal(text: str) -> str:
-    """`text` as a Lua string, whatever it holds."""
-    return '"' + re.sub(rb"[^\w /.,()=+-]", _escape, os.fsencode(text)).decode() + '"'
 
 
 def declaration(code: str) -> str:
@@ -107,7 +103,3 @@ def users_library_path(install: Install) -> dict[str, str]:
         if os.path.isabs(entry) and not any(Path(entry).is_relative_to(o) for o in others)
     ]
     return {"LD_LIBRARY_PATH": ":".join(entries)} if entries else {}
-
-
-def _escape(match: re.Match[bytes]) -> bytes:
-    return b"\\%03d" % match[0][0]

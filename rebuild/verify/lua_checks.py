@@ -12,6 +12,7 @@ from rebuild.recipe import model
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system import process
+from rebuild.system.scripts import literal
 from rebuild.system.text import read_text
 from rebuild.verify import load, lua
 from rebuild.verify.check import Check
@@ -84,7 +85,7 @@ def lua_checks(
 def _code(check: model.Check, install: Install, book: RecipeBook, name: str) -> str:
     prelude = read_text(check.prelude) if check.prelude else ""
     code = f"{prelude}\n{check.lua}" if prelude else check.lua
-    data = f"data = {lua.literal(read_text(check.data))} " if check.data else ""
+    data = f"data = {literal(read_text(check.data))} " if check.data else ""
     is_pinned = "differs" in code and is_at_the_pins(install, book, name)
     return f"pinned = {str(is_pinned).lower()} {data}{code}"
 

@@ -11,9 +11,10 @@ from rebuild.events import Event, Progress, task
 from rebuild.install.tree import Install
 from rebuild.recipe.model import Suite
 from rebuild.system import process
+from rebuild.system.scripts import literal
 from rebuild.system.text import read_text
 from rebuild.verify.check import Check, Status
-from rebuild.verify.lua import LuaOutcome, literal, run_lua
+from rebuild.verify.lua import LuaOutcome, run_lua
 
 _RERUNS = 2
 # Two threads still exercise the parallel code, and must not spin while others wait for a core.
