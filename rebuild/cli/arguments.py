@@ -56,7 +56,7 @@ _ARGUMENTS = {
         "NAME", "recipes, stacks, rocks as for add, projects, or a lock file", nargs="+"
     ),
     "installed": _value("ROCK", "installed rocks", nargs="+"),
-    "project": _value("DIR", "the project's folder, or one of its scripts"),
+    "project": _value("DIR|SCRIPT", "the project's folder, or some of its scripts", nargs="+"),
     "words": _value("COMMAND", "the command and its arguments, after --", nargs="*"),
     "log": _value("LOG", "a run's or a build's output; - for standard input"),
     "file": _value("FILE", "the bundle"),
@@ -69,6 +69,7 @@ _ARGUMENTS = {
     "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
     **dict(map(_argument_for, fields(Options))),
     "--dry-run": _flag("only say what would be done"),
+    "--date": _value("YYYY-MM-DD", "take rocks' names as they were meant then (default: from git)"),
     "--to": _value("DIR", "the folder to fill, or to add to", required=True),
     "--into": _value("DIR", "leave the install as it is, and mend a copy at this prefix"),
     "--to-cpu": _value("OUT", "write a copy that gives the same output with no GPU"),
@@ -112,8 +113,8 @@ COMMANDS = {
         "plan torch-stack --arch 8.6",
     ),
     "project": (
-        "build all that a project's Lua files require",
-        f"project {_BUILDING} --server --dry-run",
+        "build what a project requires, and say which of its scripts are ready",
+        f"project {_BUILDING} --server --date --dry-run",
         "project ~/char-rnn --fetch-toolchain",
     ),
     "add": (
@@ -285,7 +286,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
     if foreign:
         arguments.words += foreign
     # argparse takes a list of names only in one piece, with no option in its midst.
-    for several in ("names", "paths", "rocks", "wanted", "installed"):
+    for several in ("names", "paths", "rocks", "wanted", "installed", "project"):
         if hasattr(arguments, several) and not any(word.startswith("-") for word in unknown):
             getattr(arguments, several).extend(unknown)
             unknown = []

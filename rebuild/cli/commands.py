@@ -13,6 +13,7 @@ from rebuild.cli import reports
 from rebuild.cli.arguments import chosen
 from rebuild.cli.fetch_report import fetch_report
 from rebuild.cli.output import Report
+from rebuild.cli.project_report import project_report
 
 if TYPE_CHECKING:
     from rebuild.events import Progress
@@ -59,8 +60,9 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
             )
             return reports.build(gone)
         case "project":
-            done = rebuild.build_project(given.project, options, dry_run=dry_run, progress=progress)
-            return reports.project(done, verbose=given.verbose)
+            more = chosen(given, "date", "dry_run")
+            done = rebuild.build_project(given.project, options, progress=progress, **more)
+            return project_report(done, verbose=given.verbose)
         case "lock":
             return reports.locked(rebuild.lock_install(given.lock, options))
         case "sync":

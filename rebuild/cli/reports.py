@@ -18,7 +18,6 @@ from rebuild.system.text import listed, read_text, size, some
 if TYPE_CHECKING:
     from rebuild.artifact.bundle import Bundle
     from rebuild.commands.lock import WrittenLock
-    from rebuild.commands.project import ProjectResult
     from rebuild.commands.queries import Machine, Verification
     from rebuild.commands.repair import RepairResult
     from rebuild.cuda.inspection import InspectedFile
@@ -51,26 +50,6 @@ def build(result: BuildResult, *, verbose: bool = False) -> Report:
     activate = shlex.quote(f"{result.plan.prefix}/bin/torch-activate")
     done = f"Generation {result.generation} is live. To use it: . {activate}"
     return Report([*edits, *parts.check_lines(result.checks), done], data)
-
-
-def project(result: ProjectResult, *, verbose: bool = False) -> Report:
-    built = build(result.build, verbose=verbose)
-    keys = ("name", "rock", "status", "optional", "files", "problem", "hint")
-    modules = [{key: getattr(module, key) for key in keys} for module in result.modules]
-    shown = [m for m in result.modules if m.status != "own" or m.hint or verbose]
-    lines = [*built.lines, "", "Modules" if shown else "The project requires no rock."]
-    lines += table((m.status, m.name, m.rock or "", "optional" * m.optional) for m in shown)
-    for module in (module for module in result.modules if module.problem or module.hint):
-        rows = [("needed by", some(module.files, 5))]
-        rows += [("why" * (not n), line) for n, line in enumerate(module.problem.splitlines())]
-        lines += ["", f"{module.name}{' (optional)' * module.optional}"]
-        lines += table([*rows, ("next", module.hint)])
-    hidden = some((m.name for m in result.lacking if m.status == "own"), 10)
-    absent = some((m.name for m in result.lacking if m.status != "own"), 10)
-    faults = [f"the project still lacks {absent}"] * bool(absent)
-    faults += [f"the install hides the project's own {hidden}"] * bool(hidden)
-    failure = RebuildError(", and ".join(faults), "The report has a next step for each.")
-    return Report(lines, built.data | {"modules": modules}, failure if result.lacking else None)
 
 
 def locked(result: WrittenLock) -> Report:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.commands.add import adding, words_in
-from rebuild.commands.project import lock_file_in, modules_and_recipes
+from rebuild.commands.project import lock_file_in
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey, detect_gpus
@@ -17,7 +17,9 @@ from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent, task
 from rebuild.install.lock_file import LockFile, is_lock_file, read_lock_file
 from rebuild.install.record import Origin
-from rebuild.project.modules import Module
+from rebuild.project.model import Module
+from rebuild.project.requirements import requirements_of
+from rebuild.project.tree import root_of
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.request import Options, StrPath
 from rebuild.resolve.bare_machine import BareMachineLock, resolve_for_bare_machine
@@ -102,7 +104,9 @@ def _lock_file_among(words: list[str], progress: Progress) -> tuple[LockFile | N
     named = [word for word, path in paths.items() if word.endswith(".lock") or is_lock_file(path)]
     locks = [read_lock_file(paths[word]) for word in named]
     places = (path for word, path in paths.items() if word not in named and path.exists())
-    locks += filter(None, (lock_file_in(path, progress) for path in places if _is_a_place(path)))
+    locks += filter(
+        None, (lock_file_in(root_of([path]), progress) for path in places if _is_a_place(path))
+    )
     if len(locks) > 1:
         raise UsageError("more than one lock file applies", "Fetch for each into the same folder.")
     return next(iter(locks), None), [word for word in words if word not in named]
@@ -119,15 +123,15 @@ def _fetch_sources(
         names = [*adding(workspace, [word for word in words if word not in projects]).names]
         lacking = []
         for path in projects.values():
-            modules, needed = modules_and_recipes(path, workspace)
-            names += needed
-            lacking += [module for module in modules if module.problem and not module.optional]
+            needed = requirements_of([path], workspace)
+            names += needed.recipes
+            lacking += [module for module in needed.modules if module.is_lacking]
     parts = [_fetch_commits(workspace, names)]
     # A folder with a rockspec may be meant for `project` as well as for `add`.
     for path in (path for word, path in places.items() if word not in projects):
         try:
             parts.append(
-                _fetch_commits(workspace, [*names, *modules_and_recipes(path, workspace)[1]])
+                _fetch_commits(workspace, [*names, *requirements_of([path], workspace).recipes])
             )
         except RebuildError as error:
             workspace.warn(f"{path} is fetched as a rock, and not as a project: {error.message}")

@@ -1,124 +1,144 @@
-"""Builds what a project requires, and says what became of each module."""
+"""Builds what a project requires, and says of each script whether it is ready."""
 
+import datetime
 import os
 import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rebuild import configuration
+from rebuild.configuration import Configuration
 from rebuild.cuda.compat import usable_gpus
 from rebuild.events import Event, Progress, silent, task
 from rebuild.follow_up import sync_or_fail
 from rebuild.install.lock_file import DEFAULT_NAME, LockFile, read_lock_file
-from rebuild.project import hiding
-from rebuild.project.modules import Module, Project, root_of
-from rebuild.recipe.book import RecipeBook
+from rebuild.project.dating import parse_date
+from rebuild.project.model import Advice, ModelFile, Module, Script
+from rebuild.project.outcome import Outcome
+from rebuild.project.readme import Address
+from rebuild.project.requirements import requirements_of
+from rebuild.project.survey import Survey
+from rebuild.project.tree import root_of
+from rebuild.project.verdicts import Judge
 from rebuild.recipe.conventions import conventions
 from rebuild.request import Options, StrPath
-from rebuild.resolve.added_rocks import fetch_again
-from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.sources.selection import select
 from rebuild.sync import BuildResult, opened
+from rebuild.system.logins import without_secrets
 
 
 @dataclass(frozen=True)
 class ProjectResult:
+    """`command` runs the first main script that can run. The user `named` the main ones, or not.
+
+    `addresses` are the rocks that come from the project's own instructions, and `former` those
+    whose name meant another repository on its `date`. With `for_another_machine`, targets were
+    named and no GPU is here.
+    """
+
     build: BuildResult
     modules: tuple[Module, ...]
+    scripts: tuple[Script, ...]
+    models: tuple[ModelFile, ...]
+    named: bool
+    command: str
+    date: datetime.date
+    addresses: Mapping[str, Address]
+    former: Mapping[str, str]
+    for_another_machine: bool
 
     @property
     def lacking(self) -> list[Module]:
-        """Those that cannot be had or are hidden, and that the project cannot do without."""
-        return [module for module in self.modules if module.problem and not module.optional]
+        """Those that cannot be loaded, and that a main script cannot do without."""
+        return [module for module in self.modules if module.is_lacking]
+
+    @property
+    def works(self) -> bool:
+        """All named scripts can run; or one of a folder's main ones can, and none lacks a rock."""
+        main = [script for script in self.scripts if script.main]
+        if self.named:
+            return all(script.can_run for script in main)
+        return any(s.can_run for s in main) and not any(s.status == "lacks" for s in main)
 
 
 def build_project(
-    path: StrPath,
+    path: StrPath | Iterable[StrPath],
     options: Options | None = None,
     *,
+    date: str | datetime.date | None = None,
     dry_run: bool = False,
     progress: Progress = silent,
 ) -> ProjectResult:
-    """Build all that a folder's Lua files, or one script, require. What can be had goes live."""
-    config, place = configuration.resolve(options), configuration.absolute(path)
-    file = lock_file_in(place, progress)
-    with opened(config, usable_gpus(), progress, dry_run=dry_run, lock_file=file) as workspace:
+    """Build all that a folder's main scripts, or the named ones, require.
+
+    What can be had goes live. `date` says of which day the names of its rocks are.
+    """
+    config, day = configuration.resolve(options), None if date is None else parse_date(date)
+    paths = [*map(configuration.absolute, [path] if isinstance(path, str | os.PathLike) else path)]
+    file, gpus = lock_file_in(root_of(paths), progress), usable_gpus()
+    advice, has_gpu = _advice(options or Options(), config), bool(gpus.gpus or config.targets)
+    with opened(config, gpus, progress, dry_run=dry_run, lock_file=file) as workspace:
         with task(progress, "rocks", "resolve"):
-            modules, names = modules_and_recipes(place, workspace)
-        request = workspace.request(names)
+            needed = requirements_of(paths, workspace, day, advice)
+        request = workspace.request(needed.recipes)
         book = workspace.book_for(request)
-        order = book.in_order(request.names)
-        optional = frozenset(order) - {*book.in_order([conventions().loaded_first])}
-        built = sync_or_fail(workspace, replace(request, optional=optional))
-    after = Catalogue(book, workspace.store.live_install())
-    rocks = (book.recipes[name].rock for name in order if dry_run)
-    coming = {rock: workspace.resolver.chosen_rockspec(rock) for rock in rocks}
-    fates = (_fate(module, built, after, dry_run) for module in modules)
-    return ProjectResult(built, tuple(hiding.checked(module, after, coming) for module in fates))
+        optional = {*book.in_order(request.names)} - {*book.in_order([conventions().loaded_first])}
+        built = sync_or_fail(workspace, replace(request, optional=frozenset(optional)))
+    after, survey = Catalogue(book, workspace.store.live_install()), needed.survey
+    outcome = Outcome(built.plan, after, workspace.resolver, dry_run, has_gpu)
+    modules, side = [*map(outcome.of, needed.modules)], [*map(outcome.of, needed.side_modules)]
+    scripts = Judge(survey, advice, has_gpu).scripts(modules, side)
+    by_name = {module.name: module for module in (*_shown_of(side, survey), *modules)}
+    return ProjectResult(
+        build=built,
+        modules=tuple(by_name[name] for name in sorted(by_name)),
+        scripts=tuple(scripts),
+        models=tuple(m if gpus.gpus else _for_the_cpu(m, survey.tree.root) for m in survey.models),
+        named=survey.named,
+        command=_command_to_run(scripts, survey, config.prefix),
+        date=needed.day,
+        addresses=needed.addresses,
+        former=needed.former,
+        for_another_machine=has_gpu and not gpus.gpus,
+    )
 
 
-def lock_file_in(path: Path, progress: Progress) -> LockFile | None:
-    if not os.path.isfile(file := root_of(path) / DEFAULT_NAME):
+def lock_file_in(root: Path, progress: Progress) -> LockFile | None:
+    if not os.path.isfile(file := root / DEFAULT_NAME):
         return None
     progress(Event("note", f"Following {file}."))
     return read_lock_file(file)
 
 
-def modules_and_recipes(path: Path, workspace: Workspace) -> tuple[list[Module], list[str]]:
-    """What the project requires, and the recipes that give it."""
-    project, install, known = Project(path, workspace.resolver), workspace.install, conventions()
-    edited = _edited_rocks_in(project.root, workspace)
-    for name in edited:
-        fetch_again(name, workspace.wanted.rocks[name], workspace)
-    modules = project.modules()
-    book = workspace.book_for(workspace.request(()))
-    recipes = {recipe.rock: name for name, recipe in book.recipes.items()}
-    has_gpu_part = known.gpu_base in (
-        *(install.rocks if install else ()),
-        *workspace.request(()).names,
-    )
-    if not (workspace.config.targets or workspace.gpus.gpus or has_gpu_part):
-        modules = [_on_the_cpu(m, recipes.get(m.rock or ""), book, path) for m in modules]
-    needed = (recipes.get(module.rock or "") for module in modules if not module.problem)
-    return modules, list(dict.fromkeys([*known.prompt, *filter(None, needed), *edited]))
+def _advice(options: Options, config: Configuration) -> Advice:
+    """What came from a variable or a file holds for the next command anyway."""
+    prefix = ("--prefix", str(config.prefix)) if options.prefix else ()
+    servers = map(without_secrets, config.server if options.server else ())
+    return Advice(prefix, tuple(word for server in servers for word in ("--server", server)))
 
 
-def _edited_rocks_in(root: Path, workspace: Workspace) -> list[str]:
-    """Those that were added from one of its folders, which has changed since."""
-    recipes, locked = workspace.resolver.catalogue.book.recipes, workspace.request(()).names
-    sources = {name: recipes[name].source for name in workspace.wanted.rocks if name not in locked}
-    inside = {n: s for n, s in sources.items() if Path(s.taken_from).is_relative_to(root)}
-    return [
-        name
-        for name, source in inside.items()
-        if os.path.isdir(source.taken_from)
-        and select(Path(source.taken_from), fetched=False).digest() != source.sha256
-    ]
+def _shown_of(side: Sequence[Module], survey: Survey) -> Sequence[Module]:
+    """Who names scripts asks about no others."""
+    if not survey.named:
+        return side
+    hopeless = survey.tree.trace(set(survey.main) - set(survey.served))
+    return [module for module in side if module.name in hopeless.uses]
 
 
-def _on_the_cpu(module: Module, recipe: str | None, book: RecipeBook, path: Path) -> Module:
-    """What a project requires only when it is told to use a GPU, it can do without."""
-    if not recipe or not any(book.recipes[name].gpu for name in book.in_order([recipe])):
-        return module
-    return replace(
-        module,
-        optional=module.optional or module.conditional,
-        problem="it needs a GPU, and this machine has none",
-        hint=f"To build it for another: rebuild project {shlex.quote(str(path))} --arch TARGETS",
-    )
+def _for_the_cpu(model: ModelFile, root: Path) -> ModelFile:
+    if not model.gpu:
+        return model
+    file = root / model.path
+    words = ("rebuild", "model", file, "--to-cpu", file.with_stem(f"{file.stem}-cpu"))
+    return replace(model, hint=shlex.join(map(str, words)))
 
 
-def _fate(module: Module, built: BuildResult, after: Catalogue, dry_run: bool) -> Module:
-    if module.status == "own":
-        return module
-    is_listed_only = module.name == module.rock and module.files[0].endswith(".rockspec")
-    has_rock = bool(after.install and module.rock in after.install.rocks)
-    if (has_rock and not module.problem) if is_listed_only else after.has_module(module.name):
-        return replace(module, status="installed", problem="", hint="")
-    if error := built.plan.left_out.get(after.recipes.get(module.rock or "", "")):
-        return module.failing(error)
-    if module.problem or dry_run:
-        return module
-    hint = "It may be in another version of that rock, or in a fork: rebuild add URL#REF"
-    return replace(module, problem=f"the rock {module.rock} has no such module", hint=hint)
+def _command_to_run(scripts: Sequence[Script], survey: Survey, prefix: Path) -> str:
+    runnable = (s.path for s in scripts if s.main and s.can_run and not s.path.endswith(".ipynb"))
+    if not (script := next(runnable, None)):
+        return ""
+    folder = survey.tree.root / survey.tree.start_folder(script)
+    name = os.path.relpath(survey.tree.root / script, folder)
+    start = shlex.join([f"{prefix}/bin/th", f"./{name}" if name.startswith("-") else name])
+    return f"cd {shlex.quote(str(folder))} && {start}"

@@ -1,1 +1,1 @@
-"""What a folder of scripts requires."""
+"""What a folder of scripts requires, and which of them can run."""

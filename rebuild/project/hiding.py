@@ -6,9 +6,8 @@ libraries, and then the current folder's.
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 
-from rebuild.project.modules import Module
+from rebuild.project.model import Module
 from rebuild.rocks.catalogue import Catalogue
 from rebuild.rocks.knowledge import known, top_of
 from rebuild.rocks.requires import OwnFile
@@ -24,7 +23,7 @@ def checked(module: Module, catalogue: Catalogue, coming: Mapping[str, Rockspec 
     for file in (file for file in module.exposed if is_lua or not file.name.endswith(".lua")):
         who = f"the rock {rock}" if rock else f"the install's {catalogue.file_of(module.name)}"
         problem = f"{who} hides the project's {file.name}: th searches the install first"
-        return replace(module, optional=False, problem=problem, hint=_way_out(file, rock, is_lua))
+        return module.blocked("hidden", problem, _way_out(file, rock, is_lua))
     return module
 
 

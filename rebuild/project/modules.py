@@ -1,80 +1,77 @@
 """Which modules a project requires, and which rock would give each."""
 
 import os
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
-from rebuild.errors import RebuildError, UsageError
+from rebuild.errors import RebuildError
+from rebuild.project.addresses import AddressBook
+from rebuild.project.model import Advice, Module
+from rebuild.project.survey import Survey
 from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import from_folder
 from rebuild.rocks.knowledge import is_only_guessed, known, rock_names, top_of
 from rebuild.rocks.lua_source import Need
-from rebuild.rocks.requires import LuaTree, OwnFile, Use
+from rebuild.rocks.requires import NATIVE, OwnFile, Use
 from rebuild.rocks.rockspec import Rockspec, home_of, read_rockspec, split_file_name
 from rebuild.rocks.servers import ServerError
 from rebuild.rocks.versions import Dependency, by_version
 
-Status = Literal["installed", "missing", "own", "unknown"]
-_SIGNS_OF_A_TOP = (".git", "README.md", "README")
 
+class ModuleFinder:
+    """`resolver` comes to know the rocks that the main scripts need.
 
-@dataclass(frozen=True)
-class Module:
-    """`files` are those that require it. `problem` is why it cannot be had, with `hint`.
-
-    A `conditional` one is required only inside an `if` or a function. `exposed` are the project's
-    files for it that Lua reaches only after it has searched the install.
+    Each module is own, unknown, or missing until the install is seen to have it.
     """
 
-    name: str
-    rock: str | None
-    status: Status
-    optional: bool
-    files: tuple[str, ...]
-    conditional: bool = False
-    problem: str = ""
-    hint: str = ""
-    exposed: tuple[OwnFile, ...] = ()
-
-    def failing(self, error: RebuildError) -> "Module":
-        return replace(self, problem=error.message, hint=error.hint)
-
-
-class Project:
-    """A folder, or one script of it. `resolver` comes to know the rocks that it needs."""
-
-    def __init__(self, path: Path, resolver: Resolver) -> None:
-        if not os.path.exists(path):
-            raise UsageError(f"there is no folder or script {path}", "Give a project's folder.")
-        self._script = None if path.is_dir() else path
-        self.root = root_of(path)
+    def __init__(
+        self, survey: Survey, resolver: Resolver, advice: Advice, *, for_gpu: bool = True
+    ) -> None:
+        self._survey, self._tree, self.root = survey, survey.tree, survey.tree.root
         self._resolver, self._catalogue = resolver, resolver.catalogue
-        self._tree = LuaTree(self.root, self._catalogue.is_known)
+        self._advice, self._for_gpu = advice, for_gpu
         self._settled: dict[str, bool] = {}
-        if not (self._script or self._tree.files):
-            raise UsageError(f"{path} has no Lua files", "Give a Torch7 project's folder.")
+        self.addresses = AddressBook(survey.instructions.addresses, resolver)
 
     def modules(self) -> list[Module]:
-        """Each is own, unknown, or missing until the install is seen to have it."""
-        if self._script:
-            uses = self._tree.follow([str(self._script.relative_to(self.root))])[0]
-        else:
-            uses = self._tree.follow_all()
+        uses = _without_built_in(self._survey.trace.uses)
         listed = list(self._of_its_rockspec(uses))
         # What cannot be done without has the first say in versions.
         names = sorted(uses, key=lambda name: (-uses[name].need, name))
-        names = [name for name in names if top_of(name) not in known().built_in or uses[name].own]
         found = [self._module(name, uses[name]) for name in names]
         # What a later one brought along may be what an earlier one lacked.
         found = [self._module(m.name, uses[m.name]) if m.status == "unknown" else m for m in found]
         rocks = {module.rock for module in found}
-        found += [module for module in listed if module.problem or module.rock not in rocks]
-        return sorted({module.name: module for module in found}.values(), key=lambda m: m.name)
+        found += [m for m in listed if m.name not in uses and (m.problem or m.rock not in rocks)]
+        found += self._of_its_models({name for m in found for name in (m.name, m.rock)})
+        return sorted(found, key=lambda module: module.name)
+
+    def side_modules(self) -> list[Module]:
+        """No server is asked for them, and nothing is fetched."""
+        found = []
+        for name, use in sorted(_without_built_in(self._survey.side_trace.uses).items()):
+            module = Module(name, None, "unknown", use.need, tuple(sorted(use.sites)), side=True)
+            if self._is_own(name, use):
+                found.append(self._as_own(module, use.own))
+            elif refused := self._refused(module):
+                found.append(refused)
+            else:
+                rock = self._catalogue.rock_with(name) or self._resolver.chosen_with(name)
+                rock = rock or _listed_rock(name)
+                found.append(replace(module, rock=rock, status="missing" if rock else "unknown"))
+        return found
+
+    def _of_its_models(self, required: set[str | None]) -> Iterator[Module]:
+        """The rocks whose classes they hold. No script fails for want of one."""
+        models = self._survey.models
+        for rock in sorted({rock for model in models for rock in model.rocks} - required):
+            files = tuple(model.path for model in models if rock in model.rocks)
+            if not self._tree.is_loadable(rock):
+                module = Module(rock, None, "unknown", Need.OPTIONAL, files, is_a_rock=True)
+                yield self._refused(module) or self._sought(module)
 
     def _of_its_rockspec(self, uses: dict[str, Use]) -> Iterator[Module]:
         """What that lists, and the project itself if it requires what only its build gives."""
@@ -85,13 +82,15 @@ class Project:
         for name, use in uses.items():
             if top_of(name) in tops and not self._tree.is_loadable(name):
                 # If only the rock's own files require it, the scripts do without the rock.
-                self._settled[name] = use.files <= inner
+                self._settled[name] = use.sites.keys() <= inner
                 if not self._settled[name] and spec.name not in self._resolver.given:
                     self._resolver.given[spec.name] = from_folder(self.root, spec)
         file = str(spec.file.relative_to(self.root))
-        for need in spec.dependencies if not self._script else ():
+        for need in spec.dependencies if not self._survey.named else ():
             if need.name not in ("lua", *known().provided):
-                yield self._resolved(Module(need.name, need.name, "missing", False, (file,)), need)
+                name, surely = need.name, Need.SOMETIMES
+                module = Module(name, name, "missing", surely, (file,), is_a_rock=True)
+                yield self._refused(module) or self._resolved(module, need)
 
     @cached_property
     def _own_rockspec(self) -> Rockspec | None:
@@ -108,38 +107,47 @@ class Project:
         return [self.root / name for _, name in sorted(found)]
 
     def _module(self, name: str, use: Use) -> Module:
-        optional, files = use.need == Need.OPTIONAL, tuple(sorted(use.files))
-        module = Module(name, None, "unknown", optional, files, use.need == Need.SOMETIMES)
+        module = Module(name, None, "unknown", use.need, tuple(sorted(use.sites)))
         if self._is_own(name, use):
             return self._as_own(module, use.own)
-        if top_of(name) in known().other_back_ends and use.need < Need.ALWAYS:
-            hint = f"If you want that, run: rebuild add {top_of(name)}"
-            unused = replace(module, rock=top_of(name), status="missing", optional=True)
-            return replace(unused, problem="it is only for GPUs without CUDA", hint=hint)
-        if why := known().unavailable.get(top_of(name)):
-            return replace(module, problem=f"no rock gives {name} to th", hint=why)
+        return self._refused(module) or self._sought(module)
+
+    def _refused(self, module: Module) -> Module | None:
+        """If its name alone shows that it is not to be built."""
+        top = top_of(module.name)
+        of_a_rock = replace(module, rock=top, status="missing")
+        if why := known().unavailable.get(top):
+            return module.blocked("unsupported", f"no rock gives {top} to th", why)
+        if top in known().other_back_ends and module.need < Need.ALWAYS:
+            hint = f"If you want that, run: {self._advice.command('add', top)}"
+            return of_a_rock.blocked("not-wanted", "it is only for GPUs without CUDA", hint)
+        if top in known().gpu_modules and not self._for_gpu:
+            return of_a_rock.without_a_gpu()
+        return None
+
+    def _sought(self, module: Module) -> Module:
+        name = module.name
         try:
             rock = self._rock_for(name)
         except RebuildError as error:
             return self._tolerated(module, error)
-        if rock:
-            need = Dependency(rock, guessed=is_only_guessed(name))
-            return self._resolved(replace(module, rock=rock, status="missing"), need)
-        return self._not_found(module)
+        if not rock:
+            return self._not_found(module)
+        is_vouched_for = rock in self._survey.instructions.rocks
+        need = Dependency(rock, guessed=is_only_guessed(name) and not is_vouched_for)
+        return self._resolved(replace(module, rock=rock, status="missing"), need)
 
     def _not_found(self, module: Module) -> Module:
-        again = f"rebuild project {shlex.quote(str(self._script or self.root))}"
         is_there = self._catalogue.has_module(module.name)
         if namesake := not is_there and self._resolver.find_anywhere(module.name):
             problem = f"the project has no such file, and the rock {namesake} may be a stranger's"
-            add = f"rebuild add {shlex.quote(namesake)}"
-            hint = f"Supply the file. If that rock is meant, run '{add}', and then again: {again}"
-            return replace(module, problem=problem, hint=hint)
-        listed = known().modules.get(top_of(module.name).removeprefix("lib"))
+            add = self._advice.command("add", namesake)
+            return module.blocked("absent", problem, f"Supply the file, or run: {add}")
+        listed = _listed_rock(module.name)
         problem = f"no rocks server has {f'its rock, {listed}' if listed else 'a rock for it'}"
-        hint = f"Find its repository, run 'rebuild add URL', and then again: {again}"
-        status: Status = "missing" if listed else "unknown"
-        return replace(module, rock=listed, status=status, problem=problem, hint=hint)
+        hint = f"Find its repository, and run: {self._advice.command('add', 'URL')}"
+        module = replace(module, rock=listed, status="missing" if listed else "unknown")
+        return module.blocked("absent", problem, hint)
 
     def _is_own(self, module: str, use: Use) -> bool:
         """A file of a rock that the project carries is had by building that rock."""
@@ -153,13 +161,27 @@ class Project:
         is_a_rocks = self._rock_inside(name) or (spec and top_of(name) in _tops_of(spec))
         exposed = [file for file in files if file.path and not file.path.ahead and not is_a_rocks]
         module = replace(module, status="own", exposed=tuple(exposed))
+        if sources := [f.name for f in files if f.name.endswith(NATIVE) and f.name[-3:] != ".so"]:
+            return self._uncompiled(module, sources[0])
         if files and not any(file.path for file in files) and name == top_of(name):
             with suppress(RebuildError):
-                if rock := self._resolver.find(name):
-                    add = f"rebuild add {shlex.quote(rock)}"
+                if not module.side and (rock := self._resolver.find(name)):
+                    add = self._advice.command("add", rock)
                     hint = f"It is taken for {files[0].name}. If the rock is meant, run: {add}"
                     return replace(module, hint=hint)
         return module
+
+    def _uncompiled(self, module: Module, source: str) -> Module:
+        if source.endswith(".cu") and not self._for_gpu:
+            return module.without_a_gpu()
+        folders = [self.root / folder for folder in Path(source).parents]
+        makefiles = (f / name for f in folders for name in ("Makefile", "makefile", "GNUmakefile"))
+        in_environment = self._advice.in_build_environment
+        if makefile := next(filter(os.path.isfile, makefiles), None):
+            hint = f"Run: {in_environment('make', '-C', makefile.parent)}"
+        else:
+            hint = f"It has no Makefile. Give its own command to: {in_environment('COMMAND')}"
+        return module.blocked("uncompiled", f"{source} is not compiled", hint)
 
     def _rock_for(self, module: str) -> str | None:
         for name, source in self._resolver.given.items():
@@ -178,7 +200,13 @@ class Project:
             return None
         if is_only_guessed(module) and self._tree.has_name_of(module):
             return None
-        return self._resolver.find(module)
+        return self._resolver.find(module) or self._as_its_author_did(module)
+
+    def _as_its_author_did(self, module: str) -> str | None:
+        """A rock that the project's instructions name is no guess, so any server may have it."""
+        named = self._survey.instructions.rocks
+        rock = self._resolver.find_anywhere(module) if named else None
+        return rock if rock in named else self.addresses.rock_for(module)
 
     def _rock_inside(self, module: str) -> Path | None:
         """Projects carry rocks along, often as submodules."""
@@ -197,7 +225,7 @@ class Project:
 
     def _tolerated(self, module: Module, error: RebuildError) -> Module:
         """Without the servers, nothing can be said of what is missing."""
-        if isinstance(error, ServerError) and not module.optional:
+        if isinstance(error, ServerError) and module.need > Need.OPTIONAL:
             raise error
         return module.failing(error)
 
@@ -206,14 +234,9 @@ def _tops_of(spec: Rockspec) -> set[str]:
     return {spec.name, f"lib{spec.name}", *map(top_of, spec.modules)}
 
 
-def root_of(path: Path) -> Path:
-    return path if os.path.isdir(path) else _top_above(path)
+def _listed_rock(module: str) -> str | None:
+    return known().modules.get(top_of(module).removeprefix("lib"))
 
 
-def _top_above(script: Path) -> Path:
-    """Scripts are run from the project's top: the current folder, or the one that looks like it."""
-    if script.is_relative_to(Path.cwd()) and any(map(os.path.exists, _SIGNS_OF_A_TOP)):
-        return Path.cwd()
-    nearest = script.parents[:3]
-    tops = (f for f in nearest if any(os.path.exists(f / sign) for sign in _SIGNS_OF_A_TOP))
-    return next(tops, script.parent)
+def _without_built_in(uses: dict[str, Use]) -> dict[str, Use]:
+    return {n: use for n, use in uses.items() if use.own or top_of(n) not in known().built_in}

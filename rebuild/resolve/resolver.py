@@ -139,9 +139,8 @@ def _origins_of_new_rocks(workspace: Workspace) -> dict[str, AddedRock]:
     resolver, servers = workspace.resolver, workspace.config.server
     rocks = {name: AddedRock(asked=s.origin.location) for name, s in resolver.given.items()}
     for offer in resolver.offers_taken():
-        rocks[offer.name] = AddedRock(
-            asked=f"{offer.owner}/{offer.name}".lstrip("/"), servers=servers
-        )
+        asked = offer.former or f"{offer.owner}/{offer.name}".lstrip("/")
+        rocks[offer.name] = AddedRock(asked=asked, servers=servers)
     return rocks
 
 

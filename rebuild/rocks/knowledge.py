@@ -11,7 +11,10 @@ class RockTables(Table):
     """`recipes/torch7/rocks.toml` explains each key."""
 
     built_in: frozenset[str]
+    requires: frozenset[str]
     lenient_requires: frozenset[str]
+    gpu_methods: frozenset[str]
+    gpu_modules: frozenset[str]
     provided: frozenset[str]
     always_installed: frozenset[str]
     taken_for_granted: frozenset[str]

@@ -3,48 +3,32 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from rebuild.rocks.knowledge import known
+from rebuild.rocks.lua_flow import PROTECTS, Flow, Place
+from rebuild.rocks.lua_flow import Need as Need
+from rebuild.rocks.lua_tokens import STRING, Tokens
 
-_TOKEN = re.compile(
-    r"""
-      --\[(?P<comment_level>=*)\[.*?(?:\](?P=comment_level)\]|\Z) | --[^\n\r]*
-    | \[(?P<level>=*)\[(?P<long>.*?)(?:\](?P=level)\]|\Z)
-    | "(?P<double>(?:\\z\s*+|\\\r\n|\\.|[^"\\\n])*+)"?
-    | '(?P<single>(?:\\z\s*+|\\\r\n|\\.|[^'\\\n])*+)'?
-    | (?P<word>[A-Za-z_]\w*) | \d\w*(?:\.\w+)? | (?P<sign>\.\.\.?|[^\s\w])
-    """,
-    re.VERBOSE | re.DOTALL | re.ASCII,
-)
-_OPENS = ("function", "if", "do", "repeat")
-_CLOSES = ("end", "until")
-_PROTECTS = ("pcall", "xpcall")
 _RUNS_A_FILE = ("dofile", "loadfile", "include")
 _RUNS_A_COMMAND = ("popen", "execute")
 _COMPILER = re.compile(r"(^|[\s;&|(])(gcc|cc|cpp)\s")
-_LUA_FILE = r"\w\.lua$"
-_LOOK_AHEAD = 12
+_LUA_FILE = re.compile(r"\w\.lua$", re.IGNORECASE)
+_LONGEST_ARGUMENTS = 40
 _LONGEST_PATH = 200
 # Not a pattern, nor the option of debug.getinfo, by which scripts find their own folder.
 _PART_OF_A_PATH = re.compile(r"(?!S$)[\w ./;?%+-]*")
 
-
-class Need(IntEnum):
-    """How surely something is loaded."""
-
-    OPTIONAL = 0
-    SOMETIMES = 1
-    ALWAYS = 2
+Kind = Literal["module", "file", "prefix"]
 
 
 class Load(NamedTuple):
     """A `prefix` is the start of a name that is put together at run time."""
 
-    kind: Literal["module", "file", "prefix"]
+    kind: Kind
     name: str
     need: Need
+    line: int = 0
 
 
 class SearchPath(NamedTuple):
@@ -56,9 +40,15 @@ class SearchPath(NamedTuple):
 
 @dataclass
 class LuaFile:
-    """`opened` are libraries that it gives to the FFI. `tables` are names that it indexes."""
+    """`opened` are libraries that it gives to the FFI. `tables` are names that it indexes.
+
+    `computed` has the lines that load a name which is made at run time, and `on_gpu` those that
+    move something to a GPU, each with how surely it runs.
+    """
 
     loads: list[Load] = field(default_factory=list)
+    computed: dict[int, Need] = field(default_factory=dict)
+    on_gpu: dict[int, Need] = field(default_factory=dict)
     paths: list[SearchPath] = field(default_factory=list)
     opened: set[str] = field(default_factory=set)
     tables: set[str] = field(default_factory=set)
@@ -70,103 +60,129 @@ class LuaFile:
         return self.runs_commands and any(map(_COMPILER.search, self.strings))
 
 
-class _Token(NamedTuple):
-    kind: Literal["word", "string", "sign"]
-    text: str
-
-    @property
-    def code(self) -> str:
-        return "" if self.kind == "string" else self.text
-
-
 def read_lua(data: bytes) -> LuaFile:
-    text = data.decode(errors="replace").removeprefix("\ufeff")
-    tokens = list(_tokens(text.partition("\n")[2] if text.startswith("#!") else text))
-    code = ["", "", *(token.code for token in tokens), ""]
-    found, lenient = LuaFile(), known().lenient_requires
-    # The blocks and brackets that are open, each with how surely what is inside it runs.
-    inside, by_variable = [Need.ALWAYS], False
-    for at, token in enumerate(tokens):
-        owner, before, word, after = code[at : at + 4]
-        member = before in (".", ":")
-        if token.kind == "string":
-            found.strings.add(token.text)
-        elif word == "(":
-            inside.append(Need.OPTIONAL if before in _PROTECTS else inside[-1])
-        elif word in _OPENS:
-            inside.append(min(inside[-1], Need.SOMETIMES))
-        elif word == ")" or word in _CLOSES:
-            del inside[max(1, len(inside) - 1) :]
-        elif token.kind == "word" and before != "function":
-            following = tokens[at + 1 : at + _LOOK_AHEAD]
-            need = min(inside[-1], Need.SOMETIMES) if before in ("and", "or") else inside[-1]
-            if (f"{owner}.{word}" if member else word) in lenient:
-                found.loads += _module(following, Need.OPTIONAL)
-            elif word == "require" and not member and (after != "," or inside[-1] == Need.OPTIONAL):
-                found.loads += _module(following, need)
-            elif word in _RUNS_A_FILE:
-                found.loads += (named := _file(following, need))
-                by_variable |= not named and after == "("
-            elif word == "load" and member and owner == "ffi":
-                found.opened |= {load.name for load in _module(following, need)}
-            elif word in ("path", "cpath") and (owner, after) == ("package", "="):
-                found.paths += _search_paths(tokens[at + 2 : at + _LONGEST_PATH])
-            found.runs_commands |= word in _RUNS_A_COMMAND
-            if after == "." and not member:
-                found.tables.add(word)
-    if by_variable:
-        names = (text for text in sorted(found.strings) if re.search(_LUA_FILE, text))
-        found.loads += [Load("file", name, Need.SOMETIMES) for name in names]
-    return found
+    return _Reader(Tokens(data.decode(errors="replace").removeprefix("\ufeff"))).read()
 
 
-def _tokens(text: str) -> Iterator[_Token]:
-    for match in _TOKEN.finditer(text):
-        match match.lastgroup:
-            case "word":
-                yield _Token("word", match[0])
-            case "sign":
-                yield _Token("sign", match[0])
-            case "long" | "double" | "single":
-                yield _Token("string", match[match.lastgroup])
+class _Reader:
+    """Notes the place of each find. How surely that runs is known only at the end of the file."""
+
+    def __init__(self, tokens: Tokens) -> None:
+        self.tokens, self.flow = tokens, Flow(tokens)
+        self.found = LuaFile(strings=set(tokens.strings.values()))
+        self.loads: list[tuple[Kind, str, Place, int]] = []
+        self.computed: list[tuple[Place, int]] = []
+        self.on_gpu: list[tuple[Place, int]] = []
+        self.file_names = sorted(filter(_LUA_FILE.search, self.found.strings))
+        self.runs_a_variable = False
+
+    def read(self) -> LuaFile:
+        tokens, flow, found, tables = self.tokens, self.flow, self.found, known()
+        requiring = (name.rpartition(".")[2] for name in tables.requires | tables.lenient_requires)
+        notable = {*requiring, *tables.gpu_methods, *_RUNS_A_FILE, *_RUNS_A_COMMAND}
+        notable |= {".", "load", "path", "cpath"}
+        for at, word in enumerate(tokens.code):
+            flow.step(at, word)
+            if word in notable and tokens[at - 1] != "function":
+                self._note(at, word)
+        found.loads = [
+            Load(kind, name, flow.need_of(place), tokens.line(at))
+            for kind, name, place, at in self.loads
+        ]
+        if self.runs_a_variable:
+            found.loads += [Load("file", name, Need.SOMETIMES) for name in self.file_names]
+        found.computed = {tokens.line(at): flow.need_of(place) for place, at in self.computed}
+        found.on_gpu = {tokens.line(at): flow.need_of(place) for place, at in self.on_gpu}
+        return found
+
+    def _note(self, at: int, word: str) -> None:
+        tokens, found, name = self.tokens, self.found, self.tokens.name_ending(at)
+        start = at if name == word else at - 2
+        place = self.flow.place(start)
+        if word == ".":
+            if tokens[at - 2] not in (".", ":") and tokens[at - 1].isidentifier():
+                found.tables.add(tokens[at - 1])
+        elif name in known().lenient_requires:
+            is_needed = tokens.are(at + 1, "(", STRING, ",", "true")
+            self._note_module(at, place if is_needed else _at_most(place, Need.OPTIONAL))
+        elif name in known().requires:
+            if tokens[at + 1] != "," or tokens[start - 2] in PROTECTS:
+                self._note_module(at, place)
+        elif word in _RUNS_A_FILE:
+            self._note_file(at, place)
+        elif name == "ffi.load" and (library := self._whole_or_start(at)[0]):
+            found.opened.add(library)
+        elif name in ("package.path", "package.cpath") and tokens[at + 1] == "=":
+            found.paths += _search_paths(tokens, at + 2)
+        elif word in known().gpu_methods and tokens[at - 1] == ":" and self.flow.is_a_call(at):
+            self.on_gpu.append((_at_most(place, self._need_in_its_line(at)), at))
+        found.runs_commands |= word in _RUNS_A_COMMAND
+
+    def _whole_or_start(self, at: int) -> tuple[str, bool]:
+        """The string that the argument starts with, and whether that is all of it.
+
+        After the function's name comes a string, a bracket, or in a pcall a comma.
+        """
+        bracketed = self.tokens[at + 1] in ("(", ",")
+        text = self.tokens.strings.get(at + 1 + bracketed, "")
+        is_whole = not bracketed or self.tokens[at + 3] in (")", ",", "")
+        return (text.strip() if is_whole else text), is_whole
+
+    def _note_module(self, at: int, place: Place) -> None:
+        text, is_whole = self._whole_or_start(at)
+        if text and is_whole:
+            self.loads.append(("module", text, place, at))
+        elif self.tokens[at + 1] == "," or self.flow.is_a_call(at):
+            self.computed.append((place, at))
+            if text.strip():
+                self.loads.append(("prefix", text, _at_most(place, Need.SOMETIMES), at))
+
+    def _note_file(self, at: int, place: Place) -> None:
+        """Its name may be the last of several arguments, or of several joined strings."""
+        tokens, (text, is_whole) = self.tokens, self._whole_or_start(at)
+        is_a_call, is_dofile = self.flow.is_a_call(at), tokens[at] == "dofile"
+        inside = range(at + 2, tokens.closing(at + 1, _LONGEST_ARGUMENTS) if is_a_call else 0)
+        texts = [text, *(tokens.strings.get(n, "") for n in inside)]
+        if names := [*filter(_LUA_FILE.search, texts)]:
+            self.loads.append(("file", names[-1], place, at))
+        elif text and is_whole:
+            self.loads += [("file", text, place, at)] if is_dofile else []
+        elif text.strip():
+            self.loads.append(("prefix", text, _at_most(place, Need.SOMETIMES), at))
+            self.computed.append((place, at))
+        elif is_a_call and self.file_names:
+            self.runs_a_variable = True
+        elif is_a_call and is_dofile:
+            self.computed.append((place, at))
+
+    def _need_in_its_line(self, at: int) -> Need:
+        """People write `gpu and x:cuda() or x`."""
+        tokens = self.tokens
+        earlier = range(max(0, at - _LONGEST_ARGUMENTS), at)
+        choices = (n for n in earlier if tokens[n] in ("and", "or"))
+        is_chosen = any(tokens.line(n) == tokens.line(at) for n in choices)
+        return Need.SOMETIMES if is_chosen else Need.ALWAYS
 
 
-def _search_paths(following: list[_Token]) -> Iterator[SearchPath]:
+def _at_most(place: Place, need: Need) -> Place:
+    return Place(place.function, min(place.need, need))
+
+
+def _search_paths(tokens: Tokens, start: int) -> Iterator[SearchPath]:
     """Of what is assigned to package.path. Each part that is computed is read as a slash."""
-    text, depth, last = "", 0, _Token("sign", "=")
-    for token in following:
-        is_whole = depth == 0 and (last.kind != "sign" or last.code in (")", "]"))
-        if token.code == ";" or (is_whole and token.kind == "word"):
+    text, depth, last = "", 0, "="
+    for at, word in enumerate(tokens.code[start : start + _LONGEST_PATH], start):
+        is_whole = depth == 0 and (last.isidentifier() or last in (STRING, ")", "]"))
+        if word == ";" or (is_whole and word.isidentifier()):
             break
-        depth += (token.code == "(") - (token.code == ")")
-        if token.kind == "string":
-            text += token.text if _PART_OF_A_PATH.fullmatch(token.text) else ""
-        elif token.code != "..":
-            text += ";%s;" if token.code == "package" else "/"
-        last = token
+        depth += (word == "(") - (word == ")")
+        if word == STRING:
+            text += tokens.strings[at] if _PART_OF_A_PATH.fullmatch(tokens.strings[at]) else ""
+        elif word != "..":
+            text += ";%s;" if word == "package" else "/"
+        last = word
     ahead = True
     for entry in (entry.strip("/") for entry in text.split(";")):
         ahead &= entry != "%s"
         if "?" in entry:
             yield SearchPath(entry.replace("%s", "."), ahead)
-
-
-def _module(following: list[_Token], need: Need) -> list[Load]:
-    """After `require` comes a string, a bracket and a string, or in a pcall a comma."""
-    bracketed = bool(following) and following[0].code in ("(", ",")
-    first, then = [*following[bracketed:], _Token("sign", ""), _Token("sign", "")][:2]
-    if first.kind != "string" or not first.text.strip():
-        return []
-    if bracketed and then.code == "..":
-        return [Load("prefix", first.text, min(need, Need.SOMETIMES))]
-    return [Load("module", first.text.strip(), need)]
-
-
-def _file(following: list[_Token], need: Need) -> list[Load]:
-    """Its name may be the last of several arguments, or of several joined strings."""
-    end = next((at for at, token in enumerate(following) if token.code == ")"), len(following))
-    arguments = following[:1] if following and following[0].kind == "string" else following[:end]
-    names = [t.text for t in arguments if t.kind == "string" and re.search(_LUA_FILE, t.text)]
-    if names and (len(arguments) == 1 or arguments[0].code in ("(", ",")):
-        return [Load("file", names[-1], need)]
-    return [load for load in _module(following, need) if load.kind == "prefix"]

@@ -4,6 +4,7 @@ import os
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from rebuild.system.places import STORE_SUFFIX
 
 # Larger ones are data.
 _LARGEST = 8 << 20
-_NATIVE = (".c", ".cc", ".cpp", ".cu", ".so")
+NATIVE = (".c", ".cc", ".cpp", ".cu", ".so")
 _USUAL_PATHS = tuple(map(SearchPath, ("./?.lua", "./?/init.lua", "./?.so")))
 
 # The templates that Lua tries, from the folder's top, each with the entry that it stands for.
@@ -30,11 +31,40 @@ class OwnFile(NamedTuple):
 
 @dataclass
 class Use:
-    """`files` are those that require it. `own` are the folder's files that it stands for."""
+    """`sites` has the surest load in each file that requires it.
+
+    `own` are the folder's files that it stands for.
+    """
 
     need: Need = Need.OPTIONAL
-    files: set[str] = field(default_factory=set)
+    sites: dict[str, Load] = field(default_factory=dict)
     own: list[OwnFile] = field(default_factory=list)
+
+
+@dataclass
+class Trace:
+    """What some scripts come to load. `reached` has their files, each with how surely it runs.
+
+    `loaders` has, for each file, those that load it, and `unfound` each file's loads of files that
+    are not there.
+    """
+
+    reached: dict[str, Need]
+    uses: dict[str, Use] = field(default_factory=dict)
+    loaders: dict[str, dict[str, Need]] = field(default_factory=dict)
+    unfound: dict[str, set[Load]] = field(default_factory=dict)
+
+    def spread(self, sites: Mapping[str, Need]) -> dict[str, tuple[Need, str]]:
+        """The files that come to run one of these, each with how surely, and which one."""
+        found = {file: (need, file) for file, need in sites.items()}
+        pending = list(found)
+        for file in pending:
+            need, site = found[file]
+            for loader, surely in self.loaders.get(file, {}).items():
+                if loader not in found or found[loader][0] < min(need, surely):
+                    found[loader] = min(need, surely), site
+                    pending.append(loader)
+        return found
 
 
 class LuaTree:
@@ -53,11 +83,11 @@ class LuaTree:
         is_elsewhere: Callable[[str], bool],
         names: Mapping[str, str] | None = None,
     ) -> None:
-        self.root, self._is_elsewhere, self._names = root, is_elsewhere, names or {}
+        self.root, self._is_elsewhere, self._names = root, cache(is_elsewhere), names or {}
         self.everything = list(_files_in(root))
         self.files = [name for name in self.everything if name.endswith(".lua")]
         self._lua = set(self.files)
-        self._native = {n for n in self.everything if n.endswith(_NATIVE)}
+        self._native = {n for n in self.everything if n.endswith(NATIVE)}
         self._native_by_stem = {Path(name).stem: name for name in sorted(self._native)}
         self._by_ending: dict[str, list[str]] = {}
         self._by_folder: dict[str, list[str]] = {}
@@ -71,48 +101,49 @@ class LuaTree:
     def read(self, name: str) -> LuaFile:
         if name not in self._read:
             try:
-                with open(f"{self.root}/{name}", "rb") as file:
-                    self._read[name] = read_lua(file.read(_LARGEST))
+                self._read[name] = read_lua(self._code_of(name))
             except OSError:
                 self._read[name] = LuaFile()
         return self._read[name]
 
     def follow(self, scripts: Iterable[str]) -> tuple[dict[str, Use], dict[str, Need]]:
         """The modules that these scripts come to require, and the files that they come to run."""
-        uses: dict[str, Use] = {}
-        reached = dict.fromkeys(scripts, Need.ALWAYS)
+        trace = self.trace(scripts)
+        return trace.uses, trace.reached
+
+    def trace(self, scripts: Iterable[str]) -> Trace:
+        trace = Trace(reached := dict.fromkeys(scripts, Need.ALWAYS))
         pending = [(name, posixpath.dirname(name), _Search()) for name in reached]
         for name, start, inherited in pending:
             search = self._search(name, start, inherited)
             for load in self.read(name).loads:
                 need, found = min(reached[name], load.need), self._found(load, name, search)
                 if load.kind == "module":
-                    use = uses.setdefault(load.name, Use())
+                    use = trace.uses.setdefault(load.name, Use())
                     use.need = max(use.need, need)
                     use.own += [file for file in found if file not in use.own]
-                    use.files.add(name)
-                for target in (file.name for file in found if file.name in self._lua):
+                    use.sites[name] = max(use.sites.get(name, load), load, key=lambda x: x.need)
+                elif load.kind == "file" and not found:
+                    trace.unfound.setdefault(name, set()).add(load)
+                for target in (file.name for file in found if not file.name.endswith(NATIVE)):
+                    loaders = trace.loaders.setdefault(target, {})
+                    loaders[name] = max(loaders.get(name, load.need), load.need)
                     if target not in reached or reached[target] < need:
                         reached[target] = need
                         pending.append((target, start, search))
                     # Some projects set their paths in a file of its own.
                     search = self._search(target, start, search)
-        return uses, reached
+        return trace
 
-    def follow_all(self) -> dict[str, Use]:
-        """A file that others load is needed only as surely as they load it."""
-        loaded = set()
-        for name in self.files:
-            search = self._search(name, posixpath.dirname(name), {})
-            loaded |= {f.name for x in self.read(name).loads for f in self._found(x, name, search)}
-        scripts = [name for name in self.files if name not in loaded]
-        reached = self.follow(scripts)[1]
-        return self.follow([*scripts, *(name for name in self.files if name not in reached)])[0]
+    def loaded_by(self, name: str) -> list[OwnFile]:
+        """The files that this one loads itself, if it is started as a script."""
+        search = self._search(name, posixpath.dirname(name), {})
+        return [file for load in self.read(name).loads for file in self._found(load, name, search)]
 
     def is_loadable(self, module: str) -> bool:
         """Whether Lua finds it as it lies, when it is started in the folder."""
         stem = posixpath.normpath(_as_path(module))
-        return not self._lua.isdisjoint((f"{stem}.lua", f"{stem}/init.lua"))
+        return any(map(self._is_lua, (f"{stem}.lua", f"{stem}/init.lua")))
 
     def has_name_of(self, module: str) -> bool:
         """Whether the first part of a dotted name is a module of the folder, or holds some."""
@@ -121,6 +152,19 @@ class LuaTree:
             any(posixpath.basename(folder) == top for folder in self._by_folder)
             or bool(self._found(Load("module", top, Need.ALWAYS), "", {}))
         )
+
+    def _code_of(self, name: str) -> bytes:
+        with open(f"{self.root}/{name}", "rb") as file:
+            return file.read(_LARGEST)
+
+    def _is_lua(self, name: str) -> bool:
+        return name in self._lua
+
+    def _is_native(self, name: str) -> bool:
+        return name in self._native
+
+    def _lua_files_in(self, folder: str) -> list[str]:
+        return self._by_folder.get(folder, [])
 
     def _search(self, name: str, start: str, inherited: _Search) -> _Search:
         """Once this file has run, in a script that lies in the folder `start`."""
@@ -146,12 +190,12 @@ class LuaTree:
         def may_be(name: str) -> bool:
             """A file that requires its own name means a rock."""
             loads = (x for x in self.read(name).loads if x[:2] == load[:2])
-            return not any(is_elsewhere or x.need != Need.SOMETIMES for x in loads)
+            return not any(is_elsewhere or x.need in (Need.OPTIONAL, Need.ALWAYS) for x in loads)
 
         for template, path in search.items():
             if path.ahead or load.name not in known().always_installed:
                 name = posixpath.normpath(template.replace("?", stem))
-                if name in self._lua and may_be(name):
+                if not name.endswith(".so") and self._is_lua(name) and may_be(name):
                     return [OwnFile(name, path)]
                 if name.endswith(".so") and (native := self._library_or_source(name)):
                     return [OwnFile(native, path)]
@@ -168,15 +212,17 @@ class LuaTree:
         """A project's make turns `cv.cpp` into `libcv.so`."""
         folder, name = posixpath.split(library.removesuffix(".so"))
         stems = (name, name.removeprefix("lib")) if name.startswith("lib") else ()
-        sources = (posixpath.join(folder, stem + ending) for stem in stems for ending in _NATIVE)
-        return next((file for file in (library, *sources) if file in self._native), None)
+        sources = (posixpath.join(folder, stem + ending) for stem in stems for ending in NATIVE)
+        return next(filter(self._is_native, (library, *sources)), None)
 
     def _by_name(self, load: Load, user: str) -> list[str]:
         """The files that it may mean wherever they lie, the likeliest first."""
         here = posixpath.dirname(user)
         if load.kind == "prefix":
             folder = posixpath.normpath(posixpath.dirname(_as_path(load.name + "x")) or "?")
-            return self._by_folder.get(folder) or self._by_folder.get(f"{here}/{folder}", [])
+            return self._lua_files_in(folder) or self._lua_files_in(
+                posixpath.normpath(posixpath.join(here, folder))
+            )
         if load.kind == "module" and load.name in self._names:
             return [name for name in [self._names[load.name]] if name in self._lua]
         stem = _as_path(load.name.removesuffix(".lua"))
@@ -187,7 +233,7 @@ class LuaTree:
         # Installed, the folder's own files lie below the name of its rock.
         is_inner = bool(self._names) and "/" in stem
         endings = [*by_path, *(name.partition("/")[2] for name in by_path if is_inner)]
-        found = [name for name in exact if name in self._lua]
+        found = filter(self._is_lua, exact)
         return [*found, *(name for ending in endings for name in self._by_ending.get(ending, ()))]
 
 

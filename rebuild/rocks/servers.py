@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -26,12 +26,16 @@ class ServerError(RebuildError):
 
 @dataclass(frozen=True)
 class Offer:
-    """`place` is that of a rockspec, or of a source rock, which holds the source too."""
+    """`place` is that of a rockspec, or of a source rock, which holds the source too.
+
+    `former` is the repository that the name meant in the past, if that is what is offered.
+    """
 
     name: str
     version: str
     place: str
     owner: str = ""
+    former: str = ""
 
 
 def users_folder(owner: str) -> str:
@@ -40,12 +44,16 @@ def users_folder(owner: str) -> str:
 
 
 class Server:
-    """It is asked only when a rock is looked for. With an `owner`, it is one user's part of one."""
+    """It is asked only when a rock is looked for. With an `owner`, it is one user's part of one.
+
+    `former_offer` gives what a name meant on a project's date, if it has changed hands since.
+    """
 
     def __init__(self, place: str, lua_version: str, scratch: Path, owner: str = "") -> None:
         self.place, self._lua_version, self._scratch = place.rstrip("/"), lua_version, scratch
         self._owner = owner
         self._parts: dict[str, Server] = {}
+        self.former_offer: Callable[[str], Offer | None] = lambda _: None
 
     def part_of(self, owner: str) -> "Server":
         """That user's rocks, or all of the server for no user."""
@@ -57,6 +65,8 @@ class Server:
     def offers(self, name: str) -> list[Offer]:
         """The newest first. A source rock outlives the place that its rockspec names."""
         versions = self._rocks.get(name, {})
+        if versions and (former := self.former_offer(name)):
+            return [former]
         return [
             Offer(name, version, f"{self.place}/{name}-{version}.{kind}", self._owner)
             for version in sorted(versions, key=by_version, reverse=True)

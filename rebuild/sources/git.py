@@ -38,7 +38,7 @@ def export_commit(
 
     `on_dead` is told of one that cannot be had, which is otherwise an error.
     """
-    with _clone_of(url, commit, clones, offline) as clone, tempfile.TemporaryDirectory() as scratch:
+    with clone_of(url, commit, clones, offline) as clone, tempfile.TemporaryDirectory() as scratch:
         tree = git(f"--git-dir={clone}", "ls-tree", "-r", "-z", commit).stdout.split("\0")
         for entry in tree:
             files.require_shallow(entry.partition("\t")[2], url)
@@ -101,7 +101,7 @@ def find_commit(url: str, ref: str, clones: Path) -> str | None:
         return commit
     if not (re.fullmatch(r"[0-9a-f]{6,39}", ref) and "HEAD" in refs):
         return None
-    with _clone_of(url, refs["HEAD"], clones) as clone:
+    with clone_of(url, refs["HEAD"], clones) as clone:
         _ask(url, (*_fetch_command(clone, url), *_EVERYTHING))
         found = git(f"--git-dir={clone}", "rev-parse", "--verify", f"{ref}^{{commit}}")
     return found.stdout.strip() if found.ok else None
@@ -121,7 +121,7 @@ def git(
 
 
 @contextmanager
-def _clone_of(url: str, commit: str, clones: Path, offline: bool = False) -> Iterator[Path]:
+def clone_of(url: str, commit: str, clones: Path, offline: bool = False) -> Iterator[Path]:
     label = re.sub(r"[^\w-]", "", url.rstrip("/").rpartition("/")[2])[:40]
     name = f"{label}-{files.digest_text(url)[:12]}.git"
     kept = clones / name

@@ -30,6 +30,13 @@ def cpu(built, tmp_path):
     return tmp_path / "torch/install"
 
 
+@pytest.fixture(scope="module")
+def with_th(built, real_tools, tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("th") / "install"
+    rebuild("trepl", "nn", "--source", MINI_TORCH, "--prefix", prefix, env=real_tools)
+    return prefix / "bin"
+
+
 def statuses(run):
     return {c["name"]: c["status"] for c in run.json["checks"] if c["package"] == "luajit"}
 
@@ -42,6 +49,28 @@ def test_a_new_install_behaves_as_torch7s_did(built):
         lua(prefix, "print(require('ffi').abi('gc64'), (pcall(require, 'jit.p')))") == "false\ttrue"
     )
     assert list(statuses(built).values()) == ["passed"] * 6
+
+
+@pytest.mark.parametrize(
+    ("program", "module", "advice"),
+    [
+        ("th", "cjson.safe", "run: rebuild add lua-cjson --prefix /"),
+        ("luajit", "a b", "run: rebuild add 'a b' --prefix /"),
+        ("luajit", "qt", "only inside qlua"),
+        ("luajit", "nn.Gone", "nn is there, but has no such part"),
+    ],
+)
+def test_a_script_that_dies_of_a_missing_module_is_told_what_helps(
+    with_th, tmp_path, program, module, advice
+):
+    caught = f"print(select(2, pcall(require, '{module}')))"
+    script = write(tmp_path / "main.lua", f"{caught}\nrequire '{module}'")
+    done = subprocess.run([with_th / program, script], env={}, capture_output=True, text=True)
+    first, second, *_ = done.stderr.splitlines()
+    assert done.returncode == 1 and first.endswith(f"module '{module}' not found:")
+    assert advice in second and "no file '" not in done.stderr and "main.lua:2" in done.stderr
+    assert "no file '" in done.stdout and "rebuild add" not in done.stdout
+    assert api.explain_log(write(tmp_path / "log", done.stderr))[0].cause == "module-not-found"
 
 
 def test_pairs_takes_torch7s_order(built):

@@ -138,6 +138,8 @@ def test_what_cannot_be_had_is_listed_and_the_rest_goes_live(example, tmp_path):
     write(project / "train.lua", "require 'good' require 'carried' if gpu then require 'cunn' end")
     write(project / "more.lua", "require 'above' require 'raising' require 'needy'")
     write(project / "demo.lua", "require 'qt' require 'cutorch'")
+    write(project / "tools/plot.lua", "require 'unneeded'")
+    offer(server, "unneeded")
     here = ("--server", server, "--source", MINI_TORCH, "--prefix", tmp_path / "install")
     assert "good" in rebuild("project", project / "train.lua", *here, "--dry-run").stdout
     assert not (tmp_path / "install").exists()
@@ -146,10 +148,18 @@ def test_what_cannot_be_had_is_listed_and_the_rest_goes_live(example, tmp_path):
     assert statuses(run) == {
         **dict.fromkeys(("good", "carried", "listed"), "installed"),
         **dict.fromkeys(("above", "raising", "needy", "cunn", "cutorch"), "missing"),
-        "qt": "unknown",
+        **dict.fromkeys(("qt", "unneeded"), "unknown"),
+    }
+    assert {script["path"]: script["status"] for script in run.json["scripts"]} == {
+        "demo.lua": "unsupported",
+        "more.lua": "lacks",
+        "train.lua": "ready",
+        "tools/plot.lua": "lacks",
     }
     modules = {module["name"]: module for module in run.json["modules"]}
-    assert [name for name, module in modules.items() if module["optional"]] == ["cunn"]
+    assert [n for n, module in modules.items() if not module["optional"]] == [
+        *("above", "carried", "good", "listed", "needy", "raising")
+    ]
     assert modules["above"]["files"] == ["more.lua"] and "broken.log" in modules["above"]["hint"]
     assert "never loads" in modules["raising"]["problem"] and "--arch" in modules["cutorch"]["hint"]
     assert (
@@ -158,7 +168,9 @@ def test_what_cannot_be_had_is_listed_and_the_rest_goes_live(example, tmp_path):
         )
         == "1.0-1"
     )
-    assert worked_on(rebuild("project", project / "train.lua", *here, "--json")) == []
+    again = rebuild("project", project / "train.lua", *here, "--json")
+    assert worked_on(again) == []
+    subprocess.run(again.json["command"], shell=True, env={}, check=True)
 
 
 def test_a_folder_or_a_rock_in_place_of_a_recipe(tmp_path):

@@ -2,6 +2,9 @@
 
 import subprocess
 
+from rebuild.project.model import Advice
+from rebuild.project.modules import ModuleFinder
+from rebuild.project.survey import read_project
 from tests.support import write
 
 
@@ -43,3 +46,8 @@ def commit(folder):
     for words in ("init -b main", "add .", "commit -m all"):
         git(folder, *words.split())
     return git(folder, "rev-parse", "HEAD")
+
+
+def modules_of(path, resolver):
+    survey = read_project([path], resolver.catalogue.is_known)
+    return ModuleFinder(survey, resolver, Advice()).modules()

@@ -2,14 +2,13 @@
 
 import pytest
 
-from rebuild.project.modules import Project
 from rebuild.recipe.loader import load_recipes
 from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.catalogue import Catalogue
 from rebuild.rocks.servers import Server
 from rebuild.sources.fetcher import SourceFetcher
-from tests.rocks.making import offer, rockspec
+from tests.rocks.making import modules_of, offer, rockspec
 from tests.support import write
 
 BOOK = load_recipes()
@@ -51,7 +50,7 @@ def test_the_modules_of_a_script(tmp_path, files, expected, derived):
     resolver = Resolver(
         Catalogue(BOOK, None), Acquirer(tmp_path, SourceFetcher(tmp_path), print), servers
     )
-    modules = Project(tmp_path / "project/a.lua", resolver).modules()
+    modules = modules_of(tmp_path / "project/a.lua", resolver)
     assert " ".join(f"{m.name}={m.rock or m.status}{'?' * m.optional}" for m in modules) == expected
     assert " ".join(sorted(resolver.new)) == derived
     if "coco" in resolver.new:

@@ -6,7 +6,6 @@ from rebuild.commands.add import parse_rock_argument
 from rebuild.errors import RebuildError
 from rebuild.install.tree import Install
 from rebuild.project import hiding
-from rebuild.project.modules import Project
 from rebuild.recipe.loader import load_recipes
 from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer
@@ -15,7 +14,7 @@ from rebuild.rocks.servers import Server
 from rebuild.rocks.versions import Dependency
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.system.mirror import Contents, Mirror
-from tests.rocks.making import offer, rockspec
+from tests.rocks.making import modules_of, offer, rockspec
 from tests.servers import serving
 from tests.support import write
 
@@ -42,7 +41,7 @@ def resolver(folder, installed=(), places=None):
 def modules(folder, files, resolving):
     for name, text in files.items():
         write(folder / "project" / name, text)
-    return {module.name: module for module in Project(folder / "project", resolving).modules()}
+    return {module.name: module for module in modules_of(folder / "project", resolving)}
 
 
 def taken_from(resolving, name):

@@ -1,0 +1,114 @@
+"""From a project to the recipes that have to be built for it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+
+from rebuild.events import Event
+from rebuild.project.dating import date_of
+from rebuild.project.model import Advice, Module
+from rebuild.project.modules import ModuleFinder
+from rebuild.project.readme import Address
+from rebuild.project.survey import Survey, read_project
+from rebuild.recipe.book import RecipeBook
+from rebuild.recipe.conventions import conventions
+from rebuild.resolve.added_rocks import fetch_again
+from rebuild.resolve.workspace import Workspace
+from rebuild.rocks.server_history import ServerHistory, repository_of
+from rebuild.sources.selection import select
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """`modules` are those of the scripts that are served, and `side_modules` those of the others.
+
+    `addresses` are the rocks that come from the project's instructions. `former` are those whose
+    name meant another repository on the project's `day`, each with that repository.
+    """
+
+    survey: Survey
+    day: date
+    modules: Sequence[Module]
+    side_modules: Sequence[Module]
+    recipes: Sequence[str]
+    addresses: Mapping[str, Address]
+    former: Mapping[str, str]
+
+
+def requirements_of(
+    paths: Sequence[Path],
+    workspace: Workspace,
+    day: date | None = None,
+    advice: Advice | None = None,
+) -> Requirements:
+    resolver, advice = workspace.resolver, advice or Advice()
+    survey = read_project(paths, resolver.catalogue.is_known)
+    day = day or date_of(survey.tree.root)
+    for server in resolver.servers:
+        server.former_offer = ServerHistory(server.place, day, workspace.acquirer).former_offer
+    edited = _edited_rocks_in(survey.tree.root, workspace)
+    for name in edited:
+        fetch_again(name, workspace.wanted.rocks[name], workspace)
+    finder = ModuleFinder(survey, resolver, advice, for_gpu=_builds_for_gpu(workspace))
+    modules = [_unless_a_namesake(m, workspace, day, advice) for m in finder.modules()]
+    side = finder.side_modules()
+    book = workspace.book_for(workspace.request(()))
+    recipes = {recipe.rock: name for name, recipe in book.recipes.items()}
+    if not _builds_for_gpu(workspace):
+        modules = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in modules]
+        side = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in side]
+    needed = (recipes.get(module.rock or "") for module in modules if not module.obstacle)
+    names = list(dict.fromkeys([*conventions().prompt, *filter(None, needed), *edited]))
+    addresses = {rock: at for rock, at in finder.addresses.taken.items() if rock in names}
+    for rock, address in addresses.items():
+        text = f"{rock} comes from {address.place}, which the project's {address.file} names."
+        workspace.progress(Event("note", text))
+    former = {offer.name: offer.former for offer in resolver.offers_taken() if offer.former}
+    return Requirements(survey, day, modules, side, names, addresses, former)
+
+
+def _builds_for_gpu(workspace: Workspace) -> bool:
+    present = (
+        *(workspace.install.rocks if workspace.install else ()),
+        *workspace.request(()).names,
+    )
+    return (
+        bool(workspace.config.targets or workspace.gpus.gpus) or conventions().gpu_base in present
+    )
+
+
+def _edited_rocks_in(root: Path, workspace: Workspace) -> list[str]:
+    """Those that were added from one of its folders, which has changed since."""
+    recipes, locked = workspace.resolver.catalogue.book.recipes, workspace.request(()).names
+    sources = {name: recipes[name].source for name in workspace.wanted.rocks if name not in locked}
+    inside = {n: s for n, s in sources.items() if Path(s.taken_from).is_relative_to(root)}
+    return [
+        name
+        for name, source in inside.items()
+        if os.path.isdir(source.taken_from)
+        and select(Path(source.taken_from), fetched=False).digest() != source.sha256
+    ]
+
+
+def _unless_a_namesake(module: Module, workspace: Workspace, day: date, advice: Advice) -> Module:
+    """A rock that was added by its name is today's. It stays, since other projects may use it."""
+    rock, resolver = module.rock or "", workspace.resolver
+    added = workspace.wanted.rocks.get(rock)
+    if not added or added.asked != rock or rock in workspace.request(()).names:
+        return module
+    installed = resolver.catalogue.installed_rockspec(rock)
+    offer = next(filter(None, (server.former_offer(rock) for server in resolver.servers)), None)
+    if not (installed and offer):
+        return module
+    if repository_of(installed.source["url"]) == repository_of(offer.former):
+        return module
+    problem = f"the installed {rock} is another rock than the one which had that name on {day}"
+    hint = f"Give --date if that day is wrong, or run: {advice.command('add', offer.former)}"
+    return module.blocked("hidden", problem, hint)
+
+
+def _on_the_cpu(module: Module, recipe: str | None, book: RecipeBook) -> Module:
+    order = book.in_order([recipe]) if recipe else ()
+    return module.without_a_gpu() if any(book.recipes[name].gpu for name in order) else module
