@@ -14,8 +14,8 @@ from rebuild.events import Event, Progress, silent, task
 from rebuild.follow_up import sync_or_fail
 from rebuild.install.lock_file import DEFAULT_NAME, LockFile, read_lock_file
 from rebuild.project.dating import parse_date
+from rebuild.project.fates import Fates
 from rebuild.project.model import Advice, ModelFile, Module, Script
-from rebuild.project.outcome import Outcome
 from rebuild.project.readme import Address
 from rebuild.project.requirements import requirements_of
 from rebuild.project.survey import Survey
@@ -86,8 +86,8 @@ def build_project(
         optional = {*book.in_order(request.names)} - {*book.in_order([conventions().loaded_first])}
         built = sync_or_fail(workspace, replace(request, optional=frozenset(optional)))
     after, survey = Catalogue(book, workspace.store.live_install()), needed.survey
-    outcome = Outcome(built.plan, after, workspace.resolver, dry_run, has_gpu)
-    modules, side = [*map(outcome.of, needed.modules)], [*map(outcome.of, needed.side_modules)]
+    fates = Fates(built.plan, after, workspace.resolver, dry_run, has_gpu)
+    modules, side = [*map(fates.of, needed.modules)], [*map(fates.of, needed.side_modules)]
     scripts = Judge(survey, advice, has_gpu).scripts(modules, side)
     by_name = {module.name: module for module in (*_shown_of(side, survey), *modules)}
     return ProjectResult(

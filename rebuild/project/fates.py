@@ -13,7 +13,7 @@ from rebuild.rocks.rockspec import Rockspec
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Fates:
     """`after` has the install as it is now. In a dry run, the plan's work is yet to come.
 
     `has_gpu` also holds if the user named the targets, and so builds for another machine.
