@@ -9,7 +9,6 @@ from rebuild.cli import parts, reports
 from rebuild.cli.output import Report
 from rebuild.cli.parts import table
 from rebuild.errors import RebuildError
-from rebuild.system.logins import hidden_in
 from rebuild.system.text import listed, some
 
 if TYPE_CHECKING:
@@ -41,7 +40,7 @@ def project_report(result: ProjectResult, *, verbose: bool = False) -> Report:
         lines.append("This machine has no GPU: what uses one is ready for the targets, not here.")
     if result.command:
         lines.append(f"To run the first{' then' * is_a_plan}: {result.command}")
-    return Report([*map(hidden_in, lines)], built.data | _data(result), _failure(result, main))
+    return Report(lines, built.data | _data(result), _failure(result, main))
 
 
 def _build_lines(result: ProjectResult, built: Report) -> list[str]:
@@ -127,7 +126,7 @@ def _data(result: ProjectResult) -> dict[str, Any]:
         "modules": [{key: getattr(m, key) for key in _MODULE_KEYS} for m in result.modules],
         "scripts": [vars(script) for script in result.scripts],
         "models": [vars(model) for model in result.models],
-        "addresses": [{"rock": r, "url": hidden_in(a.place), "file": a.file} for r, a in addresses],
+        "addresses": [{"rock": r, "url": a.place, "file": a.file} for r, a in addresses],
         "date": result.date.isoformat(),
         "command": result.command or None,
     }

@@ -125,7 +125,7 @@ def _fetch_sources(
         for path in projects.values():
             needed = requirements_of([path], workspace)
             names += needed.recipes
-            lacking += [module for module in needed.modules if module.is_lacking]
+            lacking += [m for m in needed.modules if m.is_lacking and m.status != "own"]
     parts = [_fetch_commits(workspace, names)]
     # A folder with a rockspec may be meant for `project` as well as for `add`.
     for path in (path for word, path in places.items() if word not in projects):

@@ -161,8 +161,9 @@ class ModuleFinder:
         is_a_rocks = self._rock_inside(name) or (spec and top_of(name) in _tops_of(spec))
         exposed = [file for file in files if file.path and not file.path.ahead and not is_a_rocks]
         module = replace(module, status="own", exposed=tuple(exposed))
-        if sources := [f.name for f in files if f.name.endswith(NATIVE) and f.name[-3:] != ".so"]:
-            return self._uncompiled(module, sources[0])
+        native = [file.name for file in files if file.name.endswith(NATIVE)]
+        if native and not native[0].endswith(".so"):
+            return self._uncompiled(module, native[0])
         if files and not any(file.path for file in files) and name == top_of(name):
             with suppress(RebuildError):
                 if not module.side and (rock := self._resolver.find(name)):

@@ -7,14 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from rebuild.system import logins
 from rebuild.system.download import file_name
 from rebuild.system.text import encoding_of
 
 _LONGEST = 1 << 20
 _README = re.compile(r"readme(\.\w+)?", re.IGNORECASE)
 _FOR_INSTALLING = re.compile(
-    r"([^/]*/)?((\w*[_.-])?(install|setup|dep(s|endencies))[\w-]*(\.(sh|bash|md|rst|txt))?|Dockerfile)",
-    re.IGNORECASE,
+    r"""([^/]*/)? ( Dockerfile
+        | (\w*[_.-])? (install|setup|deps|dependencies) [\w-]* (\.(sh|bash|md|rst|txt))? )""",
+    re.IGNORECASE | re.VERBOSE,
 )
 # A command reaches to the end of its line or its quotation, or to the shell's next one.
 _REST = r"[ \t]+(?=([^\n`;&|<>#]{1,500}))"
@@ -71,10 +73,11 @@ def _add_installing(text: str, file: str, found: Instructions) -> None:
         words = _words(rest)
         plain = [word for word in words if not word.startswith("-")]
         if program != "luarocks":
-            found.addresses += (clones := [Address(p, file, False) for p in _cloned(words)][:1])
-            cloned = len(found.addresses) - 1 if clones else None
+            place = next(_cloned(words), None)
+            cloned = len(found.addresses) if place else None
+            found.addresses += [Address(place, file, is_made=False)] if place else []
         elif plain[1:] and plain[0] in ("install", "build") and _ADDRESS.fullmatch(plain[1]):
-            found.addresses.append(Address(plain[1], file))
+            found.addresses.append(Address(logins.take(plain[1]), file))
         elif plain[1:] and plain[0] == "install" and not plain[1].endswith(".rockspec"):
             found.rocks |= {plain[1].lower()} if _ROCK.fullmatch(plain[1]) else set()
         elif plain[:1] in (["make"], ["build"], ["install"]) and cloned is not None:
@@ -86,4 +89,4 @@ def _cloned(words: list[str]) -> Iterator[str]:
     branch = next((f"#{words[n + 1]}" for n in options if _ROCK.fullmatch(words[n + 1])), "")
     for word in filter(_ADDRESS.fullmatch, words):
         # The author had a key there, and the user may have none.
-        yield word.replace("git@github.com:", "https://github.com/") + branch
+        yield logins.take(word.replace("git@github.com:", "https://github.com/")) + branch

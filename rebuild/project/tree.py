@@ -11,7 +11,7 @@ from pathlib import Path
 
 from rebuild.errors import UsageError
 from rebuild.install.rocks import is_lua_script
-from rebuild.rocks.requires import NATIVE, LuaTree
+from rebuild.rocks.requires import NATIVE, USUAL_PATHS, LuaTree
 
 _SIGNS_OF_A_TOP = (".git", "README.md", "README")
 _LEVELS_TO_A_TOP = 3
@@ -46,19 +46,27 @@ class ProjectTree(LuaTree):
                 scripts.append(name)
                 pending = [name]
                 for file in pending:
-                    pending += (new := loads.get(file, set()) - reached)
+                    new = loads.get(file, set()) - reached
+                    pending += new
                     reached |= new
         return scripts
 
     def start_folder(self, script: str) -> str:
-        """The top, unless the script finds one of its files only from its own folder."""
-        for load in (load for load in self.read(script).loads if load.kind == "module"):
-            beside = posixpath.join(posixpath.dirname(script), load.name)
-            if self.is_loadable(beside) and not self.is_loadable(load.name):
-                return posixpath.dirname(script)
-        own = (file for file in self.loaded_by(script) if file.path and not file.path.ahead)
-        climbs = any(file.path and file.path.template.startswith("../") for file in own)
-        return posixpath.dirname(script) if climbs else ""
+        """The top, unless the script finds more of its files from its own folder."""
+        return max(("", posixpath.dirname(script)), key=lambda f: self._count_found(script, f))
+
+    def _count_found(self, script: str, folder: str) -> int:
+        code, count = self.read(script), 0
+        templates = [path.template for path in (*USUAL_PATHS, *code.paths)]
+        for load in code.loads:
+            stem = load.name.replace(".", "/")
+            names = (
+                [load.name] if load.kind == "file" else [t.replace("?", stem) for t in templates]
+            )
+            count += any(
+                self._is_file(posixpath.normpath(posixpath.join(folder, n))) for n in names
+            )
+        return count
 
     def _is_code(self, name: str) -> bool:
         with suppress(OSError):

@@ -10,7 +10,7 @@ from rebuild.rocks.lua_tokens import Tokens
 PROTECTS = ("pcall", "xpcall")
 _OPENS = ("function", "if", "do", "repeat")
 _CLOSES = ("end", "until")
-_STEERS = frozenset((*_OPENS, *_CLOSES, "(", ")", "for", "while", "then", "else", "return"))
+STEERS = frozenset((*_OPENS, *_CLOSES, "(", ")", "for", "while", "then", "else", "return"))
 _COMPARES = frozenset(("not", "==", "~=", "<", ">", "<=", ">="))
 # How many tokens on from a pcall its result is looked for.
 _REACH = 200
@@ -45,7 +45,7 @@ class _Block:
 
 
 class Flow:
-    """It is told of each token in turn. Only after the last does `need_of` know all calls."""
+    """It is told of each of the STEERS in turn. Only after the last does `need_of` know all calls."""
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens
@@ -55,8 +55,6 @@ class Flow:
         self._parameters = -1
 
     def step(self, at: int, word: str) -> None:
-        if word not in _STEERS:
-            return
         block = self._open[-1]
         if word == "(":
             self._open_bracket(at)

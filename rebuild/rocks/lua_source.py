@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from rebuild.rocks.knowledge import known
-from rebuild.rocks.lua_flow import PROTECTS, Flow, Place
+from rebuild.rocks.lua_flow import PROTECTS, STEERS, Flow, Place
 from rebuild.rocks.lua_flow import Need as Need
 from rebuild.rocks.lua_tokens import STRING, Tokens
 
@@ -80,10 +80,14 @@ class _Reader:
         tokens, flow, found, tables = self.tokens, self.flow, self.found, known()
         requiring = (name.rpartition(".")[2] for name in tables.requires | tables.lenient_requires)
         notable = {*requiring, *tables.gpu_methods, *_RUNS_A_FILE, *_RUNS_A_COMMAND}
-        notable |= {".", "load", "path", "cpath"}
+        notable |= {"load", "path", "cpath"}
         for at, word in enumerate(tokens.code):
-            flow.step(at, word)
-            if word in notable and tokens[at - 1] != "function":
+            if word in STEERS:
+                flow.step(at, word)
+            elif word == ".":
+                if tokens[at - 2] not in (".", ":") and tokens[at - 1].isidentifier():
+                    found.tables.add(tokens[at - 1])
+            elif word in notable and tokens[at - 1] != "function":
                 self._note(at, word)
         found.loads = [
             Load(kind, name, flow.need_of(place), tokens.line(at))
@@ -99,10 +103,7 @@ class _Reader:
         tokens, found, name = self.tokens, self.found, self.tokens.name_ending(at)
         start = at if name == word else at - 2
         place = self.flow.place(start)
-        if word == ".":
-            if tokens[at - 2] not in (".", ":") and tokens[at - 1].isidentifier():
-                found.tables.add(tokens[at - 1])
-        elif name in known().lenient_requires:
+        if name in known().lenient_requires:
             is_needed = tokens.are(at + 1, "(", STRING, ",", "true")
             self._note_module(at, place if is_needed else _at_most(place, Need.OPTIONAL))
         elif name in known().requires:

@@ -16,7 +16,7 @@ from rebuild.system.places import STORE_SUFFIX
 # Larger ones are data.
 _LARGEST = 8 << 20
 NATIVE = (".c", ".cc", ".cpp", ".cu", ".so")
-_USUAL_PATHS = tuple(map(SearchPath, ("./?.lua", "./?/init.lua", "./?.so")))
+USUAL_PATHS = tuple(map(SearchPath, ("./?.lua", "./?/init.lua", "./?.so")))
 
 # The templates that Lua tries, from the folder's top, each with the entry that it stands for.
 _Search = dict[str, SearchPath]
@@ -172,7 +172,7 @@ class LuaTree:
         if self._names or (inherited and not added):
             return inherited
         search = dict(inherited)
-        for path in (*(() if inherited else _USUAL_PATHS), *added):
+        for path in (*(() if inherited else USUAL_PATHS), *added):
             for folder in ("", start, posixpath.dirname(name)):
                 template = posixpath.normpath(posixpath.join(folder, path.template))
                 if path.ahead or template not in search:

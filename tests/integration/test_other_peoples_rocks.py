@@ -7,8 +7,8 @@ import pytest
 
 from tests.integration import plain
 from tests.integration.rig import luajit_from_here, worked_on
-from tests.rocks.making import offer, rock, rockspec
-from tests.support import lua, rebuild, write
+from tests.rocks.making import changed_hands, commit, offer, rock, rockspec
+from tests.support import MINI_TORCH, lua, rebuild, write
 
 FORMAT_3 = 'rockspec_format = "3.0"'
 TOOL = 'type = "none", install = {bin = {"tool"}}'
@@ -92,6 +92,32 @@ def test_a_mirror_remembers_which_server_and_user_a_rock_is_from(prefix, server,
     assert {"unlisted", "good", "config"} & {*worked_on(run)} == {"unlisted", "good"}
     assert "rebuild add config" in run.json["modules"][0]["hint"]
     assert worked_on(rebuild("add", "alice/dep", *there)) == ["dep"]
+
+
+def test_an_installed_rock_is_not_taken_for_the_one_that_had_its_name(bare, server, tmp_path):
+    changed_hands(tmp_path, server)
+    script = write(tmp_path / "p/main.lua", "require 'rnn'")
+    rebuild("add", "rnn")
+    rebuild("project", script, "--date", "2018-01-01")
+    (verdict,) = rebuild("project", script, "--json", status=1).json["scripts"]
+    rebuild(*verdict["hint"].partition("run: rebuild ")[2].split())
+    rebuild("project", script)
+    assert lua(bare, "print((require 'rnn'))") == "first"
+
+
+@pytest.mark.thorough
+def test_a_mirror_has_a_former_rock_and_one_from_a_readme(prefix, server, tmp_path):
+    changed_hands(tmp_path, server)
+    commit(cloned := rock(tmp_path, "cloned"))
+    project = write(tmp_path / "p/main.lua", "require 'rnn' require 'cloned'").parent
+    write(project / "README", f"git clone file://{cloned}\nluarocks make")
+    luajit_from_here(tmp_path / "recipes")
+    fetch = ("fetch", project, "--to", tmp_path / "kit", "--source", MINI_TORCH)
+    rebuild(*fetch, "--recipes", tmp_path / "recipes")
+    for gone in (server, cloned, tmp_path / "first"):
+        shutil.rmtree(gone)
+    rebuild("project", project, "--mirror", tmp_path / "kit")
+    assert lua(prefix, "print((require 'rnn'), (require 'cloned'))") == "first\t1.0-1"
 
 
 def program(folder, *flags):

@@ -1,6 +1,8 @@
 """Rocks, repositories and servers for tests. Nothing leaves this machine."""
 
+import os
 import subprocess
+from unittest import mock
 
 from rebuild.project.model import Advice
 from rebuild.project.modules import ModuleFinder
@@ -51,3 +53,23 @@ def commit(folder):
 def modules_of(path, resolver):
     survey = read_project([path], resolver.catalogue.is_known)
     return ModuleFinder(survey, resolver, Advice()).modules()
+
+
+def commit_on(day, folder):
+    when = {f"GIT_{who}_DATE": f"{day}T12:00:00Z" for who in ("AUTHOR", "COMMITTER")}
+    with mock.patch.dict(os.environ, when):
+        commit(folder)
+
+
+def changed_hands(folder, server):
+    """The server's rnn is `first`'s until 2017-10-10, and then `fork`'s."""
+    for owner in ("first", "fork"):
+        commit(rock(folder / owner, "rnn", files={"rnn.lua": f"return '{owner}'"}))
+    for day, owner, more in (
+        ("2015-06-01", "first", ""),
+        ("2017-01-01", "first", "description = {summary = 'the last of the first'}"),
+        ("2017-10-10", "fork", ""),
+    ):
+        text = rockspec("rnn", url=f"git+file://{folder}/{owner}/rnn-1.0-1", more=more)
+        write(server / "rnn-1.0-1.rockspec", text)
+        commit_on(day, server)

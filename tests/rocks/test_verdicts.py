@@ -18,7 +18,7 @@ from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.server_history import ServerHistory, repository_of
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.t7.glance import Glancer
-from tests.rocks.making import commit, git, offer, rock, rockspec
+from tests.rocks.making import changed_hands, commit, commit_on, git, offer, rock
 from tests.servers import serving
 from tests.support import PROJECT, write
 
@@ -218,38 +218,20 @@ def test_an_address_is_taken_only_for_a_required_module_that_no_server_has(plan,
     assert f"{server.url}/oddly-named-1.0-1.rockspec" in "\n".join(project_report(result).lines)
 
 
-def commit_on(day, folder, monkeypatch):
-    for who in ("AUTHOR", "COMMITTER"):
-        monkeypatch.setenv(f"GIT_{who}_DATE", f"{day}T12:00:00Z")
-    commit(folder)
-
-
-@pytest.fixture
-def changed_hands(tmp_path, monkeypatch):
-    for owner in ("first", "fork"):
-        commit(rock(tmp_path / owner, "rnn"))
-    for day, owner, more in (
-        ("2015-06-01", "first", ""),
-        ("2017-01-01", "first", "description = {summary = 'the last of the first'}"),
-        ("2017-10-10", "fork", ""),
-    ):
-        text = rockspec("rnn", url=f"git+file://{tmp_path}/{owner}/rnn-1.0-1", more=more)
-        write(tmp_path / "server/rnn-1.0-1.rockspec", text)
-        commit_on(day, tmp_path / "server", monkeypatch)
-
-
 @pytest.mark.parametrize(
     ("day", "owner"),
     [(None, "first"), ("2014-01-01", "first"), ("2017-10-09", "first"), ("2017-10-10", "fork")],
 )
-def test_a_name_means_what_it_meant_on_the_projects_date(plan, changed_hands, day, owner):
+def test_a_name_means_what_it_meant_on_the_projects_date(plan, tmp_path, day, owner):
+    changed_hands(tmp_path, tmp_path / "server")
     result = plan({"a.lua": "require 'rnn'"}, date=day)
     assert f"/{owner}/rnn" in sources(result)["rnn"] and bool(result.former) == (owner == "first")
     summary = result.build.inputs.book.recipes["rnn"].summary
     assert (summary == "the last of the first") == (owner == "first")
 
 
-def test_the_history_of_a_server_on_github(changed_hands, tmp_path, monkeypatch):
+def test_the_history_of_a_server_on_github(tmp_path, monkeypatch):
+    changed_hands(tmp_path, tmp_path / "server")
     leading = f'[url "{tmp_path}/"]\ninsteadOf = https://github.com/torch/\n'
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(write(tmp_path / "gitconfig", leading)))
     monkeypatch.setattr("rebuild.system.download.ATTEMPTS", 1)
@@ -277,12 +259,12 @@ def test_one_repository_in_other_words(one, other, is_same):
     assert (repository_of(one) == repository_of(other)) == is_same
 
 
-def test_a_projects_date_is_that_of_its_last_lua_commit(tmp_path, monkeypatch):
+def test_a_projects_date_is_that_of_its_last_lua_commit(tmp_path):
     project = write(tmp_path / "p/src/a.lua", "").parents[1]
     assert date_of(project) == date(2017, 7, 1)
-    commit_on("2016-02-03", project, monkeypatch)
+    commit_on("2016-02-03", project)
     write(project / "README", "")
-    commit_on("2021-01-01", project, monkeypatch)
+    commit_on("2021-01-01", project)
     git(tmp_path, "clone", "--depth=1", f"file://{project}", "shallow")
     assert (date_of(project), date_of(tmp_path / "shallow")) == (date(2016, 2, 3), date(2017, 7, 1))
 
