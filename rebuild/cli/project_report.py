@@ -39,7 +39,7 @@ def project_report(result: ProjectResult, *, verbose: bool = False) -> Report:
     if result.for_another_machine:
         lines.append("This machine has no GPU: what uses one is ready for the targets, not here.")
     if result.command:
-        lines.append(f"To run the first{' then' * is_a_plan}: {result.command}")
+        lines.append(f"{'Then run' if is_a_plan else 'Run'}: {result.command}")
     return Report(lines, built.data | _data(result), _failure(result, main))
 
 

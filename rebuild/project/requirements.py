@@ -7,6 +7,7 @@ from datetime import date
 from pathlib import Path
 
 from rebuild.events import Event
+from rebuild.install.record import AddedRock
 from rebuild.project.dating import date_of
 from rebuild.project.model import Advice, Module
 from rebuild.project.modules import ModuleFinder
@@ -95,8 +96,8 @@ def _edited_rocks_in(root: Path, workspace: Workspace) -> list[str]:
 def _unless_a_namesake(module: Module, workspace: Workspace, day: date, advice: Advice) -> Module:
     """A rock that was added by its name is today's. It stays, since other projects may use it."""
     rock, resolver = module.rock or "", workspace.resolver
-    added = workspace.wanted.rocks.get(rock)
-    if not added or added.asked != rock or rock in workspace.request(()).names:
+    by_its_name = AddedRock(asked=rock, servers=workspace.config.server)
+    if workspace.wanted.rocks.get(rock) != by_its_name or rock in workspace.request(()).names:
         return module
     installed = resolver.catalogue.installed_rockspec(rock)
     offer = next(filter(None, (server.former_offer(rock) for server in resolver.servers)), None)

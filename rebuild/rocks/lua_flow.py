@@ -45,7 +45,7 @@ class _Block:
 
 
 class Flow:
-    """It is told of each of the STEERS in turn. Only after the last does `need_of` know all calls."""
+    """It is told of the STEERS in turn. Only after the last does `need_of` know all calls."""
 
     def __init__(self, tokens: Tokens) -> None:
         self._tokens = tokens

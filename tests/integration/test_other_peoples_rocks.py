@@ -94,7 +94,7 @@ def test_a_mirror_remembers_which_server_and_user_a_rock_is_from(prefix, server,
     assert worked_on(rebuild("add", "alice/dep", *there)) == ["dep"]
 
 
-def test_an_installed_rock_is_not_taken_for_the_one_that_had_its_name(bare, server, tmp_path):
+def test_an_installed_rock_is_not_taken_for_the_one_that_had_its_name(prefix, server, tmp_path):
     changed_hands(tmp_path, server)
     script = write(tmp_path / "p/main.lua", "require 'rnn'")
     rebuild("add", "rnn")
@@ -102,7 +102,7 @@ def test_an_installed_rock_is_not_taken_for_the_one_that_had_its_name(bare, serv
     (verdict,) = rebuild("project", script, "--json", status=1).json["scripts"]
     rebuild(*verdict["hint"].partition("run: rebuild ")[2].split())
     rebuild("project", script)
-    assert lua(bare, "print((require 'rnn'))") == "first"
+    assert lua(prefix, "print((require 'rnn'))") == "first"
 
 
 @pytest.mark.thorough
