@@ -22,7 +22,7 @@ _FOR_BUILDS = ("bin/", "etc/", "include/", "lib/", "libexec/", "share/cmake/", "
 _LUAROCKS_NOTES = "lib/luarocks/"
 _OUR_TOOLS = re.compile(
     r"bin/(lua|luajit|luarocks|luarocks-admin|torch-activate)$|etc/luarocks/"
-    r"|libexec/(luarocks|run-time/)|share/lua/[^/]+/(luarocks|compat53)/"
+    r"|libexec/(luarocks|luajit-missing-module|run-time/)|share/lua/[^/]+/(luarocks|compat53)/"
 )
 # Before Linux 5.1, the rest of a script's first line is cut off.
 _LONGEST_SHEBANG = 127

@@ -7,6 +7,9 @@ import pytest
 
 import rebuild as api
 from rebuild.install.linking import _patchelf
+from rebuild.install.tree import Install
+from rebuild.recipe.loader import load_recipes
+from rebuild.sandbox.private_install import BaseTree
 from tests.integration import plain
 from tests.integration.rig import (
     TARGETS,
@@ -71,6 +74,11 @@ def test_a_script_that_dies_of_a_missing_module_is_told_what_helps(
     assert advice in second and "no file '" not in done.stderr and "main.lua:2" in done.stderr
     assert "no file '" in done.stdout and "rebuild add" not in done.stdout
     assert api.explain_log(write(tmp_path / "log", done.stderr))[0].cause == "module-not-found"
+
+
+def test_the_advice_names_the_prefix_and_so_stays_out_of_the_cache_keys(with_th):
+    install = Install(with_th.parent.resolve())
+    assert BaseTree(install, load_recipes(), install.record.packages).digest_of_loose_files() == ""
 
 
 def test_pairs_takes_torch7s_order(built):
