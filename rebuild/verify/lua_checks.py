@@ -86,7 +86,7 @@ def lua_checks(
 
 def _code(check: model.Check, install: Install, book: RecipeBook, name: str) -> str:
     if _lacks_the_edit(check, install, book, name):
-        return f"skip({lua.literal(_UNEDITED)})"
+        return f"skip({literal(_UNEDITED)})"
     prelude = read_text(check.prelude) if check.prelude else ""
     code = f"{prelude}\n{check.lua}" if prelude else check.lua
     data = f"data = {literal(read_text(check.data))} " if check.data else ""
