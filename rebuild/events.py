@@ -10,13 +10,17 @@ from typing import Literal
 class Event:
     """`started`, `output`, `finished` and `failed` belong to a task; `planned` is a `Planned`.
 
-    An `output` may say what `fraction` of its task is done.
+    An `estimate` says what `fraction` of its task is done. One with no task has the `seconds_left`
+    of the whole plan, or None if they are not known.
     """
 
-    kind: Literal["planned", "note", "warning", "started", "output", "finished", "failed"]
+    kind: Literal[
+        "planned", "note", "warning", "started", "output", "estimate", "finished", "failed"
+    ]
     text: str = ""
     task: str = ""
     fraction: float | None = None
+    seconds_left: float | None = None
 
 
 Progress = Callable[[Event], None]

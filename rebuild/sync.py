@@ -1,7 +1,6 @@
 """The one path of every command that builds: resolve, compare, run the steps, assemble, switch."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +19,6 @@ from rebuild.plan.inputs import Cluster, PlanInputs, Request
 from rebuild.plan.model import Plan, Planned
 from rebuild.resolve.resolver import fetch_tools, resolve
 from rebuild.resolve.workspace import Workspace
-from rebuild.scheduler import pace
 from rebuild.scheduler.run import run_steps
 from rebuild.scheduler.step_runner import BuildContext
 from rebuild.sources.edits import Change
@@ -94,7 +92,6 @@ def sync(workspace: Workspace, request: Request, *, make_live: bool = True) -> B
         return BuildResult(plan, store.live(), inputs=inputs)
 
     workspace.progress(Planned(plan=plan))
-    started = time.monotonic()
     with drafting(store) as draft:
         context = BuildContext(inputs, plan, draft, workspace.progress)
         outcomes = run_steps(context, partial(begin, context, live))
@@ -104,7 +101,6 @@ def sync(workspace: Workspace, request: Request, *, make_live: bool = True) -> B
         draft.keep()
         if make_live:
             switch(store, draft.number, draft.original)
-    pace.remember(workspace.config, made.plan, time.monotonic() - started)
     return BuildResult(
         made.plan, draft.number, make_live, made.checks, made.changes, context.logs, inputs
     )
@@ -118,4 +114,5 @@ def _require_room(workspace: Workspace, plan: Plan) -> None:
         needed += int(spec.recipe.build.disk_mb * 1e6 * share * (len(spec.targets) or 1))
         if step.action == "build" and spec.recipe.build.compiles and not workspace.config.jobs:
             plan.budget.check_memory(step.name, spec.memory_mb)
+    plan.budget.check_processes()
     resources.check_disk(store.path, needed, "the new generation")

@@ -96,3 +96,13 @@ def stand_in_gpus(folder, *cards, driver="580.65.06"):
     script = f'#!/bin/sh\ncase "$*" in\n*compute_cap*) {new} ;;\n*) {answer(False)} ;;\nesac\n'
     write(folder / "nvidia-smi", script, executable=True)
     return f"{folder}:{os.environ['PATH']}"
+
+
+def threads_below(pid):
+    """Those of the process, and of all that descend from it."""
+    try:
+        threads = list(Path(f"/proc/{pid}/task").iterdir())
+        children = [child for t in threads for child in (t / "children").read_text().split()]
+    except OSError:
+        return 0
+    return len(threads) + sum(map(threads_below, children))

@@ -46,9 +46,11 @@ class Bars:
     def add(self, name: str, label: str) -> None:
         self._rows[name] = self._tasks.add_task(printable(label), total=None, line="")
 
-    def update(self, name: str, share: float | None, line: str) -> None:
-        total = None if share is None else 1
-        self._tasks.update(self._rows[name], total=total, completed=share, line=printable(line))
+    def show_share(self, name: str, share: float | None) -> None:
+        self._tasks.update(self._rows[name], total=1, completed=share)
+
+    def show_line(self, name: str, line: str) -> None:
+        self._tasks.update(self._rows[name], line=printable(line))
 
     def remove(self, name: str) -> None:
         self._tasks.remove_task(self._rows.pop(name))

@@ -25,9 +25,10 @@ _SECONDS_BETWEEN_LOOKS = 1
 class _Task:
     label: str
     since: float
+    share: float | None = None
 
-    def describe(self, share: float | None) -> str:
-        percent = f"{share:.0%}, " if share else ""
+    def describe(self) -> str:
+        percent = "" if self.share is None else f"{self.share:.0%}, "
         return f"{self.label} ({percent}{duration(time.monotonic() - self.since)})"
 
 
@@ -39,8 +40,9 @@ class Display:
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._running: dict[str, _Task] = {}
         self._plan: Plan | None = None
-        self._shares: dict[str, float] = {}
-        self._planned_at = self._last_line = time.monotonic()
+        self._done: set[str] = set()
+        self._seconds_left: float | None = None
+        self._last_line = time.monotonic()
         self._bars: Bars | None = None
         threading.Thread(target=self._keep_looking, daemon=True).start()
 
@@ -54,9 +56,11 @@ class Display:
                 from rebuild.plan.model import Planned
 
                 assert isinstance(event, Planned)
-                self._plan, self._shares, self._planned_at = event.plan, {}, time.monotonic()
+                self._plan, self._done, self._seconds_left = event.plan, set(), None
                 lines = [*plan_lines(event.plan, verbose=self._verbose), ""]
                 self._say(*(line for line in lines if not self._quiet or line.startswith("warn")))
+            elif event.kind == "estimate" and not event.task:
+                self._seconds_left = event.seconds_left
             elif not self._quiet:
                 self._follow(event)
 
@@ -68,7 +72,7 @@ class Display:
             if self._bars:
                 self._bars.sum_up(self._outlook())
             elif time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
-                tasks = (t.describe(self._shares.get(n)) for n, t in self._running.items())
+                tasks = (task.describe() for task in self._running.values())
                 self._say(f"{self._outlook()} Running: {', '.join(tasks)}".strip())
 
     def close(self) -> None:
@@ -88,12 +92,13 @@ class Display:
         elif name not in self._running:
             # A compiler's last word may come just after its package's.
             return
-        elif event.kind == "output":
-            if event.fraction is not None:
-                # make finds more to do as it goes, and the last file is not the end.
-                self._shares[name] = max(self._shares.get(name, 0), min(event.fraction, 0.99))
+        elif event.kind == "estimate":
+            self._running[name].share = event.fraction
             if self._bars:
-                self._bars.update(name, self._shares.get(name), event.text)
+                self._bars.show_share(name, event.fraction)
+        elif event.kind == "output":
+            if self._bars:
+                self._bars.show_line(name, event.text)
             if self._verbose:
                 self._say(f"{name}: {event.text}")
         else:
@@ -101,7 +106,8 @@ class Display:
 
     def _end(self, name: str, *, well: bool) -> None:
         task = self._running.pop(name)
-        self._shares[name] = 1 if well else 0
+        if well:
+            self._done.add(name)
         if self._bars:
             self._bars.remove(name)
         elapsed = duration(time.monotonic() - task.since)
@@ -117,15 +123,13 @@ class Display:
 
     def _count(self) -> str:
         packages = self._packages()
-        return f"{sum(self._shares.get(name) == 1 for name in packages)} of {len(packages)}"
+        return f"{len(self._done.intersection(packages))} of {len(packages)}"
 
     def _outlook(self) -> str:
-        from rebuild.plan.estimate import corrected
-
-        if not self._plan or all(self._shares.get(name) == 1 for name in self._packages()):
+        if self._done.issuperset(self._packages()):
             return ""
-        left = corrected(self._plan, self._shares, time.monotonic() - self._planned_at)
-        return f"{self._count()} packages done; about {roughly(left)} left."
+        left = "" if self._seconds_left is None else f"; about {roughly(self._seconds_left)} left"
+        return f"{self._count()} packages done{left}."
 
     def _say(self, *lines: str) -> None:
         self._last_line = time.monotonic()

@@ -56,7 +56,7 @@ def _say(**facts: object) -> None:
 
 
 def _relay(event: Event) -> None:
-    if event.kind != "planned":
+    if event.kind != "planned" and (event.task or event.kind != "estimate"):
         _say(kind=event.kind, text=event.text, task=event.task, fraction=event.fraction)
 
 

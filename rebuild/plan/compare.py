@@ -27,7 +27,7 @@ def compare(inputs: PlanInputs) -> Plan:
         toolkit=str(toolkit.version) if toolkit else last.toolkit if last else "",
         toolkit_path=str(toolkit.path) if toolkit else last.toolkit_path if last else "",
         checkout=lock.checkout,
-        budget=replace(facts.machine, cores=config.jobs or facts.machine.cores),
+        budget=facts.machine.budget(config.jobs),
         pace=facts.pace,
         chores=(*_chores(inputs), *(f"{move}; nothing is compiled for that." for move in moves)),
         relinks=moves,

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
@@ -50,6 +51,20 @@ class Specification:
     @property
     def memory_mb(self) -> int:
         return max([self.recipe.build.memory_mb, *(s.memory_mb for s in self.settings)])
+
+    @property
+    def seconds(self) -> float:
+        return self.recipe.build.seconds * (len(self.targets) or 1)
+
+    @property
+    def slow_files(self) -> dict[str, float]:
+        """For all targets. Link-time optimisation moves the files' work into the link."""
+        times = {} if self.lto else self.recipe.build.slow_files
+        return {pattern: seconds * (len(self.targets) or 1) for pattern, seconds in times.items()}
+
+    def seconds_for(self, file: str) -> float:
+        """0 if the recipe has no time for it."""
+        return next((s for pattern, s in self.slow_files.items() if fnmatchcase(file, pattern)), 0)
 
     @property
     def cures(self) -> tuple[str, ...]:

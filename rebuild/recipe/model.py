@@ -190,7 +190,7 @@ class Build(Table):
     disk_mb: int = _key(20, "Disk for building and installing; with `[gpu]`, per target.", ge=1)
     seconds: float = _key(1, "Compile time on one core; with `[gpu]`, per target.", gt=0, le=1e6)
     slow_files: dict[Inside, Annotated[float, Field(gt=0, le=1e6)]] = _key(
-        {}, "Patterns for the names of files to compile first, each with its seconds."
+        {}, "Patterns for the names of files, each with its seconds. The slowest go first."
     )
     lto: bool = _key(False, "Optimise at link time, on several cores, if the compiler can.")
     headers: dict[Inside, Inside] = _key(

@@ -42,6 +42,8 @@ class Environment:
             "HOME": str(self.folder / "home"),
             "LC_ALL": "C",
             "CMAKE_BUILD_PARALLEL_LEVEL": str(self.jobs),
+            # A build may run Torch or try OpenBLAS, which would start a thread for each core.
+            "OMP_NUM_THREADS": "1",
             # Or CMake skips files that look current, and we would not see whose they are.
             "CMAKE_INSTALL_ALWAYS": "1",
             **self._for_ccache(),

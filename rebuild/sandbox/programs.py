@@ -21,8 +21,9 @@ from rebuild.system import files, process, scripts
 
 SCRIPTS = Path(__file__).with_name("scripts")
 CONFIGURE_FAILED = "configure-failed"
-# With this many, make asks for all files at once, and the budget can take the slow ones first.
-_ALL_AT_ONCE = 256
+# For a package with slow files, make keeps this many files begun for each core, so that the next
+# one is waiting when a core comes free.
+_BEGUN_PER_CORE, _FEWEST_BEGUN = 2, 4
 
 
 class Client(Protocol):
@@ -73,10 +74,8 @@ class Programs:
             self._write("turn")
         if self._cured:
             self._write("git")
-        jobs = _ALL_AT_ONCE if spec.recipe.build.slow_files else self.jobs
-        shell = spec.toolkit and as_one_word(self.folder / "bin/make-shell")
-        for name in ("make", "gmake") if spec.make else ():
-            self._write("make", name, program=spec.make, jobs=jobs, shell=shell)
+        if spec.make:
+            self._write_make(spec.make)
         if spec.compiler:
             self._write_compilers(spec.compiler)
         if spec.compiler and spec.toolkit and spec.recipe.gpu:
@@ -97,6 +96,17 @@ class Programs:
             client=self.client and self.client.number,
             **values,
         )
+
+    def _write_make(self, make: Path) -> None:
+        slow, jobs = self.spec.slow_files if self.client else {}, self.jobs
+        if slow:
+            jobs = max(_BEGUN_PER_CORE * jobs, _FEWEST_BEGUN)
+            self._write("slow-first", slowest_first=sorted(slow, key=lambda name: -slow[name]))
+        shell = self.spec.toolkit and as_one_word(self.folder / "bin/make-shell")
+        for name in ("make", "gmake"):
+            self._write(
+                "make", name, program=make, jobs=jobs, shell=shell, has_slow_files=bool(slow)
+            )
 
     def _write_compilers(self, compiler: Compiler) -> None:
         mode = "lto" if self.spec.lto else "plain"

@@ -4,16 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from rebuild.plan.model import Specification
 from rebuild.system.resources import Resources
 
-Kind = Literal["compile", "link", "parallel-link"]
+# "ccache" compiles too, unless ccache has the result.
+Kind = Literal["compile", "ccache", "link", "parallel-link"]
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
     """One call of a compiler. `memory` is in bytes, for each core that it gets.
 
-    `seconds` is known for a slow file. `bulk` marks a package that names its slow files, and so
+    `seconds` is the recipe's for the file. `bulk` marks a package that names its slow files, and so
     has many. `place` is its package's in the plan. A file `outlasts` its package if it takes
     longer than all of that would on every core.
     """
@@ -27,10 +29,20 @@ class Job:
     file: str = ""
 
     @property
+    def compiles(self) -> bool:
+        return self.kind in ("compile", "ccache")
+
+    @property
     def rank(self) -> tuple[bool, bool, bool, int, float]:
         """Links and small packages are quick, and others wait for them, as they do for an earlier
         package. Slow files go early, or one of them would run alone at the end."""
-        return self.kind == "compile", self.bulk, not self.outlasts, self.place, -self.seconds
+        return self.compiles, self.bulk, not self.outlasts, self.place, -self.seconds
+
+
+def job_for(kind: Kind, file: str, spec: Specification, place: int, budget: Resources) -> Job:
+    seconds = 0 if kind.endswith("link") else spec.seconds_for(file)
+    outlasts = seconds > spec.seconds / budget.jobs(spec.memory_mb)
+    return Job(kind, spec.memory_mb * 10**6, place, seconds, bool(spec.slow_files), outlasts, file)
 
 
 def next_start(

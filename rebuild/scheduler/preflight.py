@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler
@@ -14,12 +15,7 @@ from rebuild.scheduler.step_runner import BuildContext, StepRunner
 from rebuild.system import files, process
 from rebuild.toolchain.registry import fetched_root
 
-_KERNEL = """\
-#include <cmath>
-#include <cstring>
-__global__ void rebuild_probe(float *x) { x[threadIdx.x] = sqrtf(x[threadIdx.x]); }
-"""
-_HOST = "#include <cuda_runtime.h>\nint rebuild_probe(void) { return cudaGetLastError(); }\n"
+_SOURCES = Path(__file__).with_name("probe")
 
 
 def probe(context: BuildContext, runners: Sequence[StepRunner], job_server: JobServer) -> None:
@@ -64,8 +60,8 @@ def _trouble(context: BuildContext, runners: Sequence[StepRunner], job_server: J
     )
     assert spec.toolkit
     settings = [setting for runner in runners for setting in runner.settings]
-    files.write_text(box.folder / "kernel.cu", _KERNEL)
-    files.write_text(box.folder / "host.c", _HOST)
+    for source in _SOURCES.iterdir():
+        files.write_text(box.folder / source.name, source.read_text())
     libraries = [f"-L{place}" for place in spec.toolkit.library_folders]
     gpus = filter(None, (runner.spec.recipe.gpu for runner in runners))
     libraries += [f"-l{name}" for gpu in gpus for name in gpu.libraries]

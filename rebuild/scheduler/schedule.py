@@ -15,6 +15,9 @@ from rebuild.sources.edits import Change
 from rebuild.system import process
 from rebuild.verify.check import Check
 
+# Most steps that have a thread are waiting for another step.
+_THREADS_PER_CORE, _SPARE_THREADS = 2, 10
+
 
 @dataclass(frozen=True)
 class StepResult:
@@ -79,7 +82,9 @@ class Schedule:
 
         jobs: list[Callable[[], None]] = [run_probe]
         jobs += [partial(run_step, step) for step in self._plan.work]
-        process.in_parallel(jobs, len(jobs), on_stop=self._stop)
+        # A step waits only for earlier ones, which have their threads before it does.
+        threads = _THREADS_PER_CORE * self._plan.budget.cores + _SPARE_THREADS
+        process.in_parallel(jobs, threads, on_stop=self._stop)
         unmade = [name for name, made in self._results.items() if made.exception()]
         return Outcomes(
             {name: made.result() for name, made in self._results.items() if name not in unmade},

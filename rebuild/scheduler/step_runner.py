@@ -34,7 +34,6 @@ from rebuild.verify import binaries, flags, log
 from rebuild.verify.check import Check, require_passed
 
 _MAKE_HAS_FAILED = "*** Waiting for unfinished jobs"
-_PERCENT = re.compile(r"\[ *(\d+)%\]")
 
 
 @dataclass(frozen=True)
@@ -183,7 +182,6 @@ class StepRunner:
                 context.plan.steps.index(self.step),
                 may_link=not late,
                 on_configured=partial(self._offer_headers, schedule),
-                on_compiled=self._on_compiled,
             ) as client,
         ):
             self._populate_sandbox(
@@ -253,14 +251,7 @@ class StepRunner:
     def _on_line(self, job_server: JobServer, client: JobClient, line: str) -> None:
         if _MAKE_HAS_FAILED in line:
             job_server.dismiss_waiting(client)
-        # Where make starts all files at once, its percentages mean nothing.
-        percent = None if self.spec.recipe.build.slow_files else _PERCENT.match(line)
-        fraction = int(percent[1]) / 100 if percent else None
-        self.context.progress(Event("output", line, self.name, fraction=fraction))
-
-    def _on_compiled(self, file: str, share: float) -> None:
-        if self.spec.recipe.build.slow_files:
-            self.context.progress(Event("output", f"compiled {file}", self.name, fraction=share))
+        self.context.progress(Event("output", line, self.name))
 
     def _check(self, names: Sequence[str], file: Path) -> list[Check]:
         spec, root = self.spec, self.box.root

@@ -1,11 +1,13 @@
-"""How many cores, and how much memory and disk, this process may really use."""
+"""How many cores and processes, and how much memory and disk, this process may really use."""
 
 import math
 import os
 import re
+import resource
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rebuild.errors import RebuildError
@@ -14,12 +16,31 @@ from rebuild.system.text import size
 
 _ROOT = Path("/")
 _MB = 1_000_000
+_NO_LIMIT = 1 << 40
+# Each core brings a compiler with its helpers, the files that wait, and a package's makes.
+_PROCESSES_PER_CORE, _PROCESSES_BESIDES, _FEWEST_PROCESSES = 22, 40, 30
 
 
 @dataclass(frozen=True)
 class Resources:
+    """`processes` is how many more may be started. Threads count as processes."""
+
     cores: int
     memory: int
+    processes: int = _NO_LIMIT
+
+    def budget(self, jobs: int | None) -> "Resources":
+        """For a build that asks for so many jobs, if it does."""
+        most = max(1, (self.processes - _PROCESSES_BESIDES) // _PROCESSES_PER_CORE)
+        return replace(self, cores=min(jobs or self.cores, most))
+
+    def check_processes(self) -> None:
+        if self.processes < _FEWEST_PROCESSES:
+            raise RebuildError(
+                f"a build needs at least {_FEWEST_PROCESSES} processes, "
+                f"and you may start only {max(self.processes, 0)} more",
+                "End some of yours, or raise the limit (ulimit -u, docker --pids-limit).",
+            )
 
     def jobs(self, memory_mb: int) -> int:
         return max(1, min(self.cores, self.memory // (memory_mb * _MB)))
@@ -39,6 +60,7 @@ def measure() -> Resources:
     info = dict(re.findall(r"(\w+):\s+(\d+)", _read(_ROOT / "proc/meminfo")))
     free = info.get("MemAvailable") or info.get("MemTotal")
     memory = [kb * 1024 for kb in _numbers(free)]
+    processes = [_NO_LIMIT, *_left_by_ulimit()]
     for group in _cgroups():
         quota = _read(group / "cpu.max").split() or [
             _read(group / f"cpu.cfs_{part}_us") for part in ("quota", "period")
@@ -46,9 +68,11 @@ def measure() -> Resources:
         if len(limit := _numbers(*quota)) == 2:
             cores.append(math.ceil(limit[0] / limit[1]))
         memory += _numbers(_read(group / "memory.max"), _read(group / "memory.limit_in_bytes"))
+        for most in _numbers(_read(group / "pids.max")):
+            processes.append(most - sum(_numbers(_read(group / "pids.current"))))
     memory += [mb << 20 for mb in _numbers(os.environ.get("SLURM_MEM_PER_NODE"))]
     memory += [(mb << 20) * min(cores) for mb in _numbers(os.environ.get("SLURM_MEM_PER_CPU"))]
-    return Resources(min(cores), min(memory, default=1 << 40))
+    return Resources(min(cores), min(memory, default=_NO_LIMIT), min(processes))
 
 
 def check_disk(folder: Path, needed: int, purpose: str) -> None:
@@ -61,11 +85,23 @@ def check_disk(folder: Path, needed: int, purpose: str) -> None:
         )
 
 
+def _left_by_ulimit() -> list[int]:
+    """The limit is on all threads of the user, and does not bind root."""
+    limit = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    if limit == resource.RLIM_INFINITY or os.getuid() == 0:
+        return []
+    for process in _ROOT.glob("proc/[0-9]*"):
+        with suppress(OSError):
+            if process.stat().st_uid == os.getuid():
+                limit -= len(os.listdir(process / "task"))
+    return [limit]
+
+
 def _cgroups() -> Iterator[Path]:
     """Our groups and all above them, in both versions: a limit on any of them binds."""
     for line in _read(_ROOT / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        if not controllers or {"cpu", "memory"} & set(controllers.split(",")):
+        if not controllers or {"cpu", "memory", "pids"} & set(controllers.split(",")):
             group = Path(path.lstrip("/"))
             yield from (_ROOT / "sys/fs/cgroup" / controllers / p for p in (group, *group.parents))
 

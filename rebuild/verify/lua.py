@@ -61,6 +61,8 @@ def run_lua(
     base = {"PATH": process.SYSTEM_PATH, "REBUILD_ROOT": str(install.root)}
     # Some packages join strings to these as they load.
     base |= {"HOME": "/nonexistent", "TERM": "dumb"}
+    # Or Torch and OpenBLAS each start a thread for every core, in every check that runs at once.
+    base["OMP_NUM_THREADS"] = "2"
     if program == install.real_interpreter:
         # No launcher: do what its torch-activate would.
         base |= {

@@ -63,29 +63,29 @@ esac
 echo "+ $package" >>${{JOBS:-{folder}/jobs}}
 sleep $(awk "{{ print $seconds * \\$1 }}" {folder}/scale)
 kept={folder}/objects/${{source##*/}}.o
-case $source in
-    *.c) {real} "$@" ;;
-    *) [ -s "$source" ] || kept={folder}/objects/empty.o
-       if [ -e "$kept" ]; then cp "$kept" "$object"; else {real} "$@" && cp "$object" "$kept"; fi ;;
+[ -s "$source" ] || kept={folder}/objects/empty.o
+case $kept in
+    *.c.o) {real} "$@" ;;
+    *) if [ -e "$kept" ]; then cp "$kept" "$object"; else {real} "$@" && cp "$object" "$kept"; fi ;;
 esac || exit
 echo "- $package" >>${{JOBS:-{folder}/jobs}}
 """
 
 
-def compile_times():
-    """The seconds for each file of each package."""
+def compile_times(*, fewer_kernels=True):
+    """The seconds for each file of each package, in the order of its CMakeLists.txt."""
     lines = (PROJECT / "tests/data/compile-times.tsv").read_text().splitlines()
     rows = [line.split("\t") for line in lines if line.split("\t")[0] in _FILES]
     times = {package: {} for package in _FILES}
-    for package, files, count, seconds in sorted(rows, key=lambda row: row[1] == "others~"):
+    for package, files, count, *seconds in sorted(rows, key=lambda row: row[1] == "others~"):
         patterns = files.rstrip("~").replace("others", "*").split(", ")
         if files.startswith("pointwise"):
             patterns = [f"{name}.cu" for name in _POINTWISE.split()]
         names = [n for n in _FILES[package] if n not in times[package]]
         names = [n for n in names if any(fnmatchcase(n, pattern) for pattern in patterns)]
         assert len(names) == int(count), files
-        times[package] |= dict.fromkeys(names, int(seconds))
-    return times
+        times[package] |= dict.fromkeys(names, int(seconds[fewer_kernels]))
+    return {package: {n: times[package][n] for n in names} for package, names in _FILES.items()}
 
 
 def shortest_schedule():
@@ -116,6 +116,9 @@ class Sleepers:
         write(folder / "bin/getconf", f"#!/bin/sh\necho {CORES}\n", executable=True)
         no_ccache = 'amend = true\n[[settings]]\ninherited = true\nenv.CCACHE_DISABLE = "1"\n'
         write(folder / "recipes/cutorch.toml", no_ccache)
+        # A sleeping compiler gains nothing from it, and the estimate would count on a gain.
+        for name in ("torch", "nn"):
+            write(folder / f"recipes/{name}.toml", "amend = true\nbuild.lto = false\n")
         empty = write(folder / "objects/empty.c", "")
         subprocess.run([toolchain.compiler.cc, "-c", empty], cwd=empty.parent, check=True)
 

@@ -17,14 +17,17 @@ EVENTS = [
     (0, Planned(plan=PLAN)),
     (0, Event("started", "build", "cutorch")),
     (1, Event("started", "build", "cunn")),
-    (5, Event("output", "[ 10%] \x1b[2J[bold]", "cutorch", fraction=0.1)),
+    (5, Event("output", "[ 10%] \x1b[2J[bold]", "cutorch")),
     (30, None),
-    (40, Event("output", "compiled a.cu", "cutorch", fraction=0.5)),
+    (39, Event("estimate", task="cutorch", fraction=0.6)),
+    (40, Event("estimate", task="cutorch", fraction=0.5)),
+    (40, Event("estimate", seconds_left=610)),
     (41, Event("output", "a.cu(1): warning: unused", "cutorch")),
     (70, None),
     (71, Event("warning", "no LAPACK")),
     (125, Event("finished", "build", "cutorch")),
-    (125, Event("output", "compiled b.cu", "cutorch", fraction=0.9)),
+    (125, Event("estimate", task="cutorch", fraction=0.9)),
+    (126, Event("estimate")),
     (190, None),
 ]
 
@@ -50,14 +53,14 @@ def shown(monkeypatch):
 
 
 def test_away_from_a_terminal_a_line_comes_each_minute_though_the_compiler_is_silent(shown):
-    assert re.sub(r"about \d+ min", "about N min", shown()).splitlines()[-6:] == [
+    assert shown().splitlines()[-6:] == [
         "build cutorch ...",
         "build cunn ...",
-        "0 of 2 packages done; about N min left. Running: "
+        "0 of 2 packages done; about 10 min left. Running: "
         "build cutorch (50%, 1 min 10 s), build cunn (1 min 9 s)",
         "warning: no LAPACK",
         "build cutorch: done, 2 min 5 s (1 of 2)",
-        "1 of 2 packages done; about N min left. Running: build cunn (3 min 9 s)",
+        "1 of 2 packages done. Running: build cunn (3 min 9 s)",
     ]
 
 
@@ -77,7 +80,8 @@ def test_the_bars_outlast_a_warning(shown):
     text = re.sub(r"\x1b\[[\d;?]*\w", "", shown(terminal=True))
     below = text.partition("warning: no LAPACK\n")[2].splitlines()
     assert re.match(r"build cutorch .* 50% .*warning: unused", below[0])
-    assert below[1].startswith("build cunn") and below[2].startswith("0 of 2 packages done; about")
+    assert below[1].startswith("build cunn") and "%" not in below[1]
+    assert below[2].startswith("0 of 2 packages done; about 10 min left.")
 
 
 def test_quiet_keeps_the_warnings(shown):

@@ -9,7 +9,7 @@ from rebuild.cuda.arch import Arch
 from rebuild.cuda.gpus import Gpu, GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
-from rebuild.plan.estimate import corrected, seconds_left
+from rebuild.plan.estimate import seconds_left
 from rebuild.plan.inputs import Cluster
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
@@ -325,21 +325,12 @@ def test_what_each_step_waits_for():
 @pytest.mark.parametrize(
     ("more", "low", "high"),
     [
-        ({}, 350, 450),
-        ({"jobs": 2}, 2800, 3400),
-        ({"machine": Resources(16, 2600 * 10**6)}, 2400, 3400),
-        ({"arch": "5.2,6.1"}, 700, 850),
+        ({}, 230, 290),
+        ({"jobs": 2}, 1900, 2150),
+        ({"machine": Resources(16, 2600 * 10**6)}, 1800, 2150),
+        ({"arch": "5.2,6.1"}, 450, 550),
         ({"cached": {found.package.key for found in after(plan(arch="6.1")).values()}}, 1, 5),
     ],
 )
 def test_the_estimate_follows_cores_memory_targets_and_the_cache(more, low, high):
     assert low < seconds_left(plan(**{"arch": "6.1"} | more)) < high
-
-
-def test_the_estimate_is_corrected_by_the_pace():
-    decided, done = plan(), dict.fromkeys(STACK[:-2], 1) | {"cutorch": 0.5}
-    left = seconds_left(decided, done)
-    on_time = seconds_left(decided) - left
-    assert corrected(decided, done, on_time) == pytest.approx(left)
-    assert 2.5 * left < corrected(decided, done, 3 * on_time) < 3 * left
-    assert corrected(replace(decided, pace=2), {}, 0) == pytest.approx(2 * seconds_left(decided))

@@ -45,16 +45,21 @@ def test_what_nvcc_is_given(tmp_path, values, words, expected):
 
 
 @pytest.mark.parametrize(
-    ("cured", "queue", "expected"),
+    ("values", "words", "expected"),
     [
-        (False, "q", "-j7 all"),
-        (False, None, "-j 2 all -j3"),
-        (True, "q", "SHELL=ours -j 2 all -j3"),
+        ({}, "-j 2 all -j3", "all"),
+        ({"queue": None}, "-j 2 all -j3", "-j 2 all -j3"),
+        ({"cured": True, "queue": None}, "-j all", "SHELL=ours -j all"),
+        ({"cured": True}, "-j all", "SHELL=ours all"),
+        ({"cured": True}, "-j8 all -j 1", "-j1 SHELL=ours all"),
+        ({"has_slow_files": True}, "-j99 all", "-j7 all"),
     ],
 )
-def test_what_make_is_given(tmp_path, cured, queue, expected):
-    values = {"bin": "", "cured": cured, "queue": queue, "jobs": 7, "shell": "ours"}
-    assert passed_on(tmp_path, "make", "-j 2 all -j3", **values) == expected.split()
+def test_what_make_is_given(tmp_path, values, words, expected):
+    write(tmp_path / "slow-first", "#!/bin/sh\n", executable=True)
+    usual = {"bin": tmp_path, "queue": tmp_path, "jobs": 7, "shell": "ours"}
+    values = usual | {"cured": False, "has_slow_files": False} | values
+    assert passed_on(tmp_path, "make", words, **values) == expected.split()
 
 
 def mend(folder, compiler):

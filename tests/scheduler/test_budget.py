@@ -1,7 +1,8 @@
 import pytest
 
-from rebuild.scheduler.budget import Job, next_start
+from rebuild.scheduler.budget import Job, job_for, next_start
 from rebuild.system.resources import Resources
+from tests.plan.machines import plan
 
 BUDGET = Resources(cores=4, memory=10)
 SMALL, LARGE = Job("compile", 1), Job("compile", 6)
@@ -41,3 +42,18 @@ def test_links_and_small_packages_come_first_and_then_the_slowest_files():
 
 def test_small_jobs_do_not_starve_a_large_one():
     assert next_start([LARGE, Job("compile", 1, place=1)], [(LARGE, 1)], BUDGET) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "file", "cores", "seconds", "outlasts"),
+    [
+        ("compile", "FeatureLPPooling.cu", 16, 2 * 213, True),
+        ("ccache", "FeatureLPPooling.cu", 2, 2 * 213, False),
+        ("compile", "Unheard.cu", 16, 2 * 7, False),
+        ("link", "objects", 16, 0, False),
+    ],
+)
+def test_a_job_gets_its_files_time_for_all_targets(kind, file, cores, seconds, outlasts):
+    cunn = plan(arch="5.2,6.1").steps[-1].specification
+    job = job_for(kind, file, cunn, 0, Resources(cores, 10**12))
+    assert (job.seconds, job.outlasts) == (seconds, outlasts)

@@ -1,4 +1,5 @@
 import os
+import resource
 
 import pytest
 
@@ -19,6 +20,7 @@ def root(tmp_path, monkeypatch):
     monkeypatch.setattr(resources, "_ROOT", tmp_path)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64))
     write(tmp_path / "proc/meminfo", f"MemTotal: {128 << 20} kB\nMemAvailable:  {100 << 20} kB\n")
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (resource.RLIM_INFINITY,) * 2)
     return tmp_path
 
 
@@ -67,6 +69,38 @@ def test_a_kernel_that_does_not_say_what_is_available(root):
 @pytest.mark.parametrize(("cores", "gib", "jobs"), [(64, 8, 6), (2, 100, 2), (8, 1, 1)])
 def test_the_job_count(cores, gib, jobs):
     assert Resources(cores, gib * GIB).jobs(1250) == jobs
+
+
+@pytest.mark.parametrize(("groups", "folder"), [(V2, "job"), ("3:pids:/job/step", "pids/job")])
+def test_a_cgroups_limit_on_processes(root, groups, folder):
+    write(root / "proc/self/cgroup", groups)
+    for name, value in (("pids.max", 512), ("pids.current", 12), ("step/pids.max", "max")):
+        write(root / "sys/fs/cgroup" / folder / name, f"{value}\n")
+    assert resources.measure().processes == 500
+
+
+def test_ulimit_counts_every_thread_of_the_user(root, monkeypatch):
+    for thread in ("1/task/1", "20/task/20", "20/task/21", "20/task/22"):
+        (root / "proc" / thread).mkdir(parents=True)
+    user = os.getuid() or 65534
+    os.chown(root / "proc/20", user, -1)
+    expected = 96 if os.getuid() else 97
+    monkeypatch.setattr(os, "getuid", lambda: user)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (100, 200))
+    assert resources.measure().processes == expected
+
+
+@pytest.mark.parametrize(
+    ("processes", "jobs", "cores"),
+    [(4096, None, 64), (4096, 100, 100), (1024, None, 44), (95, 16, 2), (95, 1, 1), (35, None, 1)],
+)
+def test_a_limit_on_processes_lowers_the_cores(processes, jobs, cores):
+    assert Resources(64, GIB, processes).budget(jobs).cores == cores
+
+
+def test_too_few_processes():
+    with pytest.raises(RebuildError, match="you may start only 12 more"):
+        Resources(8, GIB, 12).check_processes()
 
 
 def test_too_little_memory_or_disk(root):

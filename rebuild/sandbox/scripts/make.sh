@@ -1,18 +1,36 @@
 #!/bin/sh
 # Puts our number of jobs in place of the rockspec's.
-_bin='' _program='' _cured='' _shell='' _queue='' _jobs=''
+_bin='' _program='' _cured='' _shell='' _queue='' _jobs='' _has_slow_files=''
 [ -x "$_program" ] || _program=$("$_bin/find-program" make) || exit
-# Only what CMake wrote is sure to bear several jobs.
-[ -z "$_cured" ] || [ -e CMakeCache.txt ] || exec "$_program" ${_shell:+"SHELL=$_shell"} "$@"
-[ -n "$_queue" ] && [ -z "$MAKELEVEL" ] || exec "$_program" "$@"
-after_j=
+# Only what CMake wrote is sure to bear several jobs. Any other rock must ask for them.
+only_if_asked=$MAKELEVEL
+if [ -n "$_cured" ] && [ ! -e CMakeCache.txt ]; then
+    only_if_asked=yes
+    set -- ${_shell:+"SHELL=$_shell"} "$@"
+fi
+# gcc runs make for a link, with the cores of its turn, and CMake runs it for its trials.
+[ -n "$_queue" ] && [ -z "$REBUILD_TURN" ] || exec "$_program" "$@"
+case $PWD in */CMakeFiles/CMake[ST]*) exec "$_program" "$@" ;; esac
+
+asked= after_j= only_one=
 for argument; do
     shift
     case $after_j$argument in
-        -j | --jobs) after_j=: && continue ;;
-        -j[0-9]* | --jobs=* | :[0-9]*) ;;
+        -j | --jobs) asked=yes after_j=: && continue ;;
+        -j1 | --jobs=1 | :1) asked= only_one=-j1 ;;
+        -j[0-9]* | --jobs=* | :[0-9]*) asked=yes ;;
+        :-j* | :--jobs*) ;;
         *) set -- "$@" "$argument" ;;
     esac
     after_j=
 done
-exec "$_program" "-j$_jobs" "$@"
+[ -z "$only_if_asked" ] || [ -n "$asked" ] || exec "$_program" ${only_one:+"$only_one"} "$@"
+[ -z "$MAKELEVEL" ] || exec "$_program" "-j$_jobs" "$@"
+
+if [ -n "$_has_slow_files" ]; then
+    "$_bin/slow-first" >"$_bin/slow-first.make"
+    MAKEFILES="$_bin/slow-first.make $MAKEFILES" exec "$_program" "-j$_jobs" "$@"
+fi
+# All other packages share one set of make's own job slots. Every make knows this spelling.
+MAKEFLAGS="$MAKEFLAGS -j --jobserver-fds=7,8" \
+    exec "$_program" "$@" 7<>"$_queue/slots" 8<>"$_queue/slots"

@@ -2,6 +2,8 @@
 # Runs nvcc for ccache. nvcc lists the names in #line directives among a file's headers, and
 # ccache keeps no result if one of those is no file. Upstream's generic headers are full of them.
 # It also puts a space before the colon, and ccache 4.2 then takes the object for a header.
+_queue=''
+[ -z "$_queue" ] || echo "missed $REBUILD_TURN" >"$_queue/requests"
 "$@" || exit
 for argument; do
     [ "$previous" != -o ] || list=${argument%.*}.d

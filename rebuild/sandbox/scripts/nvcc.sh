@@ -44,4 +44,5 @@ done
 case " $* " in *" -ccbin"*) ;; *) set -- -ccbin "$_host" "$@" ;; esac
 case " $* " in *" -c "*) set -- "$@" ${_ccache:+-MD} ;; esac
 eval "set -- $_flags \"\$@\""
-exec ${_queue:+"$_bin/turn" plain} ${_ccache:+"$_ccache"} "$_program" "$@"
+mode=${_ccache:+ccache}
+exec ${_queue:+"$_bin/turn" "${mode:-plain}"} ${_ccache:+"$_ccache"} "$_program" "$@"

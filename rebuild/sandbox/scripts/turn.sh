@@ -1,10 +1,10 @@
 #!/bin/sh
-# turn lto|plain COMMAND...: runs a compiler when the job server has room for it.
+# turn lto|ccache|plain COMMAND...: runs a compiler when the job server has room for it.
 _queue='' _client=''
 mode=$1
 shift
 # nvcc calls the host's compiler within its own turn, and CMake's trials are over in a moment.
-case $REBUILD_TURN$PWD in yes* | */CMakeFiles/CMake[ST]* | */CompilerId*) exec "$@" ;; esac
+case $REBUILD_TURN$PWD in [0-9]* | */CMakeFiles/CMake[ST]* | */CompilerId*) exec "$@" ;; esac
 kind=link file=
 for argument; do
     case $argument in
@@ -14,16 +14,14 @@ for argument; do
         *.o | *.a | @*) file=${file:-objects} ;;
     esac
 done
-export REBUILD_TURN=yes
+export REBUILD_TURN="$_client $$"
 [ -n "$file" ] || exec "$@"
-[ "$mode$kind" != ltolink ] || kind=parallel-link
+case $mode$kind in ltolink) kind=parallel-link ;; ccachecompile) kind=ccache ;; esac
 mkfifo "$_queue/$$" && exec 9<>"$_queue/$$" || exit
 printf '%s\n' "wants $_client $$ $kind $file" >"$_queue/requests"
 read -r cores <&9
-exec 9<&-
 [ "$cores" != 0 ] || { echo "$file: not compiled, after an earlier failure" >&2; exit 1; }
 [ "$mode" != lto ] || set -- "$@" "-flto=$cores"
-"$@"
-status=$?
-echo "done $_client $$" >"$_queue/requests"
-exit $status
+# The turn ends when this shell does. What the compiler leaves running must not prolong it.
+"$@" 9<&-
+exit

@@ -1,0 +1,3 @@
+#include <cuda_runtime.h>
+
+int rebuild_probe(void) { return cudaGetLastError(); }
