@@ -173,7 +173,9 @@ def _fetch(clone: Path, url: str, commit: str) -> None:
 
 def _fetch_command(clone: Path, url: str) -> tuple[str, ...]:
     """Its progress is how we know that the server is not silent. Only a kept pack shows any."""
-    return f"--git-dir={clone}", "fetch", "--progress", "--keep", "--no-tags", "--", _address(url)
+    # Several fetches run at once, and each would start up to twenty threads.
+    options = (f"--git-dir={clone}", "-c", "pack.threads=2")
+    return *options, "fetch", "--progress", "--keep", "--no-tags", "--", _address(url)
 
 
 def _address(url: str) -> str:

@@ -34,6 +34,10 @@ from rebuild.system.mirror import COPY_AGAIN, Mirror, open_mirror
 from rebuild.toolchain.conda_settings import CHANNEL, read_conda_settings
 from rebuild.toolchain.model import NEWER_GLIBC, OLD_GLIBC, Download
 
+# rattler has two pools, which would each keep a thread for every core of a login node.
+for _pool in ("TOKIO_WORKER_THREADS", "RAYON_NUM_THREADS"):
+    os.environ.setdefault(_pool, "4")
+
 Record = rattler.RepoDataRecord
 INDEX = "repodata.json"
 _FILES_AT_ONCE = 4

@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import rattler
 
@@ -22,6 +23,7 @@ from rebuild.toolchain.registry import DOWNLOADS, MARKER, folder_of, is_fetched,
 
 # The archives stay until all are unpacked.
 _DISK_PER_BYTE = 4.5
+_UNPACKED_AT_ONCE = 4
 _Solutions = Mapping[Download, list[Record]]
 
 
@@ -101,8 +103,12 @@ def _install(download: Download, records: list[Record], scratch: Path) -> None:
     # It reads only files, but its usual client cannot even start on a machine with no certificates.
     idle = rattler.Client.from_config(rattler.Config.from_toml("tls-no-verify = true"))
     install = partial(rattler.install, client=idle, show_progress=False)
+    in_order = rattler.PackageRecord.sort_topologically([*records])
     try:
-        await_result(install(records, folder, scratch / "packages"))
+        # It starts threads for every package that is new to the folder, and login nodes allow few.
+        for count in range(0, len(records), _UNPACKED_AT_ONCE):
+            so_far = cast(list[Record], in_order[: count + _UNPACKED_AT_ONCE])
+            await_result(install(so_far, folder, scratch / "packages"))
     except Exception as error:  # rattler's errors share no base class.
         raise RebuildError(
             f"cannot unpack {download.name}: {str(error).strip().splitlines()[0]}",

@@ -1,5 +1,6 @@
 """An install that an admin builds, and that another user runs and adds rocks to."""
 
+import re
 import shutil
 import subprocess
 
@@ -44,6 +45,24 @@ def test_a_second_user_runs_it_and_adds_a_cuda_rock(machine, square):
     needs(LMOD)
     module = f". {LMOD_INIT}; module use {prefix}/share/modulefiles; module load torch7;"
     assert machine.as_user(f'{module} luajit -e "{code}"').stdout == f"2\t{library}\n"
+
+
+def test_a_build_keeps_within_a_limit_of_a_hundred_processes(machine, tmp_path):
+    """The limit does not bind root. Each of these files would wait with two processes."""
+    slow = 'build.slow_files."7.c" = 9'
+    for name, recipe in (("timed", slow), ("untimed", "")):
+        command_rock(tmp_path / "recipes", name, "make -j", recipe)
+        objects = [write(tmp_path / f"recipes/{name}/{n}.c", "").stem + ".o" for n in range(60)]
+        rules = f"all: {' '.join(objects)}\n%.o: %.c; cc -fsyntax-only -c $< && true\n"
+        write(tmp_path / f"recipes/{name}/Makefile", rules)
+    machine.as_admin("luajit", *BUILD[1:])
+    prefix, recipes = (
+        machine.give(machine.prefix.parent) / "torch",
+        machine.give(tmp_path / "recipes"),
+    )
+    words = f"timed untimed -j 64 --recipes {recipes} --prefix {prefix}"
+    said = machine.as_user(f"ulimit -u 100; rebuild {words}").stderr
+    assert re.search("with compilers [12] at a time", " ".join(said.split()))
 
 
 @pytest.mark.thorough
