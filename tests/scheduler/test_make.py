@@ -35,6 +35,8 @@ project(mine NONE)
 set(CMAKE_C_COMPILER_FORCED ON)
 set(CMAKE_C_COMPILER_ID_RUN ON)
 enable_language(C)
+# FindCUDA has nvcc try the compiler that is on PATH.
+execute_process(COMMAND gcc -E trial.cpp)
 file(GLOB sources *.c)
 # As FindCUDA does it.
 file(GLOB kernels *.cu)
@@ -91,7 +93,8 @@ def test_cmakes_slowest_files_go_first_though_few_wait(build, tmp_path, ending):
     files, queue, work = build("cmake . && make -j", [folder], slow_files=slow)
     assert files[:2] == [f"k.{ending}", f"h.{ending}"] and sorted(files) == names
     assert queue <= 3
-    assert work[0].is_listed and sum(file.expected for file in work[0].files) == 9 + 5 + 10
+    assert work[0].is_listed and len(work[0].files) == len([*names, "the link"])
+    assert sum(file.expected for file in work[0].files) == 9 + 5 + 10
 
 
 @pytest.mark.parametrize("cured", [False, True])
@@ -106,6 +109,12 @@ def test_a_shared_slot_lets_a_second_job_run(build, tmp_path, words, cured):
     rules = "all: a.o b.o\na.o: wait\nwait: ; until test -e b.o; do sleep 0.02; done"
     folder = with_makefile(tmp_path / "mine", "ab", rules)
     assert build(f"make {words}", [folder], cured)[0] == ["b.c", "a.c"]
+
+
+def test_a_makefile_that_asks_its_own_make_for_endless_jobs_gets_ours(build, tmp_path):
+    folder = with_makefile(tmp_path / "mine", "abcdef", "all: ; $(MAKE) -j them\nthem: {}")
+    files, queue, _ = build("make", [folder], cured=True)
+    assert len(files) == 6 and queue == 0
 
 
 def test_an_added_rock_that_asks_for_no_jobs_gets_one(build, tmp_path):

@@ -10,7 +10,8 @@ if [ -n "$_cured" ] && [ ! -e CMakeCache.txt ]; then
 fi
 # gcc runs make for a link, with the cores of its turn, and CMake runs it for its trials.
 [ -n "$_queue" ] && [ -z "$REBUILD_TURN" ] || exec "$_program" "$@"
-case $PWD in */CMakeFiles/CMake[ST]*) exec "$_program" "$@" ;; esac
+# An added rock's Makefile may itself ask for any number of jobs.
+[ -z "$_cured" ] || export MAKE=make
 
 asked= after_j= only_one=
 for argument; do
@@ -31,6 +32,6 @@ if [ -n "$_has_slow_files" ]; then
     "$_bin/slow-first" >"$_bin/slow-first.make"
     MAKEFILES="$_bin/slow-first.make $MAKEFILES" exec "$_program" "-j$_jobs" "$@"
 fi
-# All other packages share one set of make's own job slots. Every make knows this spelling.
-MAKEFLAGS="$MAKEFLAGS -j --jobserver-fds=7,8" \
+# All other packages share one set of make's own job slots. make 4.2 renamed the option.
+MAKEFLAGS="$MAKEFLAGS -j --jobserver-fds=7,8 --jobserver-auth=7,8" \
     exec "$_program" "$@" 7<>"$_queue/slots" 8<>"$_queue/slots"

@@ -4,7 +4,7 @@ _queue='' _client=''
 mode=$1
 shift
 # nvcc calls the host's compiler within its own turn, and CMake's trials are over in a moment.
-case $REBUILD_TURN$PWD in [0-9]* | */CMakeFiles/CMake[ST]* | */CompilerId*) exec "$@" ;; esac
+[ -z "$REBUILD_TURN" ] || exec "$@"
 kind=link file=
 for argument; do
     case $argument in
