@@ -52,7 +52,7 @@ def test_what_nvcc_is_given(tmp_path, values, words, expected):
         ({"cured": True, "queue": None}, "-j all", "SHELL=ours -j all"),
         ({"cured": True}, "-j all", "SHELL=ours all"),
         ({"cured": True}, "-j8 all -j 1", "-j1 SHELL=ours all"),
-        ({"has_slow_files": True}, "-j99 all", "-j7 all"),
+        ({"has_slow_files": True}, "-j99 all", "-j14 all"),
     ],
 )
 def test_what_make_is_given(tmp_path, values, words, expected):

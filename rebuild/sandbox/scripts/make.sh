@@ -30,6 +30,8 @@ done
 
 if [ -n "$_has_slow_files" ]; then
     "$_bin/slow-first" >"$_bin/slow-first.make"
+    # Any other Makefile keeps its own order, so the job server gets more files to choose from.
+    [ -s "$_bin/slow-first.make" ] || _jobs=$((_jobs * 2))
     MAKEFILES="$_bin/slow-first.make $MAKEFILES" exec "$_program" "-j$_jobs" "$@"
 fi
 # All other packages share one set of make's own job slots. make 4.2 renamed the option.
