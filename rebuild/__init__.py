@@ -8,7 +8,7 @@ import os
 import re
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 with open(os.path.join(os.path.dirname(__file__), "__init__.pyi"), encoding="utf-8") as _stub:
     _imports = re.findall(r"from (\S+) import \(?\s*(\w+)", _stub.read())
