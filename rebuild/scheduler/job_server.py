@@ -198,9 +198,8 @@ class JobServer:
             pipe = os.open(self._folder / ticket, os.O_WRONLY | os.O_NONBLOCK)
         except OSError:
             return None
-        finally:
-            (self._folder / ticket).unlink(missing_ok=True)
-        with suppress(BrokenPipeError):
+        with suppress(OSError):
+            os.unlink(self._folder / ticket)
             os.write(pipe, b"%d\n" % cores)
         return pipe
 
