@@ -13,7 +13,7 @@ from rebuild.project.model import Advice, Module
 from rebuild.project.survey import Survey
 from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import from_folder
-from rebuild.rocks.knowledge import is_only_guessed, known, rock_names, top_of
+from rebuild.rocks.knowledge import is_only_guessed, known, listed_rock, rock_names, top_of
 from rebuild.rocks.lua_source import Need
 from rebuild.rocks.requires import NATIVE, OwnFile, Use
 from rebuild.rocks.rockspec import Rockspec, home_of, read_rockspec, split_file_name
@@ -60,7 +60,7 @@ class ModuleFinder:
                 found.append(refused)
             else:
                 rock = self._catalogue.rock_with(name) or self._resolver.chosen_with(name)
-                rock = rock or _listed_rock(name)
+                rock = rock or listed_rock(name)
                 found.append(replace(module, rock=rock, status="missing" if rock else "unknown"))
         return found
 
@@ -143,7 +143,7 @@ class ModuleFinder:
             problem = f"the project has no such file, and the rock {namesake} may be a stranger's"
             add = self._advice.command("add", namesake)
             return module.blocked("absent", problem, f"Supply the file, or run: {add}")
-        listed = _listed_rock(module.name)
+        listed = listed_rock(module.name)
         problem = f"no rocks server has {f'its rock, {listed}' if listed else 'a rock for it'}"
         hint = f"Find its repository, and run: {self._advice.command('add', 'URL')}"
         module = replace(module, rock=listed, status="missing" if listed else "unknown")
@@ -233,10 +233,6 @@ class ModuleFinder:
 
 def _tops_of(spec: Rockspec) -> set[str]:
     return {spec.name, f"lib{spec.name}", *map(top_of, spec.modules)}
-
-
-def _listed_rock(module: str) -> str | None:
-    return known().modules.get(top_of(module).removeprefix("lib"))
 
 
 def _without_built_in(uses: dict[str, Use]) -> dict[str, Use]:

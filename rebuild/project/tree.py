@@ -25,7 +25,6 @@ class ProjectTree(LuaTree):
 
     def __init__(self, root: Path, is_elsewhere: Callable[[str], bool]) -> None:
         super().__init__(root, is_elsewhere)
-        self._listed = set(self.everything)
         self._folders = {"", *map(posixpath.dirname, self.everything)}
 
     @cached_property
@@ -94,12 +93,9 @@ class ProjectTree(LuaTree):
     def _is_lua(self, name: str) -> bool:
         return not name.endswith(NATIVE) and self._is_file(name)
 
-    def _is_native(self, name: str) -> bool:
-        return self._is_file(name)
-
     def _is_file(self, name: str) -> bool:
         if posixpath.dirname(name) in self._folders:
-            return name in self._listed
+            return super()._is_file(name)
         return os.path.isfile(f"{self.root}/{name}")
 
     def _lua_files_in(self, folder: str) -> list[str]:

@@ -55,9 +55,8 @@ class Acquirer:
             archive = self.fetcher.download(typed, self._new_folder() / "archive")
             folder, origin = self._unpacked(archive, typed, ""), _origin_of(archive, typed)
         elif "://" in url or _GIT.search(url) or os.path.isdir(url):
-            folder, origin = self._from_git(
-                url if "/" in url[:1] or ":" in url else f"./{url}", ref
-            )
+            is_relative = not url.startswith("/") and ":" not in url
+            folder, origin = self._from_git(f"./{url}" if is_relative else url, ref)
         else:
             raise UsageError(
                 f"there is no folder or rockspec {typed}",

@@ -13,11 +13,11 @@ from rebuild.install.tree import Install
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.rocks.acquire import RockSource
-from rebuild.rocks.derive import bridges_for, derive, version_of
+from rebuild.rocks.derive import derive
 from rebuild.rocks.knowledge import known, rock_names, top_of
 from rebuild.rocks.lua_source import read_lua
-from rebuild.rocks.rockspec import BadRockspecError, Rockspec, read_rockspec
-from rebuild.rocks.traits import Traits, read_traits
+from rebuild.rocks.rockspec import BadRockspecError, Rockspec, read_rockspec, split_file_name
+from rebuild.rocks.traits import Traits
 from rebuild.rocks.versions import Dependency
 
 
@@ -46,8 +46,10 @@ class Catalogue:
         """The one that is installed, or that its recipe would build."""
         if self.install and (found := self.install.rocks.get(rock)):
             return found.version
-        name = self.recipes.get(rock)
-        return version_of(self.book.recipes[name].build.rockspec) if name else None
+        if rock not in self.recipes:
+            return None
+        parts = split_file_name(self.book.recipes[self.recipes[rock]].build.rockspec or "")
+        return parts[1] if parts else "scm-1"
 
     def is_replaceable(self, rock: str) -> bool:
         """A recipe that someone wrote stands for one version."""
@@ -106,29 +108,28 @@ class Catalogue:
 
     def traits(self, source: RockSource) -> Traits:
         def is_elsewhere(module: str) -> bool:
-            own = source.rockspec.name
-            return self.is_known(module) and own not in (
-                *rock_names(module),
-                self.rock_with(module),
-            )
+            rocks = (*rock_names(module), self.rock_with(module))
+            return self.is_known(module) and source.rockspec.name not in rocks
 
         if source not in self._traits:
-            self._traits[source] = read_traits(source, is_elsewhere)
+            self._traits[source] = Traits(source, is_elsewhere)
         return self._traits[source]
 
     def undeclared(self, source: RockSource) -> list[str]:
         """The rocks that it uses and does not list. torch/distro gave most of them to everyone."""
-        found, given_by_th = (
-            self.traits(source),
-            (conventions().loaded_first, *conventions().prompt),
-        )
+        found = self.traits(source)
+        given_by_th = (conventions().loaded_first, *conventions().prompt)
         rocks = [*map(self.rock_with, found.required)]
         rocks += [name for name in given_by_th if name in found.tables]
         named = (rock_names(module)[0] for module in found.required)
         rocks += [rock for rock in named if rock in known().taken_for_granted]
         skipped = {conventions().gpu_base} if found.cuda == "optional" else set()
         rocks += [name for name in found.compiled_against if name not in skipped]
-        rocks += [bridge for file, bridge in bridges_for(found).items() if not self._has(file)]
+        for bindings in conventions().bindings:
+            for major, bridge in bindings.bridges.items():
+                library = f"{bindings.library}.so.{major}"
+                if library in found.strings and not _machine_has(library):
+                    rocks.append(bridge)
         return [rock for rock in dict.fromkeys(rocks) if rock and rock != source.rockspec.name]
 
     def refuse_old_bindings(self, source: RockSource) -> None:
@@ -136,7 +137,7 @@ class Catalogue:
         for bindings in (b for b in conventions().bindings if b.rock == source.rockspec.name):
             majors = re.findall(bindings.version, "\n".join(sorted(self.traits(source).strings)))
             is_old = majors and all(map(bindings.is_too_old, majors))
-            if is_old and not self._has(f"{bindings.library}.so.{majors[0]}"):
+            if is_old and not _machine_has(f"{bindings.library}.so.{majors[0]}"):
                 raise RebuildError(
                     f"this {bindings.rock} rock wants {bindings.title} {majors[0]}, which this "
                     "machine lacks and no bridge stands in for",
@@ -159,10 +160,9 @@ class Catalogue:
             recipe = self.book.recipes[name]
             return recipe.load.needs_gpu or recipe.must_hold_kernels
 
-        on_gpu = [
-            recipes[rock] for rock in loaded if rock in recipes and starts_cuda(recipes[rock])
-        ]
+        on_gpu = any(starts_cuda(recipes[rock]) for rock in loaded if rock in recipes)
         return derive(source, found, {name: is_compiled_against(name) for name in names}, on_gpu)
 
-    def _has(self, library: str) -> bool:
-        return any(os.path.exists(folder / library) for folder in linking.system_folders())
+
+def _machine_has(library: str) -> bool:
+    return any(os.path.exists(folder / library) for folder in linking.system_folders())

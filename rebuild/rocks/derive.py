@@ -1,48 +1,43 @@
 """Makes a recipe out of a rockspec and the traits of its source."""
 
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rebuild.recipe.book import Derived
-from rebuild.recipe.conventions import conventions
 from rebuild.rocks.acquire import RockSource, left_by_builds
 from rebuild.rocks.traits import Traits
 from rebuild.system.text import printable
 
-_SECONDS = {"lua": 1, "code": 10, "kernels": 60}
-_KERNEL_MEMORY_MB = 1000
+_COST_OF_LUA, _COST_OF_CODE = {"seconds": 1}, {"seconds": 10}
+_COST_OF_KERNELS = {"seconds": 60, "memory_mb": 1000}
 
 
-def derive(
-    source: RockSource, found: Traits, needs: Mapping[str, bool], on_gpu: Collection[str]
-) -> Derived:
+def derive(source: RockSource, found: Traits, needs: Mapping[str, bool], on_gpu: bool) -> Derived:
     """`needs` has the recipes that it needs, each with whether it is compiled against that.
 
-    `on_gpu` are those among them that start CUDA when they load, and that it always loads.
+    It is `on_gpu` if it always loads one that starts CUDA.
     """
-    spec, with_kernels = source.rockspec, found.cuda != "no" and found.has_code
+    build = {"rockspec": source.rockspec.file_name, "compiles": found.compiles}
+    if found.has_code:
+        build |= _COST_OF_CODE if found.cuda == "no" else _COST_OF_KERNELS
+    else:
+        build |= _COST_OF_LUA
+    if found.runs_a_compiler:
+        build["compiler_at_run_time"] = True
     data: dict[str, Any] = {
         "format": 2,
-        "summary": printable(spec.summary),
+        "summary": printable(source.rockspec.summary),
         "general_cures": True,
         "depends": [name for name, compiled in needs.items() if compiled],
         "lua_depends": [name for name, compiled in needs.items() if not compiled],
         "source": source_table(source),
-        "build": {"rockspec": spec.file_name, "compiles": found.compiles},
+        "build": build,
         "load": {"as_installed": True} | ({"needs_gpu": True} if on_gpu else {}),
-        "libraries": list(found.libraries),
+        "libraries": found.libraries,
     }
-    weight = "kernels" if with_kernels else "code" if found.has_code else "lua"
-    data["build"] |= {"seconds": _SECONDS[weight]}
-    data["build"] |= {"memory_mb": _KERNEL_MEMORY_MB} if with_kernels else {}
-    data["build"] |= {"compiler_at_run_time": True} if found.runs_a_compiler else {}
     if found.cuda != "no":
-        data["gpu"] = {
-            "optional": found.cuda == "optional",
-            "libraries": [*found.toolkit_libraries],
-        }
-        data["settings"] = [{"nvcc_headers": [*found.nvcc_headers]}] * bool(found.nvcc_headers)
+        data["gpu"] = {"optional": found.cuda == "optional", "libraries": found.toolkit_libraries}
+        data["settings"] = [{"nvcc_headers": found.nvcc_headers}] if found.nvcc_headers else []
     return _beside_its_rockspec(source, {key: value for key, value in data.items() if value})
 
 
@@ -50,21 +45,6 @@ def derive_fork(source: RockSource) -> Derived:
     """Another source for a rock that has a recipe, which keeps all that the recipe knows."""
     data = {"format": 2, "amend": True, "source": source_table(source)}
     return _beside_its_rockspec(source, data | {"build": {"rockspec": source.rockspec.file_name}})
-
-
-def bridges_for(found: Traits) -> dict[str, str]:
-    """The libraries that it opens and that a recipe stands in for, each with that recipe."""
-    return {
-        f"{bindings.library}.so.{major}": recipe
-        for bindings in conventions().bindings
-        for major, recipe in bindings.bridges.items()
-        if f"{bindings.library}.so.{major}" in found.strings
-    }
-
-
-def version_of(rockspec: str | None) -> str:
-    named = re.search(r"-([^-]+-\d+)\.rockspec$", rockspec or "")
-    return named[1] if named else "scm-1"
 
 
 def source_table(source: RockSource) -> dict[str, Any]:

@@ -60,32 +60,33 @@ def top_of(module: str) -> str:
     return module.replace("/", ".").partition(".")[0]
 
 
+def listed_rock(module: str) -> str | None:
+    """The one that the table of modules has for it."""
+    top, table = top_of(module), known().modules
+    return table.get(top) or table.get(top.removeprefix("lib"))
+
+
 def is_only_guessed(module: str) -> bool:
     """Whether nothing but its name leads to a rock."""
-    top, tables = top_of(module), known()
-    return tables.modules.keys().isdisjoint((top, top.removeprefix("lib"))) and (
-        top not in tables.taken_for_granted
-    )
+    return not listed_rock(module) and top_of(module) not in known().taken_for_granted
 
 
 def rock_names(module: str) -> list[str]:
     """The names that the rock with this module may have, the likeliest first."""
-    top, table = top_of(module), known().modules
-    bare = top.removeprefix("lib")
-    if listed := table.get(top) or table.get(bare):
+    if listed := listed_rock(module):
         return [listed]
-    top, bare = top.lower(), bare.lower()
+    top, bare = top_of(module).lower(), top_of(module).removeprefix("lib").lower()
     guesses = (f"lua-{top}", f"lua{top}", f"torch-{top}", f"{top}.torch", top.replace("-", ""))
     return list(dict.fromkeys([top, bare, *guesses]))
 
 
 def library_for(*asked: str) -> dict[str, Any] | None:
     """A recipe's table for the library that one of these names, or headers, stands for."""
-    by_name = _by_name()
-    keys = (
-        key for name in map(str.lower, asked) for key in (name, "".join(name.partition("/")[:2]))
-    )
-    return next((by_name[key].table for key in keys if key in by_name), None)
+    for name in map(str.lower, asked):
+        folder = "".join(name.partition("/")[:2])
+        if entry := _by_name().get(name) or _by_name().get(folder):
+            return entry.table
+    return None
 
 
 @cache

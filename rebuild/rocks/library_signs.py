@@ -3,11 +3,11 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from rebuild.rocks.knowledge import library_for, table_entries
 from rebuild.rocks.lua_data import strings, table
-from rebuild.rocks.lua_source import LuaFile
 from rebuild.rocks.requires import LuaTree
 from rebuild.rocks.rockspec import Rockspec
 
@@ -26,93 +26,87 @@ _LINKED = re.compile(r"(?<![\w-])-l([\w+-]+)|\bpkg-config((?: +[\w.+-]+)+)")
 _OPENS_BY_VARIABLE = re.compile(rb"""\bffi\.load\s*[(,](?!\s*(['"])[^'"]*\1\s*[,)])""")
 
 
-class BuildTexts(NamedTuple):
-    """`code` is its C sources, which include `headers`, and `scripts` are its build files.
+@dataclass(frozen=True)
+class Signs:
+    """`code` is the rock's C sources, which include `headers`, and `scripts` are its build files.
 
     `packages` are those that CMake is to find, each with whether it is required.
     """
 
+    spec: Rockspec
+    tree: LuaTree
+    lua_files: Collection[str]
     code: str
     scripts: str
     headers: Collection[str]
     packages: Collection[tuple[str, bool]]
 
+    def read(self) -> list[_Library]:
+        """One that it may be able to do without has the key `without`."""
+        at_run_time = [*self._opened(), *self._opened_by_variable(), *self._run()]
+        found = _merged([*self._declared(), *self._sought_by_the_build(), *at_run_time])
+        for entry in table_entries():
+            old = entry.old_code
+            is_old = old and re.search(old.has, self.code) and not re.search(old.lacks, self.code)
+            if old and is_old and old.replaces in found:
+                found[old.replaces] = entry.table
+        return list(found.values())
 
-def libraries_of(
-    spec: Rockspec, tree: LuaTree, lua_files: Collection[str], build: BuildTexts
-) -> list[_Library]:
-    """One that it may be able to do without has the key `without`."""
-    # What CMake finds, it hands to the Lua by its path.
-    by_path = {each["name"] for name, _ in build.packages if (each := library_for(name))}
-    guessed = _opened_by_variable(spec, tree, lua_files)
-    found = _merged(
-        [
-            *_declared(spec),
-            *_sought_by_the_build(spec, tree, build),
-            *_opened(spec, map(tree.read, lua_files), build.scripts),
-            *(library for library in guessed if library["name"] not in by_path),
-            *_run(spec, tree, lua_files),
-        ]
-    )
-    for entry in table_entries():
-        old = entry.old_code
-        is_old = old and re.search(old.has, build.code) and not re.search(old.lacks, build.code)
-        if old and is_old and old.replaces in found:
-            found[old.replaces] = entry.table
-    return list(found.values())
+    def _optional(self, library: _Library, loss: str) -> _Library:
+        return library | {"without": f"{self.spec.name} {loss}"}
 
+    def _declared(self) -> Iterator[_Library]:
+        for name, wanted in self.spec.external.items():
+            header, link = (strings(table(wanted).get(key))[:1] for key in ("header", "library"))
+            listed = library_for(*link, *header, name, name.removeprefix("LIB"))
+            if library := listed or _unknown("".join(link)):
+                yield library
 
-def _declared(spec: Rockspec) -> Iterator[_Library]:
-    for name, wanted in spec.external.items():
-        header, link = (strings(table(wanted).get(key))[:1] for key in ("header", "library"))
-        if library := library_for(*link, *header, name, name.removeprefix("LIB")) or _unknown(
-            "".join(link)
-        ):
-            yield library
+    def _sought_by_the_build(self) -> Iterator[_Library]:
+        for name, required in self.packages:
+            if library := library_for(name):
+                yield library if required else self._optional(library, "is built without it")
+        # What follows may stand inside an `if`, or mean a copy that the rock brings along.
+        asked = [(header, False) for header in self.headers]
+        for arguments in _CMAKE_SEARCH.findall(self.scripts):
+            names = re.findall(r"[\w./+-]+", _CMAKE_PLACES.split(arguments)[0])
+            asked += [(name, "REQUIRED" in arguments) for name in names]
+        for pair in _LINKED.findall(self.scripts):
+            asked += [(name, False) for name in " ".join(pair).split()]
+        for module in table(self.spec.build.get("modules")).values():
+            asked += [(name, False) for name in strings(table(module).get("libraries"))]
+        for name, required in dict.fromkeys(asked):
+            if (library := library_for(name)) and not self._has_its_own(library.get("header")):
+                yield library if required else self._optional(library, "may not build")
 
+    def _has_its_own(self, header: str | None) -> bool:
+        return bool(header) and any(f"/{n}".endswith(f"/{header}") for n in self.tree.everything)
 
-def _sought_by_the_build(spec: Rockspec, tree: LuaTree, build: BuildTexts) -> Iterator[_Library]:
-    for name, required in build.packages:
-        if library := library_for(name):
-            yield library if required else library | {"without": f"{spec.name} is built without it"}
-    # What follows may stand inside an `if`, or mean a copy that the rock brings along.
-    asked = [(header, False) for header in build.headers]
-    for arguments in _CMAKE_SEARCH.findall(build.scripts):
-        names = re.findall(r"[\w./+-]+", _CMAKE_PLACES.split(arguments)[0])
-        asked += [(name, "REQUIRED" in arguments) for name in names]
-    asked += [
-        (name, False) for pair in _LINKED.findall(build.scripts) for name in " ".join(pair).split()
-    ]
-    modules = table(spec.build.get("modules")).values()
-    asked += [(name, False) for one in modules for name in strings(table(one).get("libraries"))]
-    for name, required in dict.fromkeys(asked):
-        if (library := library_for(name)) and not _has_its_own(tree, library):
-            yield library if required else library | {"without": f"{spec.name} may not build"}
+    def _opened(self) -> Iterator[_Library]:
+        for name in sorted({n for file in self.lua_files for n in self.tree.read(file).opened}):
+            if library := _opened_as(name):
+                yield library
+            elif (new := _unknown(name)) and new["link"][0].removeprefix("lib") not in self.scripts:
+                yield self._optional(new | {"opened": True}, "cannot open it")
 
+    def _opened_by_variable(self) -> Iterator[_Library]:
+        """Any string of a file that does so may be the name."""
+        # What CMake finds, it hands to the Lua by its path.
+        by_path = {each["name"] for name, _ in self.packages if (each := library_for(name))}
+        for name in sorted(n for n in self.lua_files if "ffi" in self.tree.read(n).tables):
+            if not _OPENS_BY_VARIABLE.search((self.tree.root / name).read_bytes()):
+                continue
+            texts = map(os.path.basename, sorted(self.tree.read(name).strings))
+            for one in (x for x in map(_opened_as, texts) if x and x["name"] not in by_path):
+                # Where the version matters, it must not go on and open whichever the machine has.
+                yield one if "accepted" in one else self._optional(one, "cannot open it")
 
-def _has_its_own(tree: LuaTree, library: _Library) -> bool:
-    header = library.get("header")
-    return bool(header) and any(f"/{name}".endswith(f"/{header}") for name in tree.everything)
-
-
-def _opened(spec: Rockspec, files: Iterable[LuaFile], scripts: str) -> Iterator[_Library]:
-    for name in sorted({name for file in files for name in file.opened}):
-        if library := _opened_as(name):
-            yield library
-        elif (unknown := _unknown(name)) and unknown["link"][0].removeprefix("lib") not in scripts:
-            yield unknown | {"opened": True, "without": f"{spec.name} cannot open it"}
-
-
-def _opened_by_variable(spec: Rockspec, tree: LuaTree, files: Iterable[str]) -> Iterator[_Library]:
-    """Any string of a file that does so may be the name."""
-    for name in sorted(name for name in files if "ffi" in tree.read(name).tables):
-        if not _OPENS_BY_VARIABLE.search((tree.root / name).read_bytes()):
-            continue
-        texts = map(os.path.basename, sorted(tree.read(name).strings))
-        for library in filter(None, map(_opened_as, texts)):
-            # Where the version matters, it must not go on and open whichever the machine has.
-            may_lack = {} if "accepted" in library else {"without": f"{spec.name} cannot open it"}
-            yield library | may_lack
+    def _run(self) -> Iterator[_Library]:
+        files = (file for file in map(self.tree.read, self.lua_files) if file.runs_commands)
+        commands = {text.split()[0] for file in files for text in file.strings if text.split()}
+        for entry in table_entries():
+            if entry.table.get("program") in commands:
+                yield self._optional(entry.table, "cannot run it")
 
 
 def _opened_as(name: str) -> _Library | None:
@@ -122,14 +116,6 @@ def _opened_as(name: str) -> _Library | None:
         return None
     # Nothing is compiled against it.
     return {key: value for key, value in library.items() if key != "header"} | {"opened": True}
-
-
-def _run(spec: Rockspec, tree: LuaTree, files: Iterable[str]) -> Iterator[_Library]:
-    texts = (text for file in map(tree.read, files) if file.runs_commands for text in file.strings)
-    commands = {text.split()[0] for text in texts if text.split()}
-    for entry in table_entries():
-        if entry.table.get("program") in commands:
-            yield entry.table | {"without": f"{spec.name} cannot run it"}
 
 
 def _unknown(name: str) -> _Library | None:

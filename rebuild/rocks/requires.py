@@ -86,9 +86,8 @@ class LuaTree:
         self.root, self._is_elsewhere, self._names = root, cache(is_elsewhere), names or {}
         self.everything = list(_files_in(root))
         self.files = [name for name in self.everything if name.endswith(".lua")]
-        self._lua = set(self.files)
-        self._native = {n for n in self.everything if n.endswith(NATIVE)}
-        self._native_by_stem = {Path(name).stem: name for name in sorted(self._native)}
+        self._listed = set(self.everything)
+        self._native_by_stem = {Path(n).stem: n for n in sorted(self._listed) if n.endswith(NATIVE)}
         self._by_ending: dict[str, list[str]] = {}
         self._by_folder: dict[str, list[str]] = {}
         for name in sorted(self.files, key=lambda name: name.count("/")):
@@ -96,20 +95,7 @@ class LuaTree:
             for n in range(len(parts)):
                 self._by_ending.setdefault("/".join(parts[n:]), []).append(name)
             self._by_folder.setdefault(posixpath.dirname(name), []).append(name)
-        self._read: dict[str, LuaFile] = {}
-
-    def read(self, name: str) -> LuaFile:
-        if name not in self._read:
-            try:
-                self._read[name] = read_lua(self._code_of(name))
-            except OSError:
-                self._read[name] = LuaFile()
-        return self._read[name]
-
-    def follow(self, scripts: Iterable[str]) -> tuple[dict[str, Use], dict[str, Need]]:
-        """The modules that these scripts come to require, and the files that they come to run."""
-        trace = self.trace(scripts)
-        return trace.uses, trace.reached
+        self.read = cache(self._read)
 
     def trace(self, scripts: Iterable[str]) -> Trace:
         trace = Trace(reached := dict.fromkeys(scripts, Need.ALWAYS))
@@ -153,15 +139,21 @@ class LuaTree:
             or bool(self._found(Load("module", top, Need.ALWAYS), "", {}))
         )
 
+    def _read(self, name: str) -> LuaFile:
+        try:
+            return read_lua(self._code_of(name))
+        except OSError:
+            return LuaFile()
+
     def _code_of(self, name: str) -> bytes:
         with open(f"{self.root}/{name}", "rb") as file:
             return file.read(_LARGEST)
 
     def _is_lua(self, name: str) -> bool:
-        return name in self._lua
+        return name.endswith(".lua") and self._is_file(name)
 
-    def _is_native(self, name: str) -> bool:
-        return name in self._native
+    def _is_file(self, name: str) -> bool:
+        return name in self._listed
 
     def _lua_files_in(self, folder: str) -> list[str]:
         return self._by_folder.get(folder, [])
@@ -201,10 +193,8 @@ class LuaTree:
                     return [OwnFile(native, path)]
         if is_elsewhere:
             return []
-        last = posixpath.basename(stem)
-        native = self._native_by_stem.get(last) or self._native_by_stem.get(
-            last.removeprefix("lib")
-        )
+        last, by_stem = posixpath.basename(stem), self._native_by_stem
+        native = by_stem.get(last) or by_stem.get(last.removeprefix("lib"))
         named = next(filter(may_be, self._by_name(load, user)), native)
         return [OwnFile(named)] if named else []
 
@@ -213,18 +203,17 @@ class LuaTree:
         folder, name = posixpath.split(library.removesuffix(".so"))
         stems = (name, name.removeprefix("lib")) if name.startswith("lib") else ()
         sources = (posixpath.join(folder, stem + ending) for stem in stems for ending in NATIVE)
-        return next(filter(self._is_native, (library, *sources)), None)
+        return next(filter(self._is_file, (library, *sources)), None)
 
     def _by_name(self, load: Load, user: str) -> list[str]:
         """The files that it may mean wherever they lie, the likeliest first."""
         here = posixpath.dirname(user)
         if load.kind == "prefix":
             folder = posixpath.normpath(posixpath.dirname(_as_path(load.name + "x")) or "?")
-            return self._lua_files_in(folder) or self._lua_files_in(
-                posixpath.normpath(posixpath.join(here, folder))
-            )
+            nearby = posixpath.normpath(posixpath.join(here, folder))
+            return self._lua_files_in(folder) or self._lua_files_in(nearby)
         if load.kind == "module" and load.name in self._names:
-            return [name for name in [self._names[load.name]] if name in self._lua]
+            return [*filter(self._is_lua, [self._names[load.name]])]
         stem = _as_path(load.name.removesuffix(".lua"))
         written = [load.name] if load.kind == "file" else [f"{stem}.lua", f"{stem}/init.lua"]
         by_path = [posixpath.normpath(name.lstrip("/")) for name in written]

@@ -15,7 +15,7 @@ from rebuild.sources.work_copy import source_files
 from rebuild.system import logins
 
 SECONDS = 5
-_OWN_FOLDERS = ("rocks", "rockspec", "rockspecs")
+OWN_FOLDERS = ("rocks", "rockspec", "rockspecs")
 _BUILD_FILES = ("CMakeLists.txt", "Makefile", "makefile", "init.lua")
 _MEBIBYTES = 4
 _FILE_NAME = re.compile(r"(.+)-([^-]+-\d+)\.(rockspec|src\.rock)")
@@ -50,8 +50,9 @@ class Rockspec:
         return self.needs_luarocks_3 or self.source["url"].startswith("gitrec")
 
     @property
-    def kind(self) -> str:
-        return str(self.build.get("type", "builtin")).replace("module", "builtin")
+    def is_builtin(self) -> bool:
+        """Whether luarocks builds it, as against commands, make or CMake."""
+        return self.build.get("type", "builtin") in ("builtin", "module", "none")
 
     @property
     def modules(self) -> dict[str, list[str]]:
@@ -105,7 +106,8 @@ def rockspecs_in(folder: Path) -> dict[str, Path]:
     for name, path in source_files(folder):
         if name.endswith(".rockspec"):
             rock, version, _ = split_file_name(path.name) or (path.stem.lower(), "0-0", "")
-            rank = -len(_outside_own_folders(name)), by_version(version)
+            depth = sum(part not in OWN_FOLDERS for part in name.split("/"))
+            rank = -depth, by_version(version)
             if rock not in best or best[rock][0] < rank:
                 best[rock] = rank, path
     return {rock: path for rock, (_, path) in best.items()}
@@ -114,11 +116,7 @@ def rockspecs_in(folder: Path) -> dict[str, Path]:
 def home_of(rockspec: Path) -> Path:
     """The folder that people would run `luarocks make` in."""
     folder = rockspec.parent
-    return folder.parent if folder.name in _OWN_FOLDERS else folder
-
-
-def _outside_own_folders(name: str) -> list[str]:
-    return [part for part in name.split("/") if part not in _OWN_FOLDERS]
+    return folder.parent if folder.name in OWN_FOLDERS else folder
 
 
 def _from(file: Path, data: dict[str, Any]) -> Rockspec:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,15 +39,10 @@ class ServerHistory:
 
     def __init__(self, place: str, day: date, acquirer: Acquirer) -> None:
         self._place, self._day, self._acquirer = place, day, acquirer
-        self._offers: dict[str, Offer | None] = {}
+        self.former_offer = cache(self._former_offer)
 
-    def former_offer(self, name: str) -> Offer | None:
+    def _former_offer(self, name: str) -> Offer | None:
         """The last rockspec that named the repository of that day, if today's names another."""
-        if name not in self._offers:
-            self._offers[name] = self._look_up(name)
-        return self._offers[name]
-
-    def _look_up(self, name: str) -> Offer | None:
         if len(editions := self._editions.get(name, [])) < 2:
             return None
         with self._repository() as folder:

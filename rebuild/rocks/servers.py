@@ -53,6 +53,7 @@ class Server:
         self.place, self._lua_version, self._scratch = place.rstrip("/"), lua_version, scratch
         self._owner = owner
         self._parts: dict[str, Server] = {}
+        self._failure: ServerError | None = None
         self.former_offer: Callable[[str], Offer | None] = lambda _: None
 
     def part_of(self, owner: str) -> "Server":
@@ -101,19 +102,15 @@ class Server:
                 for kind in strings(entries):
                     yield f"{name}-{version}.{'src.rock' if kind == 'src' else kind}"
 
-    @property
-    def _manifest(self) -> dict[str, Any]:
-        if isinstance(self._answer, ServerError):
-            raise self._answer
-        return self._answer
-
     @cached_property
-    def _answer(self) -> dict[str, Any] | ServerError:
-        """A server that is silent is waited for only once."""
-        try:
-            return self._ask()
-        except ServerError as error:
-            return error
+    def _manifest(self) -> dict[str, Any]:
+        # A server that is silent is waited for only once.
+        if not self._failure:
+            try:
+                return self._ask()
+            except ServerError as error:
+                self._failure = error
+        raise self._failure
 
     def _ask(self) -> dict[str, Any]:
         own = f"manifest-{self._lua_version}"

@@ -2,15 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from rebuild.install.rocks import is_lua_script, main_modules
 from rebuild.rocks.acquire import RockSource
 from rebuild.rocks.knowledge import known
-from rebuild.rocks.library_signs import BuildTexts, libraries_of
+from rebuild.rocks.library_signs import Signs
 from rebuild.rocks.lua_data import strings, table
 from rebuild.rocks.lua_source import Need
 from rebuild.rocks.requires import LuaTree
@@ -29,71 +28,54 @@ _USES_NVCC = re.compile(r"\bnvcc\b|(?i:(enable_language|project)\s*\([^)]*\bCUDA
 _TOOLKIT_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
 
 
-@dataclass(frozen=True)
 class Traits:
     """`required` are the modules without which it does not load. `libraries` are recipe tables.
 
     `mentioned` are all modules that its code may load, and the packages and headers it asks for.
     """
 
-    compiles: bool
-    has_code: bool
-    compiled_against: tuple[str, ...]
-    cuda: Literal["no", "optional", "needed"]
-    toolkit_libraries: tuple[str, ...]
-    nvcc_headers: tuple[str, ...]
-    libraries: tuple[dict[str, Any], ...]
-    required: tuple[str, ...]
-    mentioned: frozenset[str]
-    tables: frozenset[str]
-    strings: frozenset[str]
-    runs_a_compiler: bool
+    def __init__(self, source: RockSource, is_elsewhere: Callable[[str], bool]) -> None:
+        spec = source.rockspec
+        named = {module: files[0] for module, files in spec.modules.items() if files}
+        tree = LuaTree(source.folder, is_elsewhere, {spec.name: _entry(source.folder), **named})
+        built = [name for name in tree.everything if not _NOT_BUILT.search(name)]
+
+        code, scripts = _code_and_scripts(source, built)
+        headers = _INCLUDE.findall(code)
+        packages = [(name, "REQUIRED" in more) for name, more in _FIND_PACKAGE.findall(scripts)]
+        signs = "\n".join([*headers, scripts])
+        self.has_code = bool(code)
+        self.compiles = self.has_code or not spec.is_builtin
+        self.compiled_against = _shown_by(signs, known().compiled_against)
+        self.cuda = _cuda(packages, scripts, has_kernels=any(n.endswith(".cu") for n in built))
+        self.toolkit_libraries = [name for name in _TOOLKIT_LIBRARIES if name in signs.lower()]
+        self.nvcc_headers = _shown_by(code, known().nvcc_headers)
+
+        trace = tree.trace(_entries(spec, tree, built))
+        lua = [tree.read(name) for name in trace.reached]
+        self.required = [m for m, u in trace.uses.items() if u.need == Need.ALWAYS and not u.own]
+        self.tables = {name for file in lua for name in file.tables}
+        self.strings = {text for file in lua for text in file.strings}
+        self.runs_a_compiler = any(file.runs_a_compiler for file in lua)
+        self.libraries = Signs(spec, tree, trace.reached, code, scripts, headers, packages).read()
+
+        files = {*trace.reached, *_scripts(spec, tree)}
+        files |= {name for name in (*named.values(), *built) if name.endswith(".lua")}
+        loads = (load for name in files for load in tree.read(name).loads if load.kind != "file")
+        asked = {*(name for name, _ in packages), *" ".join(headers).split()}
+        self.mentioned = {load.name for load in loads if load.name not in named}
+        self.mentioned |= asked - {*map(os.path.basename, built)}
 
 
-def read_traits(source: RockSource, is_elsewhere: Callable[[str], bool]) -> Traits:
-    spec = source.rockspec
-    named = {module: files[0] for module, files in spec.modules.items() if files}
-    tree = LuaTree(source.folder, is_elsewhere, {spec.name: _entry(source.folder), **named})
-    built = [name for name in tree.everything if not _NOT_BUILT.search(name)]
-    code, scripts = _code_and_scripts(source, built)
-    included = "\n".join(headers := _INCLUDE.findall(code))
-    found = [(name, "REQUIRED" in more) for name, more in _FIND_PACKAGE.findall(scripts)]
-    uses, reached = tree.follow(_entries(spec, tree, built))
-    lua = [tree.read(name) for name in reached]
-    signs, has_code = f"{included}\n{scripts}", bool(code)
-    files = {
-        *reached,
-        *_scripts(spec, tree),
-        *(f for f in (*named.values(), *built) if f.endswith(".lua")),
-    }
-    loads = (load for name in files for load in tree.read(name).loads)
-    mentioned = {x.name for x in loads if x.kind != "file" and x.name not in named}
-    mentioned |= {*(name for name, _ in found), *included.split()} - {*map(os.path.basename, built)}
-    return Traits(
-        compiles=has_code or spec.kind not in ("builtin", "none"),
-        has_code=has_code,
-        compiled_against=tuple(
-            n for n, s in known().compiled_against.items() if re.search(s, signs)
-        ),
-        cuda=_cuda(found, scripts, has_kernels=any(name.endswith(".cu") for name in built)),
-        toolkit_libraries=tuple(name for name in _TOOLKIT_LIBRARIES if name in signs.lower()),
-        nvcc_headers=tuple(h for h, sign in known().nvcc_headers.items() if re.search(sign, code)),
-        libraries=tuple(
-            libraries_of(spec, tree, reached, BuildTexts(code, scripts, headers, found))
-        ),
-        required=tuple(m for m, use in uses.items() if use.need == Need.ALWAYS and not use.own),
-        mentioned=frozenset(mentioned),
-        tables=frozenset(name for file in lua for name in file.tables),
-        strings=frozenset(text for file in lua for text in file.strings),
-        runs_a_compiler=any(file.runs_a_compiler for file in lua),
-    )
+def _shown_by(text: str, patterns: Mapping[str, str]) -> list[str]:
+    return [name for name, pattern in patterns.items() if re.search(pattern, text)]
 
 
 def _code_and_scripts(source: RockSource, names: list[str]) -> tuple[str, str]:
     """The text of its C sources, and that of its build files without their comments."""
     spec, folder = source.rockspec, source.folder
     own = "\n".join(strings(spec.build))
-    if spec.kind in ("builtin", "none"):
+    if spec.is_builtin:
         has_code = any(file.endswith(_CODE) for files in spec.modules.values() for file in files)
         has_code |= "modules" not in spec.build and spec.needs_luarocks_3
         names, own = [name for name in names if has_code and name.endswith(_CODE)], ""
@@ -119,12 +101,11 @@ def _entries(spec: Rockspec, tree: LuaTree, built: list[str]) -> list[str]:
     """The files that loading it starts with, or its scripts if it has no module."""
     main = main_modules(spec.name, spec.modules)
     named = [file for module in main for file in spec.modules[module]]
-    guessed = [
-        f for f in (_entry(tree.root), *(f for f in tree.files if Path(f).stem == spec.name)) if f
-    ]
+    namesakes = (file for file in tree.files if Path(file).stem == spec.name)
+    guessed = [*filter(None, [_entry(tree.root), *namesakes])]
     if main:
         return [file for file in named if file in tree.files] or guessed[:1]
-    if spec.kind in ("builtin", "none") and (scripts := _scripts(spec, tree)):
+    if spec.is_builtin and (scripts := _scripts(spec, tree)):
         return scripts
     rest = [file for file in built if file.endswith(".lua") and not _A_TRIAL.search(file)]
     return guessed[:1] or _scripts(spec, tree) or rest
@@ -136,9 +117,9 @@ def _scripts(spec: Rockspec, tree: LuaTree) -> list[str]:
 
 
 def _cuda(
-    found: list[tuple[str, bool]], scripts: str, *, has_kernels: bool
+    packages: list[tuple[str, bool]], scripts: str, *, has_kernels: bool
 ) -> Literal["no", "optional", "needed"]:
-    asks = [required for name, required in found if name.upper() in ("CUDA", "CUDATOOLKIT")]
+    asks = [required for name, required in packages if name.upper() in ("CUDA", "CUDATOOLKIT")]
     if asks:
         return "needed" if all(asks) else "optional"
     return "needed" if has_kernels and _USES_NVCC.search(scripts) else "no"

@@ -23,7 +23,7 @@ def test_it_is_a_program_and_linux_overrides_it(tmp_path):
     spec = read_rockspec(write(tmp_path / "x.rockspec", text))
     assert (spec.file_name, spec.source["url"]) == ("mine-1.2-1.rockspec", "git://x/mine-1.2")
     assert [need.name for need in spec.dependencies] == ["lua", "b"]
-    assert (spec.kind, spec.modules) == ("builtin", {"m": ["m.c"]})
+    assert (spec.is_builtin, spec.modules) == (True, {"m": ["m.c"]})
 
 
 @pytest.mark.parametrize(
