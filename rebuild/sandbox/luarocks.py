@@ -11,11 +11,12 @@ from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
+from rebuild.rocks.rockspec import OWN_FOLDERS
 from rebuild.sandbox.programs import SCRIPTS
 from rebuild.system import files, logins, process
 from rebuild.system.scripts import literal
 
-_ROCKSPEC_FOLDERS = (".", "rocks", "rockspec", "rockspecs")
+_LUA_FOLDERS = {"LUA_BINDIR": "bin", "LUA_INCDIR": "include", "LUA_LIBDIR": "lib"}
 _PATCHER = SCRIPTS / "apply-patches.lua"
 _MODULES = "share/lua/5.1"
 
@@ -41,24 +42,15 @@ def install(modules: Path, root: Path) -> None:
         files.write_text(root / "bin" / name, script, executable=True)
 
 
-def patch_commands(install: Install, spec: Specification, source: Path) -> list[list[str]]:
-    rockspec = source / find_rockspec(spec, source)
-    has_patches = re.search(rb"patches|extra_files", rockspec.read_bytes())
-    return [[str(install.interpreter), str(_PATCHER), str(rockspec)]] if has_patches else []
-
-
-def make_command(install: Install, spec: Specification, source: Path) -> list[str]:
+def commands(spec: Specification, root: Path, source: Path) -> list[list[str]]:
     """`make` builds what is here; `install` would fetch upstream again. Rockspecs also list
     rocks that LuaJIT does not need, so the order is ours to keep, not luarocks'."""
-    root = install.root
-    return [
-        *(str(root / "bin/luarocks"), "make", f"--tree={root}", "--deps-mode=none"),
-        find_rockspec(spec, source),
-        f"LUA={install.interpreter}",
-        f"LUA_BINDIR={root}/bin",
-        f"LUA_INCDIR={root}/include",
-        f"LUA_LIBDIR={root}/lib",
-    ]
+    rockspec, lua = find_rockspec(spec, source), Install(root).interpreter
+    make = [str(root / "bin/luarocks"), "make", f"--tree={root}", "--deps-mode=none", rockspec]
+    make += [f"LUA={lua}", *(f"{name}={root}/{folder}" for name, folder in _LUA_FOLDERS.items())]
+    if re.search(rb"patches|extra_files", (source / rockspec).read_bytes()):
+        return [[str(lua), str(_PATCHER), str(source / rockspec)], make]
+    return [make]
 
 
 def environment(root: Path, folder: Path, prefixes: Sequence[Path] = ()) -> dict[str, str]:
@@ -81,7 +73,7 @@ def find_rockspec(spec: Specification, source: Path) -> str:
         return named
     # Other commits have other versions in the name; `scm` sorts after the numbers.
     pattern = f"{recipe.rock}-*.rockspec"
-    found = [path for folder in _ROCKSPEC_FOLDERS for path in (source / folder).glob(pattern)]
+    found = [path for folder in (".", *OWN_FOLDERS) for path in (source / folder).glob(pattern)]
     if not found:
         raise UsageError(
             f"the source of {recipe.rock} has no {named or pattern}",
@@ -92,21 +84,14 @@ def find_rockspec(spec: Specification, source: Path) -> str:
 
 def rewrite_manifest(root: Path, scratch: Path) -> None:
     """Tells luarocks of rocks that were merged behind its back."""
-    install = Install(root)
-    rocks = root / rocks_folder(root, install.lua_version)
+    rocks = root / rocks_folder(root, Install(root).lua_version)
     rocks.mkdir(parents=True, exist_ok=True)
     # A rock that has lost its notes, or that a killed luarocks left half done, would stop this.
     broken = [path for path in rocks.glob("*/*/") if not (path / "rock_manifest").exists()]
     env = {"PATH": process.SYSTEM_PATH, "HOME": str(scratch)} | environment(root, scratch)
-    command: process.Argv = [
-        root / "bin/luarocks-admin",
-        "make-manifest",
-        "--local-tree",
-        f"--tree={root}",
-        rocks,
-    ]
+    arguments = ("make-manifest", "--local-tree", f"--tree={root}", rocks)
     moved = {path: path.rename(scratch / f".broken-{n}") for n, path in enumerate(broken)}
-    result = process.run(command, env=env, cwd=scratch)
+    result = process.run([root / "bin/luarocks-admin", *arguments], env=env, cwd=scratch)
     for path, place in moved.items():
         place.rename(path)
     if not result.ok:

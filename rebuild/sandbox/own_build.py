@@ -1,7 +1,9 @@
 """Runs one package's own build in its sandbox, and takes stock of what it installed."""
 
+import os
+import re
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from rebuild.install import linking
@@ -9,11 +11,14 @@ from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.plan.model import Specification
 from rebuild.sandbox import luarocks, run_time
-from rebuild.sandbox.cmake_paths import drop_outside_libraries
 from rebuild.sandbox.failure import BuildError
 from rebuild.sandbox.private_install import Sandbox
 from rebuild.sandbox.programs import CONFIGURE_FAILED
 from rebuild.system import files, process
+
+_LINK_LIST = re.compile(
+    rb'((?:IMPORTED_LINK_INTERFACE_LIBRARIES\w*|INTERFACE_LINK_LIBRARIES) ")([^"]*)'
+)
 
 
 def run_build(
@@ -25,13 +30,15 @@ def run_build(
     on_line: Callable[[str], None],
 ) -> None:
     env = {**env, **luarocks.environment(box.root, box.folder, spec.library_prefixes)}
+    cwd = box.build if spec.recipe.build.kind == "cmake" else box.source
+    cwd.mkdir(exist_ok=True)
     with log.open("w", buffering=1, encoding="utf-8", errors="replace") as file:
 
         def note(line: str) -> None:
             file.write(line + "\n")
             on_line(line)
 
-        for command, cwd in _commands(spec, box):
+        for command in _commands(spec, box):
             file.write(f"$ {shlex.join(command)}\n")
             status = process.stream(command, env=env, cwd=cwd, on_line=note)
             if status or (box.folder / CONFIGURE_FAILED).exists():
@@ -46,19 +53,12 @@ def collect_installed_files(
     for pattern, place in build.install.items():
         if not copy_matches(box.source, {pattern: place}, root):
             raise BuildError(f"{name} built no {pattern}", log, "Correct build.install.")
-    for link, neighbour in build.links.items():
-        files.make_way_for(root / link)
-        (root / link).symlink_to(neighbour)
-    drop_outside_libraries(root, build.exports)
+    run_time.put(root, build.links)
+    _drop_outside_libraries(root, build.exports)
     manifest = f"{rocks_folder(root, Install(root).lua_version)}/manifest"
     if not (installed := box.changes(passed_over=[manifest])):
         raise BuildError(f"{name} reported success and installed nothing", log)
-    if spec.recipe.general_cures or build.compiler_at_run_time:
-        run_time.bring_named_files(spec, root, installed)
-        if build.compiler_at_run_time:
-            run_time.preprocess_headers(spec, root, installed, env)
-    run_time.bring_opened_libraries(spec, root, installed)
-    run_time.bring_programs(spec, root)
+    run_time.provide(spec, root, installed, env)
     names = box.changes(passed_over=[manifest])
     real = str(root.resolve())
     for file in names:
@@ -79,23 +79,29 @@ def copy_matches(source: Path, places: Mapping[str, str], root: Path) -> list[st
         for pattern, place in places.items()
         for file in sorted(filter(Path.is_file, source.glob(pattern)))
     }
-    for name, file in copies.items():
-        files.make_way_for(root / name)
-        files.copy_file(file, root / name)
+    run_time.put(root, copies)
     return list(copies)
 
 
-def _commands(spec: Specification, box: Sandbox) -> Iterator[tuple[list[str], Path]]:
-    build, make = spec.recipe.build, str(box.programs / "make")
+def _commands(spec: Specification, box: Sandbox) -> list[list[str]]:
+    build, make, cmake = spec.recipe.build, str(box.programs / "make"), str(box.programs / "cmake")
     if build.kind == "luarocks":
-        for command in luarocks.patch_commands(Install(box.root), spec, box.source):
-            yield command, box.source
-        yield luarocks.make_command(Install(box.root), spec, box.source), box.source
-    elif build.kind == "make":
-        yield [make, *build.make], box.source
-    else:
-        box.build.mkdir(exist_ok=True)
-        places = (f"-DCMAKE_INSTALL_PREFIX={box.root}", "-DCMAKE_INSTALL_LIBDIR=lib")
-        cmake = str(box.programs / "cmake")
-        yield [cmake, str(box.source), "-DCMAKE_BUILD_TYPE=Release", *places], box.build
-        yield [make, "install"], box.build
+        return luarocks.commands(spec, box.root, box.source)
+    if build.kind == "make":
+        return [[make, *build.make]]
+    places = (f"-DCMAKE_INSTALL_PREFIX={box.root}", "-DCMAKE_INSTALL_LIBDIR=lib")
+    return [[cmake, str(box.source), "-DCMAKE_BUILD_TYPE=Release", *places], [make, "install"]]
+
+
+def _drop_outside_libraries(root: Path, exports: Iterable[str]) -> None:
+    """CMake would have every dependant link them by their absolute paths, which hold neither in
+    another container nor after an import. The package's own libraries bring them in at run time."""
+    inside = os.fsencode(root) + b"/"
+
+    def pruned(match: re.Match[bytes]) -> bytes:
+        items = match[2].split(b";")
+        return match[1] + b";".join(i for i in items if i[:1] != b"/" or i.startswith(inside))
+
+    for path in (path for pattern in exports for path in root.glob(pattern)):
+        with files.writable(path):
+            path.write_bytes(_LINK_LIST.sub(pruned, path.read_bytes()))

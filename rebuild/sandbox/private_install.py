@@ -128,11 +128,9 @@ def digest_of_shims() -> str:
 
 def _shorten_shebang(script: Path, root: Path) -> None:
     """luarocks 2 names the interpreter by its path, and a sandbox's is long. It is on PATH."""
-    text = (
-        (relocate.read_if_text(script) or b"")
-        if script.is_file() and not script.is_symlink()
-        else b""
-    )
+    if script.is_symlink() or not script.is_file():
+        return
+    text = relocate.read_if_text(script) or b""
     first = re.match(rb"#! *" + re.escape(os.fsencode(root)) + rb"/+bin/(\w+) *\n", text)
     if first and first.end() > _LONGEST_SHEBANG:
         with files.writable(script):

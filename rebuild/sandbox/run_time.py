@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rebuild.install import relocate
 from rebuild.install.linking import BROUGHT_FOLDER
 from rebuild.plan.model import Specification
+from rebuild.recipe.model import Recipe
 from rebuild.rocks.lua_source import read_lua
 from rebuild.sandbox.manual_build_env import PREPROCESSED
 from rebuild.sandbox.programs import write_script
@@ -16,6 +17,31 @@ from rebuild.system import elf, files, process
 from rebuild.toolchain.registry import fetched_root
 
 _PROGRAM_COPIES = "libexec/program-copies"
+# Names in an install, each with the file that it is a copy of, or the name that it links to.
+Places = Mapping[str, Path | str]
+
+
+def provide(spec: Specification, root: Path, names: Sequence[str], env: Mapping[str, str]) -> None:
+    """`names` are the files that the rock installed. A library that it was given wins."""
+    if spec.recipe.general_cures or spec.recipe.build.compiler_at_run_time:
+        _bring_named_files(spec, root, names)
+    if spec.recipe.build.compiler_at_run_time and spec.compiler:
+        _preprocess_headers(spec.recipe, spec.compiler.cc, root, names, env)
+    put(root, {**opened_libraries(spec), **_given_libraries(spec, root, names)})
+    for program in (program for library in spec.libraries for program in library.programs):
+        copy, script = f"{_PROGRAM_COPIES}/{program.name}", root / FETCHED_PROGRAMS / program.name
+        put(root, {copy: program})
+        beside = os.path.relpath(root / copy, script.parent)
+        write_script(script, "fetched-program", original=program, copy=beside)
+
+
+def put(root: Path, places: Places) -> None:
+    for name, original in places.items():
+        files.make_way_for(root / name)
+        if isinstance(original, Path):
+            files.copy_file(original, root / name)
+        else:
+            (root / name).symlink_to(original)
 
 
 def is_a_copy(name: str) -> bool:
@@ -24,11 +50,8 @@ def is_a_copy(name: str) -> bool:
     return folder in (FETCHED_PROGRAMS, _PROGRAM_COPIES) or (folder == "lib" and ".so" in file)
 
 
-def opened_libraries(spec: Specification) -> dict[str, Path | str]:
-    """Lua opens a library by its name, which the interpreter looks for in `lib`.
-
-    Each name there, with the file that it is a copy of, or the name that it links to.
-    """
+def opened_libraries(spec: Specification) -> Places:
+    """Lua opens a library by its name, which the interpreter looks for in `lib`."""
     places: dict[str, Path | str] = {}
     for library in (library for library in spec.libraries if library.is_linked):
         if library.opened_as or (library.prefix and not spec.recipe.build.compiles):
@@ -38,27 +61,7 @@ def opened_libraries(spec: Specification) -> dict[str, Path | str]:
     return places
 
 
-def bring_opened_libraries(spec: Specification, root: Path, names: Iterable[str]) -> None:
-    """`names` are the files that the rock installed. What it was given wins."""
-    for name, original in (opened_libraries(spec) | _given_libraries(spec, root, names)).items():
-        files.make_way_for(root / name)
-        if isinstance(original, Path):
-            files.copy_file(original, root / name)
-        else:
-            (root / name).symlink_to(original)
-
-
-def bring_programs(spec: Specification, root: Path) -> None:
-    for program in (program for library in spec.libraries for program in library.programs):
-        copy = root / _PROGRAM_COPIES / program.name
-        files.make_way_for(copy)
-        files.copy_file(program, copy)
-        beside = os.path.relpath(copy, root / FETCHED_PROGRAMS)
-        script = root / FETCHED_PROGRAMS / program.name
-        write_script(script, "fetched-program", original=program, copy=beside)
-
-
-def bring_named_files(spec: Specification, root: Path, names: Iterable[str]) -> None:
+def _bring_named_files(spec: Specification, root: Path, names: Iterable[str]) -> None:
     """Lua that has the path of a fetched library or of its headers gets the path of a copy."""
     scripts = [name for name in names if name.endswith(".lua") and not (root / name).is_symlink()]
     text = b"\n".join(relocate.read_if_text(root / name) or b"" for name in scripts)
@@ -71,30 +74,25 @@ def bring_named_files(spec: Specification, root: Path, names: Iterable[str]) -> 
                 continue
             moves[str(named)] = str(copy)
             inside = [name for name, _ in files.walk(named)] if named.is_dir() else ["."]
-            for name in (name for name in inside if (named / name).is_file()):
-                files.make_way_for(copy / name)
-                files.copy_file(named / name, copy / name)
+            put(copy, {name: named / name for name in inside if (named / name).is_file()})
     relocate.relocate_files(root, scripts if moves else (), moves)
 
 
-def preprocess_headers(
-    spec: Specification, root: Path, names: Iterable[str], env: Mapping[str, str]
+def _preprocess_headers(
+    recipe: Recipe, gcc: Path, root: Path, names: Iterable[str], env: Mapping[str, str]
 ) -> None:
     """What gcc makes of its libraries' headers and of its own, for a machine with no gcc."""
-    headers = [library.header for library in spec.recipe.libraries if library.header]
+    headers = [library.header for library in recipe.libraries if library.header]
     headers += [str(root / name) for name in names if name.endswith(".h")]
-    for header in headers if spec.compiler else ():
-        assert spec.compiler
+    for header in headers:
         source = os.fsencode(f'#include "{header}"\n')
-        result = process.run([spec.compiler.cc, "-E", "-x", "c", "-"], stdin=source, env=env)
+        result = process.run([gcc, "-E", "-x", "c", "-"], stdin=source, env=env)
         if result.ok:
-            kept = root / PREPROCESSED / spec.recipe.rock / os.path.basename(header)
+            kept = root / PREPROCESSED / recipe.rock / os.path.basename(header)
             files.write_text(kept, result.stdout)
 
 
-def _given_libraries(
-    spec: Specification, root: Path, names: Iterable[str]
-) -> dict[str, Path | str]:
+def _given_libraries(spec: Specification, root: Path, names: Iterable[str]) -> Places:
     """A rock may compute the name that it opens, so one that uses the FFI gets them all."""
     if not spec.recipe.given:
         return {}

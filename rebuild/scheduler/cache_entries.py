@@ -5,27 +5,22 @@ from pathlib import Path
 from rebuild.artifact.cache import Entry, PackageCache
 from rebuild.artifact.model import Artifact
 from rebuild.install import linking
-from rebuild.install.record import fingerprint
+from rebuild.install.record import Package, fingerprint
 from rebuild.plan.model import Specification, Step
 from rebuild.scheduler.schedule import StepResult
 from rebuild.sources.edits import Change
 from rebuild.system import deletion
 
 
-def keep(cache: PackageCache, spec: Specification, result: StepResult) -> None:
-    artifact, tools = result.artifact, tuple(map(str, spec.library_folders))
+def keep(cache: PackageCache, spec: Specification, artifact: Artifact, package: Package) -> None:
+    tools = tuple(map(str, spec.library_folders))
     digests = {n: fingerprint(artifact.folder, n, artifact.built_at) for n in artifact.names}
-    package = result.package.model_copy(update={"files": digests})
+    package = package.model_copy(update={"files": digests})
     cache.put(Entry(package=package, root=artifact.built_at, tools=tools), artifact.folder)
 
 
-def restore(
-    cache: PackageCache, step: Step, folder: Path
-) -> tuple[Artifact, list[Change], tuple[str, ...]] | None:
-    """With its edits, and the cures that were skipped.
-
-    None if the entry is damaged, or another prefix's gc has taken it since the plan.
-    """
+def restore(cache: PackageCache, step: Step, folder: Path) -> StepResult | None:
+    """None if the entry is damaged, or another prefix's gc has taken it since the plan."""
     assert step.specification
     if not (entry := cache.restore(step.key, folder)):
         deletion.remove(folder)
@@ -38,6 +33,7 @@ def restore(
         linking.follow_moved_tools(folder, name, dict(zip(gone, arrived, strict=False)))
         linking.set_search_path(folder, name, offered=tools, withdrawn=gone)
     edits = (edit.partition(": ") for edit in entry.package.edits)
-    changes = [Change(step.name, file, why, applied=True) for file, _, why in edits]
+    changes = tuple(Change(step.name, file, why, applied=True) for file, _, why in edits)
     artifact = Artifact(folder, tuple(entry.package.files), entry.root)
-    return artifact, changes, entry.package.skipped_cures
+    package = step.package(entry.package.edits, entry.package.skipped_cures)
+    return StepResult(artifact, package, changes=changes, was_restored=True)

@@ -2,9 +2,9 @@
 
 import re
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -72,6 +72,7 @@ class StepRunner:
     def __post_init__(self) -> None:
         assert self.step.specification
         self.name, self.spec = self.step.name, self.step.specification
+        self.below = self.context.inputs.book.in_order([self.name])[:-1]
         self.folder = self.context.draft.work / self.name
         self.box = Sandbox(self.folder / "sandbox")
         self.cache = PackageCache(self.context.inputs.config.cache)
@@ -83,7 +84,7 @@ class StepRunner:
 
     def prepare(self) -> None:
         if self.step.action == "restore":
-            self.restored = self._unpack()
+            self.restored = cache_entries.restore(self.cache, self.step, self.folder / "artifact")
             if self.restored:
                 return
             self.context.warn(f"The cached {self.name} is damaged or gone; building it.")
@@ -104,7 +105,7 @@ class StepRunner:
         build = partial(self._build, schedule, job_server, base_tree)
         late = [name for name in self.step.links_after if not schedule.is_done(name)]
         try:
-            return self._cached(build(late))
+            return build(late)
         except BuildError as error:
             self._add_hints(error, base_tree)
             if not late or schedule.is_stopped:
@@ -116,29 +117,18 @@ class StepRunner:
             self.box = Sandbox(self.box.folder)
             self._copy_source()
             with suppress(BuildError):
-                return self._cached(build([], "-again"))
+                return build([], "-again")
             raise
-
-    @property
-    def _below(self) -> list[str]:
-        return self.context.inputs.book.in_order([self.name])[:-1]
-
-    def _is_coming(self, name: str) -> bool:
-        return any(step.name == name for step in self.context.plan.work)
 
     def _add_hints(self, error: BuildError, base_tree: BaseTree) -> None:
         """A sandbox holds less than the install."""
-        book, said = self.context.inputs.book, error.message.lower()
-        unseen = (name for name in base_tree.packages if name not in (*self._below, self.name))
-        if (
-            book.users_files[self.name]
-            and not self.spec.recipe.general_cures
-            and (others := [*unseen])
-        ):
-            named = [name for name in others if re.search(rf"\b{re.escape(name)}\b", said)]
+        said, own_files = error.message.lower(), [*self.context.inputs.book.users_files[self.name]]
+        unseen = [name for name in base_tree.packages if name not in (*self.below, self.name)]
+        if own_files and unseen and not self.spec.recipe.general_cures:
+            named = [name for name in unseen if re.search(rf"\b{re.escape(name)}\b", said)]
             error.hint = (
-                f"Its build does not see {some(named or others, 20)}. If it needs one, add that to "
-                f"'depends' in {[*book.users_files[self.name]][-1]}. {error.hint}"
+                f"Its build does not see {some(named or unseen, 20)}. If it needs one, add that to "
+                f"'depends' in {own_files[-1]}. {error.hint}"
             )
         if links := base_tree.unclaimed_links:
             text = f"{self.name} was built without the linked {some(links)}."
@@ -168,9 +158,11 @@ class StepRunner:
         attempt: str = "",
     ) -> StepResult:
         """`late` are the packages that only its link waits for."""
-        context, box, spec, below = self.context, self.box, self.spec, self._below
-        coming = [name for name in below if self._is_coming(name)]
-        inputs = [schedule.result(name).artifact for name in coming if name not in late]
+        context, box, spec = self.context, self.box, self.spec
+        planned = {step.name for step in context.plan.work}
+        coming = [name for name in self.below if name in planned]
+        inputs = [base_tree.with_only({*self.below} - planned)]
+        inputs += [schedule.result(name).artifact for name in coming if name not in late]
         recipes = context.inputs.book.recipes
         inputs += [schedule.headers(name) for name in late if recipes[name].build.headers]
         file = context.logs / f"{self.name}{attempt}.log"
@@ -184,15 +176,12 @@ class StepRunner:
                 on_configured=partial(self._offer_headers, schedule),
             ) as client,
         ):
-            self._populate_sandbox(
-                base_tree.with_only({*below} - {*coming}), inputs, INTERPRETER in coming
-            )
+            self._populate_sandbox(inputs, new_interpreter=INTERPRETER in coming)
             arrived = self._add_when_done(late, schedule, job_server, client)
             env = context.environment(spec, self.settings, box).set_up(client)
+            on_line = partial(self._on_line, job_server, client)
             try:
-                own_build.run_build(
-                    self.name, spec, box, env, file, partial(self._on_line, job_server, client)
-                )
+                own_build.run_build(self.name, spec, box, env, file, on_line)
             except BuildError:
                 if spec.targets and flags.GATE_MESSAGE in file.read_text(errors="replace"):
                     require_passed([flags.check_flags(self.name, box.folder, spec.targets)])
@@ -207,15 +196,11 @@ class StepRunner:
             checks = self._check(names, file)
             artifact = box.hand_over(names, self.folder / "artifact")
             deletion.remove(box.folder)
-        applied = {setting.cure.name for setting in self.settings if setting.cure}
-        applied -= {change.cure for change in self.changes if not change.applied}
-        return self._result(artifact, self.changes, {*spec.cures} - applied, checks)
+        return self._finish(artifact, checks)
 
-    def _populate_sandbox(
-        self, base: Artifact, inputs: Sequence[Artifact], new_interpreter: bool
-    ) -> None:
+    def _populate_sandbox(self, inputs: Sequence[Artifact], *, new_interpreter: bool) -> None:
         box, draft = self.box, self.context.draft
-        for artifact in (base, *inputs):
+        for artifact in inputs:
             box.add(artifact)
         if (runtime := draft.root / linking.RUNTIME_FOLDER).is_dir():
             box.share(linking.RUNTIME_FOLDER, runtime)
@@ -243,9 +228,8 @@ class StepRunner:
 
     def _offer_headers(self, schedule: Schedule) -> None:
         folder, wanted = self.folder / "headers", self.spec.recipe.build.headers
-        if not folder.exists() and (
-            names := own_build.copy_matches(self.box.source, wanted, folder)
-        ):
+        names = [] if folder.exists() else own_build.copy_matches(self.box.source, wanted, folder)
+        if names:
             schedule.offer_headers(self.name, Artifact(folder, tuple(names), str(self.box.root)))
 
     def _on_line(self, job_server: JobServer, client: JobClient, line: str) -> None:
@@ -269,24 +253,14 @@ class StepRunner:
         require_passed(checks)
         return checks
 
-    def _unpack(self) -> StepResult | None:
-        found = cache_entries.restore(self.cache, self.step, self.folder / "artifact")
-        return replace(self._result(*found), was_restored=True) if found else None
-
-    def _cached(self, result: StepResult) -> StepResult:
+    def _finish(self, artifact: Artifact, checks: Sequence[Check]) -> StepResult:
+        """Notes which edits and cures it got, and caches it."""
+        edits = [str(change) for change in self.changes if change.applied]
+        cures = {setting.cure.name for setting in self.settings if setting.cure}
+        cures -= {change.cure for change in self.changes if not change.applied}
+        package = self.step.package(edits, skipped={*self.spec.cures} - cures)
         try:
-            cache_entries.keep(self.cache, self.spec, result)
+            cache_entries.keep(self.cache, self.spec, artifact, package)
         except OSError as error:
             self.context.warn(f"{self.name} was not cached: {error.strerror}.")
-        return result
-
-    def _result(
-        self,
-        artifact: Artifact,
-        changes: Sequence[Change],
-        skipped_cures: Collection[str],
-        checks: Sequence[Check] = (),
-    ) -> StepResult:
-        edits = [str(change) for change in changes if change.applied]
-        package = self.step.package(edits, skipped_cures)
-        return StepResult(artifact, package, tuple(checks), tuple(changes))
+        return StepResult(artifact, package, tuple(checks), tuple(self.changes))

@@ -45,6 +45,7 @@ def test_the_search_path_is_the_one_that_a_build_would_give(tmp_path, home):
 
     specification = SimpleNamespace(library_folders=build(tmp_path / "built", tmp_path / home))
     step = SimpleNamespace(name="user", key="key", specification=specification)
+    step.package = lambda edits, skipped: package
     assert cache_entries.restore(cache, step, tmp_path / "restored")
     built, restored = (elf.read_linkage(tmp_path / each / NAME) for each in ("built", "restored"))
     assert restored.rpath == built.rpath
