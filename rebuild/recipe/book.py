@@ -105,10 +105,10 @@ class RecipeBook:
 
     def settings_for(self, recipe: Recipe, below: Sequence[str] = ()) -> list[Setting]:
         cures = general_cures() if recipe.general_cures else ()
-        givers = dict.fromkeys([*below, *[conventions().gpu_base] * recipe.general_cures])
-        inherited = [s for name in givers for s in self.recipes[name].settings if s.inherited]
         if not recipe.gpu:
             return [*(setting for setting in cures if not setting.when.cuda), *recipe.settings]
+        givers = dict.fromkeys([*below, conventions().gpu_base] if recipe.general_cures else below)
+        inherited = [s for name in givers for s in self.recipes[name].settings if s.inherited]
         return [*inherited, *cures, *recipe.settings]
 
     def members(self, names: Iterable[str]) -> set[str]:

@@ -54,7 +54,7 @@ def with_given(book: RecipeBook, given: Mapping[str, Sequence[str]]) -> RecipeBo
 def _giving(recipe: Recipe, specs: Sequence[str]) -> Recipe:
     """They are solved together, so that they agree on what they depend on, and come first."""
     stems = {_stem(spec) for spec in specs}
-    replaced = [each for each in recipe.libraries if stems & {*map(_stem, _names_of(each))}]
+    replaced = [each for each in recipe.libraries if stems & _stems_of(each)]
     given = Library(
         name=GIVEN + re.sub(r"[^a-z0-9._+]+", "-", "+".join(specs))[:_LONGEST_NAME],
         # A rock may run gcc on that as it loads.
@@ -74,8 +74,8 @@ def _perhaps_given(library: Library) -> Library:
     return library.model_copy(update={"without": "it must come from --with"})
 
 
-def _names_of(library: Library) -> tuple[str, ...]:
-    return library.name, *library.conda[:1]
+def _stems_of(library: Library) -> set[str]:
+    return {_stem(name) for name in (library.name, *library.conda[:1])}
 
 
 def _stem(spec: str) -> str:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from rebuild.errors import UsageError
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions, general_cures
-from rebuild.recipe.model import INTERPRETER, NAME, Gpu, Recipe, Stack
+from rebuild.recipe.model import INTERPRETER, NAME, Gpu, Recipe, Setting, Stack, name_of_recipe
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.system.files import digest_of
 from rebuild.system.logins import without_source_logins
@@ -53,21 +53,9 @@ def load_recipes(
     """
     shipped, derived = files_in(SHIPPED), dict(derived or {})
     users = _users_files(folders, remembered or {})
-    stacked: dict[str, list[_File]] = {}
-    for file in (
-        *(_read(path, path) for path in shipped.values()),
-        *(_File(name, one.file, one.file, one.data) for name, one in derived.items()),
-        *users,
-    ):
-        if not file.amends:
-            stacked[file.name] = [file]
-        elif file.name in stacked:
-            stacked[file.name].append(file)
-        elif not more_to_come:
-            raise UsageError(
-                f"{file.path}: key 'amend': there is no recipe '{file.name}' to amend",
-                "Name the file like the recipe that it changes, or remove the key.",
-            )
+    read = [_read(path, path) for path in shipped.values()]
+    read += [_File(name, one.file, one.file, one.data) for name, one in derived.items()]
+    stacked = _stacked([*read, *users], more_to_come)
     derived = {n: one for n, one in derived.items() if any(f.path == one.file for f in stacked[n])}
     entries = {name: _combined(name, files) for name, files in stacked.items()}
     recipes = {
@@ -75,9 +63,6 @@ def load_recipes(
         for name, entry in entries.items()
         if isinstance(entry, Recipe)
     }
-    stacks = {name: entry for name, entry in entries.items() if isinstance(entry, Stack)}
-    settings = [setting for recipe in recipes.values() for setting in recipe.settings]
-    settings += general_cures()
     rockspecs = {
         name: beside
         for name, recipe in recipes.items()
@@ -89,13 +74,12 @@ def load_recipes(
         for name, one in derived.items()
         if one.rockspec and recipes[name].build.rockspec == one.data["build"]["rockspec"]
     }
-    used = {
-        file
-        for s in settings
-        for file in (*s.nvcc_headers, *s.c_headers, *s.header_folders, *s.patches)
+    settings = [setting for recipe in recipes.values() for setting in recipe.settings]
+    # A header or patch counts by what it says, not by where it lies.
+    contents = {
+        path: [path.name, *map(digest_of, files)]
+        for path, files in _files_behind([*settings, *general_cures()]).items()
     }
-    used |= {edit.preamble for s in settings for edit in s.edits if edit.preamble}
-    contents = {file: _contents(file) for file in used}
     # A derived recipe's rockspec gets its proper name only when it is kept.
     contents |= {
         file: [os.path.basename(str(recipes[name].build.rockspec)), _rockspec_digest(file)]
@@ -105,7 +89,7 @@ def load_recipes(
     forked = {n for n, files in changes.items() if any("source" in f.data for f in files)}
     book = RecipeBook(
         recipes,
-        stacks,
+        stacks={name: entry for name, entry in entries.items() if isinstance(entry, Stack)},
         files={name: files[-1].read for name, files in stacked.items()},
         contents=contents,
         rockspecs=rockspecs,
@@ -126,12 +110,7 @@ def files_named_by(book: RecipeBook, name: str) -> set[Path]:
     recipe = book.recipes[name]
     named = [book.rockspecs.get(name), recipe.suite.prelude if recipe.suite else None]
     named += [file for check in recipe.checks for file in (check.prelude, check.data)]
-    for setting in recipe.settings:
-        named += [*setting.patches, *(edit.preamble for edit in setting.edits)]
-        named += [
-            f for h in (*setting.nvcc_headers, *setting.c_headers) for f in with_neighbours(h)
-        ]
-        named += [file for folder in setting.header_folders for file in headers_in(folder)]
+    named += [file for files in _files_behind(recipe.settings).values() for file in files]
     return set(filter(None, named))
 
 
@@ -149,7 +128,7 @@ def files_in(folder: Path) -> dict[str, Path]:
         raise UsageError(f"{folder} is not a folder", "Give --recipes a folder of .toml files.")
     found: dict[str, Path] = {}
     for file in sorted(folder.iterdir()):
-        name = file.stem.lower()
+        name = name_of_recipe(file)
         if file.suffix.lower() != ".toml" or name[0] == "." or name in ("rebuild", "pyproject"):
             continue
         if not re.fullmatch(NAME, name):
@@ -159,9 +138,17 @@ def files_in(folder: Path) -> dict[str, Path]:
     return found
 
 
+def _files_behind(settings: Sequence[Setting]) -> dict[Path, list[Path]]:
+    """Each path that they name, with the files that a build gets for it."""
+    pasted = [file for s in settings for file in (*s.patches, *(e.preamble for e in s.edits))]
+    behind = {file: [file] for file in pasted if file}
+    behind |= {h: with_neighbours(h) for s in settings for h in (*s.nvcc_headers, *s.c_headers)}
+    return behind | {folder: headers_in(folder) for s in settings for folder in s.header_folders}
+
+
 def _read(path: Path, place: Path) -> _File:
     # Releases 0.1 and 0.2 knew this key, and people have copied their recipes.
-    return _File(path.stem.lower(), path, place, _without(read_toml(place), ["still_good"]))
+    return _File(name_of_recipe(path), path, place, _without(read_toml(place), ["still_good"]))
 
 
 def _users_files(folders: Iterable[Path], remembered: Mapping[Path, Path]) -> list[_File]:
@@ -169,13 +156,29 @@ def _users_files(folders: Iterable[Path], remembered: Mapping[Path, Path]) -> li
     named = [_read(path, path) for folder in folders for path in files_in(folder).values()]
     earlier = []
     for path, place in remembered.items():
-        now = [file for file in named if file.name == path.stem.lower()]
+        now = [file for file in named if file.name == name_of_recipe(path)]
         if all(file.amends and file.path != path for file in now):
             # A broken one gives way too.
             with suppress(UsageError) if now else nullcontext():
                 file = _read(path, place)
                 earlier += [] if now and file.amends else [file]
     return [*earlier, *named]
+
+
+def _stacked(files: Iterable[_File], more_to_come: bool) -> dict[str, list[_File]]:
+    """For each name, the last whole recipe and the amendments after it."""
+    stacked: dict[str, list[_File]] = {}
+    for file in files:
+        if not file.amends:
+            stacked[file.name] = [file]
+        elif file.name in stacked:
+            stacked[file.name].append(file)
+        elif not more_to_come:
+            raise UsageError(
+                f"{file.path}: key 'amend': there is no recipe '{file.name}' to amend",
+                "Name the file like the recipe that it changes, or remove the key.",
+            )
+    return stacked
 
 
 def _combined(name: str, files: list[_File]) -> Recipe | Stack:
@@ -237,10 +240,3 @@ def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
 def _rockspec_digest(file: Path) -> str:
     """Of what an install keeps of it."""
     return hashlib.sha256(without_source_logins(file.read_bytes())).hexdigest()
-
-
-def _contents(file: Path) -> list[str]:
-    """A header or patch counts by what it says, not by where it lies."""
-    files = with_neighbours(file) if file.suffix in _HEADER_SUFFIXES else [file]
-    files = headers_in(file) if file.is_dir() else files
-    return [file.name, *(digest_of(path) for path in files)]

@@ -360,10 +360,6 @@ class Setting(Table):
             raise ValueError("expects needs all_or_none = true")
         if self.cure and self.optional:
             raise ValueError("a cure cannot be optional")
-        return self
-
-    @model_validator(mode="after")
-    def _changes_only_its_own_source(self) -> Self:
         if self.inherited and (self.edits or self.patches):
             raise ValueError("edits and patches cannot be inherited")
         return self

@@ -5,7 +5,7 @@ import pytest
 from rebuild.errors import UsageError
 from rebuild.plan.conditions import Conditions
 from rebuild.plan.specify import recipe_digest
-from rebuild.recipe.loader import load_recipes
+from rebuild.recipe.loader import files_named_by, load_recipes
 from rebuild.recipe.model import in_range
 from rebuild.recipe.shipped import SHIPPED
 from tests.support import write
@@ -173,3 +173,24 @@ def test_a_recipe_that_was_copied_from_release_0_2_loads(tmp_path):
 def test_ranges(bounds, inside):
     versions = [(9, 0), (11, 1), (11, 2), (12, 9)]
     assert [float(f"{a}.{b}") for a, b in versions if in_range((a, b), bounds)] == inside
+
+
+@pytest.mark.parametrize(
+    ("setting", "counts"),
+    [
+        ('c_headers = ["first.h"]', True),
+        ('c_headers = ["first.inc"]', True),
+        ('edits = [{file="a.c", anchor="a", replacement="b", why="", preamble="first.h"}]', False),
+    ],
+)
+def test_a_neighbour_is_in_the_digest_and_the_lock_if_a_build_gets_it(tmp_path, setting, counts):
+    write(tmp_path / "paths.toml", f"amend = true\n[[settings]]\n{setting}\n")
+    for name in ("first.h", "first.inc"):
+        write(tmp_path / name, '#include "second.h"\n')
+    digests = set()
+    for text in ("#define N 1\n", "#define N 2\n"):
+        neighbour = write(tmp_path / "second.h", text)
+        book = load_recipes([tmp_path])
+        digests.add(recipe_digest(book, "paths", Conditions((), None)))
+    assert (len(digests) == 2) == counts
+    assert (neighbour in files_named_by(book, "paths")) == counts
