@@ -25,9 +25,7 @@ def explain_log(log: str | os.PathLike[str] | BinaryIO) -> list[Finding]:
     for rule in table.rules:
         if rule.cause in found or (found and rule.weak):
             continue
-        if (evidence := _evidence(rule, facts)) and (
-            finding := _finding(rule, evidence, facts, table)
-        ):
+        if finding := _finding(rule, facts):
             found[rule.cause] = rule, finding
     return [finding for rule, finding in found.values() if found.keys().isdisjoint(rule.follows)]
 
@@ -71,32 +69,20 @@ def _evidence(rule: Rule, facts: LogFacts) -> str | None:
     return " ".join([hit.line, *combined])
 
 
-def _finding(rule: Rule, evidence: str, facts: LogFacts, table: CauseTable) -> Finding | None:
-    """None if the rule's words need a name that the log does not give."""
-    subject, candidates = Subject(rule, facts, table), tuple(rule.candidates)
-    summary, remedy = _filled(rule.summary, subject), _filled(rule.remedy, subject)
+def _finding(rule: Rule, facts: LogFacts) -> Finding | None:
+    """None if the rule does not apply, or its words need a name that the log does not give."""
+    if not (evidence := _evidence(rule, facts)):
+        return None
+    table, subject, candidates = facts.table, Subject(rule, facts), tuple(rule.candidates)
+    summary, remedy = subject.fill(rule.summary), subject.fill(rule.remedy)
     if not (summary and remedy):
         return None
-    if not rule.for_python and (advice := _advice_outside_torch7(table, facts)):
+    if not rule.for_python and (advice := facts.advice_outside_torch7()):
         remedy = f"{rule.elsewhere} {advice}".strip()
         return Finding(rule.cause, "no", summary, evidence, remedy, candidates)
     if "{build}" in rule.remedy and subject.is_a_guess:
         remedy = f"{remedy} {table.unnamed['doubt']}"
     for note in (table.notes[name] for name in rule.notes):
-        if facts.holds(note.when) and (text := _filled(note.text, subject)):
+        if facts.holds(note.when) and (text := subject.fill(note.text)):
             remedy = text if note.replaces else f"{remedy} {text}"
     return Finding(rule.cause, rule.rebuild_helps, summary, evidence, remedy, candidates)
-
-
-def _filled(text: str, subject: Subject) -> str:
-    try:
-        return text.format_map(subject)
-    except KeyError:
-        return ""
-
-
-def _advice_outside_torch7(table: CauseTable, facts: LogFacts) -> str | None:
-    # Python scripts often start Torch7, so its marks outweigh theirs.
-    if facts.holds("torch7"):
-        return None
-    return next((advice for fact, advice in table.frameworks.items() if facts.holds(fact)), None)

@@ -15,9 +15,7 @@ class LogFacts:
     """`numbers` holds what remedies may quote. It is parsed, never copied from the log."""
 
     def __init__(self, search: Search, table: CauseTable) -> None:
-        self._search = search
-        self._stated = table.facts
-        self._names = table.names
+        self._search, self.table = search, table
         self.numbers: dict[str, str] = {}
 
     def hits(self, patterns: Sequence[str]) -> Iterator[Hit]:
@@ -25,7 +23,7 @@ class LogFacts:
 
     def last_mention(self, kind: str) -> Hit | None:
         """A run ends with its innermost error, and a build with the rock that failed."""
-        return max(self.hits(self._names[kind]), key=lambda hit: hit.place, default=None)
+        return max(self.hits(self.table.names[kind]), key=lambda hit: hit.place, default=None)
 
     def name(self, kind: str) -> str:
         hit = self.last_mention(kind)
@@ -36,22 +34,31 @@ class LogFacts:
 
     def evidence(self, fact: str) -> str | None:
         """None if `fact` does not hold, else what it adds to a finding's evidence."""
-        if fact in self._stated:
-            return "" if any(self.hits(self._stated[fact])) else None
-        return {
-            "gpu-too-new": lambda: self._gpu_out_of_range(too_new=True),
-            "gpu-too-old": lambda: self._gpu_out_of_range(too_new=False),
-            "target-too-new": lambda: self._target_out_of_range(too_new=True),
-            "target-too-old": lambda: self._target_out_of_range(too_new=False),
-            "driver-too-old": self._driver_too_old,
-        }[fact]()
+        if fact in self.table.facts:
+            return "" if any(self._named(fact)) else None
+        if not (toolkits := self._toolkits()):
+            return None
+        match fact:
+            case "gpu-too-new" | "gpu-too-old":
+                return self._gpu_out_of_range(toolkits[0], too_new=fact == "gpu-too-new")
+            case "target-too-new" | "target-too-old":
+                return self._target_out_of_range(toolkits, too_new=fact == "target-too-new")
+            case "driver-too-old":
+                return self._driver_too_old(toolkits[0])
+        raise KeyError(fact)
 
-    def _named(self, fact: str) -> list[Hit]:
-        return list(self.hits(self._stated[fact]))
+    def advice_outside_torch7(self) -> str | None:
+        # Python scripts often start Torch7, so its marks outweigh theirs.
+        if self.holds("torch7"):
+            return None
+        return next((text for key, text in self.table.frameworks.items() if self.holds(key)), None)
+
+    def _named(self, fact: str) -> Iterator[Hit]:
+        return self.hits(self.table.facts[fact])
 
     def _toolkits(self) -> list["Version"]:
         """The toolkits that the log names, the most trustworthy mention first."""
-        if not (hits := self._named("toolkit")):
+        if not (hits := [*self._named("toolkit")]):
             return []
         from rebuild.cuda.releases import RELEASES, Version
 
@@ -69,19 +76,18 @@ class LogFacts:
             if chips := chips_of_card(hit.value):
                 yield hit.words, chips
 
-    def _gpu_out_of_range(self, too_new: bool) -> str | None:
-        for toolkit in self._toolkits()[:1]:
-            for name, chips in self._gpus():
-                limits = [_limit(toolkit, chip, too_new) for chip in chips]
-                if all(limits):
-                    self.numbers["arch"] = ",".join(map(str, chips))
-                    return f"{name} is {' or '.join(map(str, chips))}; {limits[0]}"
+    def _gpu_out_of_range(self, toolkit: "Version", too_new: bool) -> str | None:
+        for name, chips in self._gpus():
+            limits = [_limit(toolkit, chip, too_new) for chip in chips]
+            if all(limits):
+                self.numbers["arch"] = ",".join(map(str, chips))
+                return f"{name} is {' or '.join(map(str, chips))}; {limits[0]}"
         return None
 
-    def _target_out_of_range(self, too_new: bool) -> str | None:
-        for toolkit in self._toolkits():
-            from rebuild.cuda.arch import Arch
+    def _target_out_of_range(self, toolkits: list["Version"], too_new: bool) -> str | None:
+        from rebuild.cuda.arch import Arch
 
+        for toolkit in toolkits:
             for hit in self._named("rejected-target"):
                 target = Arch.from_code(hit.value)
                 if limit := _limit(toolkit, target, too_new):
@@ -91,15 +97,14 @@ class LogFacts:
                     return None
         return None
 
-    def _driver_too_old(self) -> str | None:
-        for toolkit in self._toolkits()[:1]:
-            from rebuild.cuda.releases import level_of_driver, runs_machine_code
+    def _driver_too_old(self, toolkit: "Version") -> str | None:
+        from rebuild.cuda.releases import level_of_driver, runs_machine_code
 
-            for hit in self._named("driver"):
-                level = level_of_driver(hit.value)
-                if level and not runs_machine_code(level, toolkit):
-                    self.numbers["driver_cuda"] = str(level)
-                    return f"driver {int(hit.value)} runs up to CUDA {level}, not {toolkit}"
+        for hit in self._named("driver"):
+            level = level_of_driver(hit.value)
+            if level and not runs_machine_code(level, toolkit):
+                self.numbers["driver_cuda"] = str(level)
+                return f"driver {int(hit.value)} runs up to CUDA {level}, not {toolkit}"
         return None
 
 

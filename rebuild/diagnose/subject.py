@@ -1,10 +1,11 @@
 """The module or rock that a log is about, and the words that a remedy may use for it."""
 
 import re
+import tomllib
 from functools import cache, cached_property
 from typing import Any
 
-from rebuild.diagnose.causes import CauseTable, Rule
+from rebuild.diagnose.causes import Rule
 from rebuild.diagnose.logfacts import LogFacts
 
 # What luarocks appends to a rock's name, in a file and in its build folder.
@@ -14,8 +15,15 @@ _VERSION = r"-(?:scm|dev|cvs|git|v?\d[^-]*)-\d+(?:-\w+)?$"
 class Subject:
     """A mapping for `str.format_map`. causes.toml lists its keys; an unknown one is a KeyError."""
 
-    def __init__(self, rule: Rule, facts: LogFacts, table: CauseTable) -> None:
-        self._rule, self._facts, self._table = rule, facts, table
+    def __init__(self, rule: Rule, facts: LogFacts) -> None:
+        self._rule, self._facts, self._table = rule, facts, facts.table
+
+    def fill(self, text: str) -> str:
+        """Empty if it needs a word that the log does not give."""
+        try:
+            return text.format_map(self)
+        except KeyError:
+            return ""
 
     def __getitem__(self, key: str) -> str:
         if key in self._table.names:
@@ -99,8 +107,6 @@ class Subject:
 @cache
 def _shipped(name: str) -> dict[str, Any]:
     """Read as plain TOML, since the recipes' models take longer to import than a log to explain."""
-    import tomllib
-
     from rebuild.recipe.shipped import SHIPPED
 
     return tomllib.loads((SHIPPED / "torch7" / f"{name}.toml").read_text(encoding="utf-8"))
