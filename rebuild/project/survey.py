@@ -1,18 +1,25 @@
 """Reads a project: its scripts, what they load, its instructions and its saved models."""
 
-from collections.abc import Callable, Sequence
+import posixpath
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild.errors import UsageError
-from rebuild.project.main_scripts import nearest_the_top, started_by_readme
 from rebuild.project.model import ModelFile
 from rebuild.project.readme import Instructions, read_instructions
-from rebuild.project.saved_models import models_in
 from rebuild.project.tree import ProjectTree, root_of
 from rebuild.rocks.knowledge import known, top_of
 from rebuild.rocks.lua_source import Need
 from rebuild.rocks.requires import Trace
+from rebuild.t7.glance import Glancer
+
+_A_TRIAL = re.compile(r"(^|/)(tests?|specs?|examples?|demos?)/", re.IGNORECASE)
+_MODEL_ENDINGS = (".t7", ".t7b", ".net", ".th", ".th7", ".model")
+# A folder may hold a data set of such files, or a thousand checkpoints.
+_MOST_MODELS = 200
+_STEPS, _STEPS_FOR_ONE = 400_000, 150_000
 
 
 @dataclass(frozen=True)
@@ -39,15 +46,15 @@ def read_project(paths: Sequence[Path], is_elsewhere: Callable[[str], bool]) -> 
     tree = ProjectTree(root, is_elsewhere)
     scripts, instructions = tree.scripts(), read_instructions(root, tree.everything)
     named = list(dict.fromkeys(str(path.relative_to(root)) for path in paths if path != root))
-    started = started_by_readme(instructions.started, tree.code_files)
-    if not (main := named or started or nearest_the_top(scripts)):
+    started = _started_by_readme(instructions.started, tree.code_files)
+    if not (main := named or started or _nearest_the_top(scripts)):
         raise UsageError(f"{root} has no Lua files", "Give a Torch7 project's folder.")
     trace = tree.trace(main)
     hopeless = _unsupported(trace)
     if len(served := [script for script in main if script not in hopeless]) < len(main):
         trace = tree.trace(served)
     others = sorted({*main, *started, *scripts} - {*served})
-    models = sorted(models_in(root, tree.everything), key=lambda model: model.path)
+    models = sorted(_models_in(root, tree.everything), key=lambda model: model.path)
     return Survey(
         tree, bool(named), main, served, others, trace, tree.trace(others), instructions, models
     )
@@ -58,3 +65,42 @@ def _unsupported(trace: Trace) -> set[str]:
     uses = (u for n, u in trace.uses.items() if top_of(n) in known().unavailable and not u.own)
     sites = {f: load.need for u in uses for f, load in u.sites.items() if load.need == Need.ALWAYS}
     return {file for file, (need, _) in trace.spread(sites).items() if need == Need.ALWAYS}
+
+
+def _started_by_readme(commands: Iterable[Sequence[str]], files: Sequence[str]) -> list[str]:
+    """Each command is the words after a `th`, which may have been typed in a subfolder."""
+    by_name: dict[str, list[str]] = {}
+    for file in sorted(files, key=lambda file: file.count("/")):
+        by_name.setdefault(posixpath.basename(file), []).append(file)
+    started = []
+    for words in commands:
+        typed = posixpath.normpath(_script_among(words))
+        namesakes = by_name.get(posixpath.basename(typed), [])
+        ending = "/" + typed.lstrip("./")
+        fitting = [file for file in namesakes if f"/{file}".endswith(ending)]
+        # Or it was typed from outside, with the project's own folder in front.
+        started += (fitting or [file for file in namesakes if ending.endswith(f"/{file}")])[:1]
+    return list(dict.fromkeys(started))
+
+
+def _nearest_the_top(scripts: Sequence[str]) -> list[str]:
+    """Those in the top folder. If it has none, those nearest to it that are no tests or demos."""
+    scripts = [script for script in scripts if not _A_TRIAL.search(script)] or scripts
+    depth = min((script.count("/") for script in scripts), default=0)
+    return [script for script in scripts if script.count("/") == depth]
+
+
+def _script_among(words: Sequence[str]) -> str:
+    after = zip(["", *words], words, strict=False)
+    return next((w for before, w in after if not w.startswith("-") and before != "-l"), "")
+
+
+def _models_in(root: Path, names: Iterable[str]) -> Iterator[ModelFile]:
+    """What cannot be read in a moment is passed over. The folders take turns."""
+    glancer, by_folder = Glancer(_STEPS, _STEPS_FOR_ONE), dict[str, list[str]]()
+    for name in (name for name in names if name.lower().endswith(_MODEL_ENDINGS)):
+        by_folder.setdefault(posixpath.dirname(name), []).append(name)
+    turns = sorted(turn for files in by_folder.values() for turn in enumerate(files))
+    for _, name in turns[:_MOST_MODELS]:
+        if (needs := glancer.needs(root / name)) and needs.rocks:
+            yield ModelFile(name, needs.rocks, needs.gpu)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rebuild.t7.objects import Instance, Table, Value
-from rebuild.t7.structure import members
+from rebuild.t7.objects import Instance, Table
+from rebuild.t7.structure import instances_in, members
 
 
 class Feed(NamedTuple):
@@ -38,7 +38,7 @@ def find_feeds(instances: Sequence[Instance]) -> dict[Instance, list[Feed]]:
         node
         for graph in instances
         if graph.class_name == "nn.gModule"
-        for node in _sequence(graph.fields.get("forwardnodes"))
+        for node in instances_in(graph.fields.get("forwardnodes"))
     }
     for node in nodes:
         if node in forward and (module := _module(node)):
@@ -60,13 +60,8 @@ def last_layer(layer: Instance | None) -> Instance | None:
     return layer
 
 
-def _sequence(value: Value) -> list[Instance]:
-    found = value.sequence() if isinstance(value, Table) else []
-    return [item for item in found if isinstance(item, Instance)]
-
-
 def _children(node: Instance) -> list[Instance]:
-    return _sequence(node.fields.get("children"))
+    return instances_in(node.fields.get("children"))
 
 
 def _module(node: Instance) -> Instance | None:

@@ -54,9 +54,12 @@ def is_layer(value: Value) -> bool:
 
 
 def members(layer: Instance) -> list[Instance]:
-    modules = layer.fields.get("modules")
-    found = modules.sequence() if isinstance(modules, Table) else []
-    return [member for member in found if isinstance(member, Instance)]
+    return instances_in(layer.fields.get("modules"))
+
+
+def instances_in(value: Value) -> list[Instance]:
+    found = value.sequence() if isinstance(value, Table) else []
+    return [item for item in found if isinstance(item, Instance)]
 
 
 def survey(root: Value, *, only_containers: bool = False) -> Position:
