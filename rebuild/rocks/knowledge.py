@@ -21,6 +21,8 @@ class RockTables(Table):
     always_installed: frozenset[str]
     taken_for_granted: frozenset[str]
     other_back_ends: frozenset[str]
+    always_there: str
+    toolkit_libraries: tuple[str, ...]
     modules: dict[str, str]
     unavailable: dict[str, str]
     small_heap: dict[str, str]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rebuild.rocks.knowledge import library_for, table_entries
+from rebuild.rocks.knowledge import known, library_for, table_entries
 from rebuild.rocks.lua_data import strings, table
 from rebuild.rocks.requires import LuaTree
 from rebuild.rocks.rockspec import Rockspec
@@ -14,8 +14,6 @@ from rebuild.rocks.rockspec import Rockspec
 # A recipe's [[libraries]] table.
 _Library = dict[str, Any]
 
-# The C library's own, the driver's, the toolkit's and Torch7's.
-_ALWAYS_THERE = re.compile(r"(c|m|dl|rt|pthread|util|stdc\+\+|luaT|TH\w*|nv\w+|cu(?!rl)\w+)$")
 _LIBRARY_NAME = re.compile(r"(?:lib(?=.*\.so))?([A-Za-z0-9][\w+-]*)(\.so[.\d]*)?", re.ASCII)
 _CMAKE_SEARCH = re.compile(
     r"\b(?:find_(?:library|path)|pkg_(?:check_modules|search_module))\s*\(\s*\S+([^)]*)\)",
@@ -120,7 +118,7 @@ def _opened_as(name: str) -> _Library | None:
 
 def _unknown(name: str) -> _Library | None:
     spelt = _LIBRARY_NAME.fullmatch(name)
-    if not spelt or _ALWAYS_THERE.match(spelt[1].removeprefix("lib")):
+    if not spelt or re.fullmatch(known().always_there, spelt[1].removeprefix("lib")):
         return None
     return {"name": f"lib{spelt[1].lower()}", "link": [spelt[1]]}
 

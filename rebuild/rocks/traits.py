@@ -25,7 +25,6 @@ _FINDER = re.compile(r"(^|/)Find[^/]*(\.cmake$|/)")
 _FIND_PACKAGE = re.compile(r"\bfind_package\s*\(\s*([\w+-]+)([^)]*)\)", re.IGNORECASE)
 _INCLUDE = re.compile(r"^\s*#\s*include\s*[<\"]([^>\"\n]+)", re.MULTILINE)
 _USES_NVCC = re.compile(r"\bnvcc\b|(?i:(enable_language|project)\s*\([^)]*\bCUDA\b)")
-_TOOLKIT_LIBRARIES = ("cublas", "cufft", "curand", "cusolver", "cusparse")
 
 
 class Traits:
@@ -48,7 +47,9 @@ class Traits:
         self.compiles = self.has_code or not spec.is_builtin
         self.compiled_against = _shown_by(signs, known().compiled_against)
         self.cuda = _cuda(packages, scripts, has_kernels=any(n.endswith(".cu") for n in built))
-        self.toolkit_libraries = [name for name in _TOOLKIT_LIBRARIES if name in signs.lower()]
+        self.toolkit_libraries = [
+            name for name in known().toolkit_libraries if name in signs.lower()
+        ]
         self.nvcc_headers = _shown_by(code, known().nvcc_headers)
 
         trace = tree.trace(_entries(spec, tree, built))
