@@ -54,7 +54,7 @@ def _handle_signals(words: Sequence[str]) -> None:
     def interrupt(number: int, frame: object) -> None:
         nonlocal may_finish
         if not (may_finish and interrupts.has_switched):
-            raise KeyboardInterrupt
+            raise KeyboardInterrupt if number == signal.SIGINT else interrupts.HangUp
         may_finish = False
         with suppress(OSError):
             os.write(2, b"\nThe change is going live. Interrupt again to do without the report.\n")

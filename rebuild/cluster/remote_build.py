@@ -3,14 +3,11 @@
 import json
 import os
 import shlex
-import signal
 import sys
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from types import FrameType
 from typing import Any
 
 from rebuild.cluster import job
@@ -24,6 +21,7 @@ from rebuild.install.record import StoredModel
 from rebuild.plan.model import Plan, Planned
 from rebuild.store.layout import Store
 from rebuild.system import files
+from rebuild.system.interrupts import HangUp
 
 FORMAT = 1
 
@@ -88,13 +86,12 @@ class RemoteBuild:
 
     def _follow(self, name: str) -> int | None:
         output = _Output(self._output)
-        with _noting_hangups() as hangups:
-            try:
-                result = self._await_result(name, output)
-            except KeyboardInterrupt:
-                if not hangups:
-                    self._slurm.client.cancel(f"--name={name}")
-                raise
+        try:
+            result = self._await_result(name, output)
+        except KeyboardInterrupt as interruption:
+            if not isinstance(interruption, HangUp):
+                self._slurm.client.cancel(f"--name={name}")
+            raise
         self._forget()
         if not result:
             raise RebuildError(
@@ -187,24 +184,3 @@ class _Output:
             return []
         self._position += sum(len(line) + 1 for line in whole)
         return [line.decode(errors="replace") for line in whole]
-
-
-@contextmanager
-def _noting_hangups() -> Iterator[list[int]]:
-    """The command turns these signals into a KeyboardInterrupt, but only Ctrl-C ends the job."""
-    seen: list[int] = []
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGHUP, signal.SIGTERM) if on_main_thread else ()
-    handlers = {int(n): handler for n in numbers if callable(handler := signal.getsignal(n))}
-
-    def note(number: int, frame: FrameType | None) -> None:
-        seen.append(number)
-        handlers[number](number, frame)
-
-    for number in handlers:
-        signal.signal(number, note)
-    try:
-        yield seen
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)

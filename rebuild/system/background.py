@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -25,14 +25,11 @@ def in_background(job: Callable[[], T]) -> Future[T]:
 def await_result(work: Coroutine[Any, Any, T]) -> T:
     """On a loop and a thread of its own, since the caller's thread may have a loop."""
     loop = asyncio.new_event_loop()
-    thread = threading.Thread(target=loop.run_forever, daemon=True)
-    thread.start()
-    running = asyncio.run_coroutine_threadsafe(work, loop)
+    task = loop.create_task(work)
+    running = in_background(lambda: loop.run_until_complete(task))
     try:
         return running.result()
     finally:
-        running.cancel()
-        # One more turn lets a cancelled task unwind.
-        asyncio.run_coroutine_threadsafe(asyncio.sleep(0.01), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
+        # After Ctrl-C, the task must unwind before its caller goes on.
+        loop.call_soon_threadsafe(task.cancel)
+        wait([running])
