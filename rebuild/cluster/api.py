@@ -7,13 +7,12 @@ from rebuild import configuration
 from rebuild.cluster import gc, remote, rollback
 from rebuild.cluster.deploy import BuildPlace, Deployment
 from rebuild.cluster.node_checks import Checker
-from rebuild.cluster.recent_passes import RecentPasses
+from rebuild.cluster.notes import RecentPasses, VerifiedNodes
 from rebuild.cluster.refusal import Invocation, as_flags
 from rebuild.cluster.selection import Nodes
 from rebuild.cluster.session import ClusterResult, Connection, Session
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.survey import Survey
-from rebuild.cluster.verified_nodes import VerifiedNodes
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
 from rebuild.request import Options

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from rebuild.artifact import bundle
 from rebuild.cluster import remote
-from rebuild.cluster.delta_archive import Contents, DeltaArchive, Packer
+from rebuild.cluster.delta_archive import Contents, DeltaArchive, NodeFiles, Packer
 from rebuild.cluster.model import Answer, fold
-from rebuild.cluster.node_files import NodeFiles
 from rebuild.cluster.session import Session
 from rebuild.events import task
 from rebuild.install.tree import Install

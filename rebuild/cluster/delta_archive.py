@@ -2,8 +2,8 @@
 
 import gzip
 import hashlib
-import mmap
 import os
+import re
 import shlex
 import shutil
 import tempfile
@@ -17,16 +17,52 @@ from typing import NamedTuple
 from rebuild.artifact import archive
 from rebuild.artifact.bundle import Manifest
 from rebuild.cluster import binary_diff, remote
-from rebuild.cluster.node_files import FileVersion, NodeFiles
+from rebuild.cluster.model import Answer
 from rebuild.install.relocate import read_if_text, substitute
 from rebuild.store.layout import Store
-from rebuild.system import files
+from rebuild.system import elf, files
 from rebuild.system.resources import check_disk
 
 _SMALLEST_PATCHED = 2048
 # Above this, the network is quicker than gzip.
 _LARGEST_COMPRESSED = 64 << 20
 _BLOCK = 1 << 20
+# Of SHA-256, in hex digits. The list of a node's files travels too.
+_DIGEST_LENGTH = 32
+_LINE = re.compile(r"([0-9]{1,9})/(.+) ([0-7]{1,4}) ([0-9a-f]{32})")
+
+
+class FileVersion(NamedTuple):
+    """One version of a file, and a generation on the node that has it."""
+
+    generation: int
+    mode: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class NodeFiles:
+    """What a node has of each name, the live one first. Unpacking takes `mask` from a mode."""
+
+    files: Mapping[str, list[FileVersion]]
+    mask: int = 0
+    has_gzip: bool = False
+
+    @classmethod
+    def read(cls, answer: Answer) -> "NodeFiles":
+        files: dict[str, list[FileVersion]] = {}
+        for match in filter(None, map(_LINE.fullmatch, answer.all("has"))):
+            version = FileVersion(int(match[1]), int(match[3], 8), match[4])
+            files.setdefault(match[2], []).append(version)
+        mask = answer.one("mask")
+        known = re.fullmatch("[0-7]+", mask)
+        return cls(files, int(mask, 8) if known else 0, bool(answer.one("gzip")))
+
+    def generation_with(self, name: str, mode: int, digest: str) -> int | None:
+        """One whose file can serve as it is. A hard link has the mode too, so that must agree."""
+        wanted = (mode & 0o777 & ~self.mask, digest[:_DIGEST_LENGTH])
+        versions = self.files.get(name, ())
+        return next((v.generation for v in versions if (v.mode, v.digest) == wanted), None)
 
 
 class Contents(NamedTuple):
@@ -87,9 +123,7 @@ class Packer:
         archive.write_archive(file, {"id": self._manifest.id}, members)
         # Old systems have no zstd.
         if compressed := contents.may_compress and file.stat().st_size <= _LARGEST_COMPRESSED:
-            with file.open("rb") as plain, gzip.open(folder / "archive.gz", "wb", 4) as packed:
-                shutil.copyfileobj(plain, packed)
-            (folder / "archive.gz").replace(file)
+            file.write_bytes(gzip.compress(file.read_bytes(), 4))
         return DeltaArchive(file, files.digest_of(file), compressed)
 
     def _patch(self, name: str, version: FileVersion, copy: Path, new_pieces: Path) -> list[str]:
@@ -98,14 +132,14 @@ class Packer:
         call = ["patch_file", str(version.generation), name, self._digest(path)]
         with (
             self._as_on_node(name, copy, version) as old,
-            _mapped(path) as new,
+            elf.mapped(path) as new,
             new_pieces.open("wb") as out,
         ):
-            for is_old, start, length in binary_diff.pieces(old, new):
+            for is_old, start, length in binary_diff.pieces(old, new.data):
                 call += ["old", str(start)] if is_old else ["new", str(out.tell())]
                 call.append(str(length))
                 for block in () if is_old else range(start, start + length, _BLOCK):
-                    out.write(new[block : min(block + _BLOCK, start + length)])
+                    out.write(new.data[block : min(block + _BLOCK, start + length)])
         shutil.copystat(path, new_pieces)
         return call
 
@@ -128,8 +162,8 @@ class Packer:
             here = copy.parents[name.count("/")]
             yield substitute(text, {str(here): str(self._store.generation(version.generation))})
         else:
-            with _mapped(copy) as content:
-                yield content
+            with elf.mapped(copy) as content:
+                yield content.data
 
 
 def _sharing_calls(shared: Mapping[str, int]) -> Iterator[list[str]]:
@@ -141,9 +175,3 @@ def _sharing_calls(shared: Mapping[str, int]) -> Iterator[list[str]]:
     for (generation, folder), names in folders.items():
         for start in range(0, len(names), 200):
             yield ["share", str(generation), folder, *names[start : start + 200]]
-
-
-@contextmanager
-def _mapped(path: Path) -> Iterator[mmap.mmap]:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        yield content

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from rebuild.cluster import last_rollback, remote
+from rebuild.cluster import remote
 from rebuild.cluster.model import Answer, Node
+from rebuild.cluster.notes import LastRollback
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.session import ClusterResult, Session, nobody_answered
 from rebuild.configuration import Configuration
@@ -25,21 +26,21 @@ class ClusterRollback(ClusterResult):
 
 
 def roll_back(session: Session, config: Configuration, number: int | None) -> ClusterRollback:
-    store = session.store
+    store, last_rollback = session.store, LastRollback(session.store)
     if not store.finished():
         store.require_install()
     with session.exclusive():
         nodes = session.probe_all(session.probe_script)
         if not any(node.status == "ok" or node.busy for node in nodes.values()):
             raise nobody_answered(nodes.values())
-        if resumed := number is None and last_rollback.is_unfinished(store, nodes):
+        if resumed := number is None and last_rollback.is_unfinished(nodes):
             number = store.history()[-1].generation
         # After a first deployment, only the nodes may have had an install before.
         is_first = number is None and len({s.generation for s in store.history()}) == 1
         only_on_nodes = is_first and not any(node.shares_store for node in nodes.values())
         here = None if only_on_nodes else history.roll_back(store, number)
         if here:
-            last_rollback.begin(store, nodes)
+            last_rollback.begin(nodes)
         install = store.require_install()
         record = install.record if here and not store.is_adopted(here.generation) else None
 
@@ -60,7 +61,7 @@ def roll_back(session: Session, config: Configuration, number: int | None) -> Cl
                 rollout.run(switch_here=lambda: None)
             nodes |= rollout.nodes
         if here:
-            last_rollback.end(store, nodes.values())
+            last_rollback.end(nodes.values())
     switched = bool(here and here.left != here.generation)
     results, retry = tuple(nodes.values()), session.retry_options(nodes.values())
     return ClusterRollback(results, retry, switched=switched, here=here, resumed=resumed)

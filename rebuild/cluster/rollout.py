@@ -11,9 +11,9 @@ from rebuild.cluster import remote
 from rebuild.cluster.delivery import Delivery
 from rebuild.cluster.model import Answer, Node, fold
 from rebuild.cluster.node_checks import Checker
+from rebuild.cluster.notes import VerifiedNodes
 from rebuild.cluster.session import Session
 from rebuild.cluster.slurm import AT_ONCE
-from rebuild.cluster.verified_nodes import VerifiedNodes
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook

@@ -15,7 +15,7 @@ from rebuild.cluster.model import Answer, Engine, Node, fold, last_line
 from rebuild.cluster.slurm_client import Client
 from rebuild.cluster.slurm_inventory import FORMAT, Row, node_of, read_rows
 from rebuild.cluster.slurm_queue import Queue, WatchedJob
-from rebuild.cluster.slurm_reservations import own_reservations, this_user
+from rebuild.cluster.slurm_requests import own_reservations, this_user
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress
 from rebuild.system import process

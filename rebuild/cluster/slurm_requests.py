@@ -1,8 +1,14 @@
-"""What our jobs ask Slurm for, and how to read its refusals."""
+"""What our jobs ask Slurm for, reservations included, and how to read its refusals."""
 
+import grp
 import math
+import os
+import pwd
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+
+from ClusterShell.NodeSet import NodeSet, NodeSetException
 
 from rebuild.cluster.gres import parse_gres
 from rebuild.cluster.slurm_inventory import Row
@@ -75,6 +81,40 @@ def demanding_a_gpu(partitions: str, qos_records: str, users: Sequence[str]) -> 
     return {name for name, qos in listed if strict & {qos.lower(), chosen}}
 
 
+def own_reservations(
+    listing: str, user: str, groups: Collection[str], options: Sequence[str]
+) -> dict[str, str]:
+    """The nodes reserved for this user, each with the reservation that a job for it must name.
+
+    `listing` is from `scontrol -o show reservation`.
+    If the user's `options` name one, only that counts, and Slurm judges whether they may use it.
+    """
+    named, account = value_of(options, "--reservation"), value_of(options, "--account", "-A")
+    who = {"Users": [user], "Groups": groups, "Accounts": [account.lower()] if account else []}
+    found: dict[str, str] = {}
+    for line in listing.splitlines():
+        name = re.match(r"ReservationName=(.+?) StartTime=", line)
+        fields = dict(re.findall(r" (\w+)=(?!\(null\))(\S+)", line))
+        if not name or fields.get("State") != "ACTIVE":
+            continue
+        admitted = [_admits(fields[key], ours) for key, ours in who.items() if key in fields]
+        if name[1] in named.split(",") if named else admitted and all(admitted):
+            with suppress(NodeSetException):
+                found |= dict.fromkeys(NodeSet(fields.get("Nodes", "")), name[1])
+    return found
+
+
+def this_user() -> tuple[str, list[str]]:
+    """The user's name, and those of their groups."""
+    user, groups = "", []
+    with suppress(KeyError):
+        user = pwd.getpwuid(os.getuid()).pw_name
+    for number in {os.getgid(), *os.getgroups()}:
+        with suppress(KeyError):
+            groups.append(grp.getgrgid(number).gr_name)
+    return user, groups
+
+
 def for_script(row: Row, seconds: float, users: Sequence[str], *, checks: bool) -> list[str]:
     """Where memory is scheduled, a job that names none asks for all of the node's."""
     megabytes = min(_CHECK_MB if checks else _SCRIPT_MB, number(row.memory_mb) // 4)
@@ -132,3 +172,9 @@ def _minutes(row: Row, seconds: float) -> int:
         return wanted
     days, hours, minutes = (int(part or 0) for part in limit.groups())
     return max(1, min(wanted, (days * 24 + hours) * 60 + minutes))
+
+
+def _admits(written: str, ours: Collection[str]) -> bool:
+    """A list such as `-ann,-bob` admits all others."""
+    is_listed = any(name.removeprefix("-") in ours for name in written.split(","))
+    return is_listed != written.startswith("-")

@@ -1,7 +1,7 @@
 import pytest
 
-from rebuild.cluster import last_rollback
 from rebuild.cluster.model import Node
+from rebuild.cluster.notes import LastRollback
 from rebuild.store.layout import Store
 
 
@@ -10,7 +10,7 @@ def store(tmp_path):
     store = Store(tmp_path / "torch")
     store.create()
     store.note_switch(1, 2, 1)
-    last_rollback.begin(store, ["a", "b"])
+    LastRollback(store).begin(["a", "b"])
     return store
 
 
@@ -27,10 +27,10 @@ def store(tmp_path):
 )
 def test_when_a_second_run_finishes_the_first(store, runs, named, unfinished):
     for run in runs:
-        last_rollback.end(store, [Node(name, status) for name, status in run.items()])
-    assert last_rollback.is_unfinished(store, list(named)) == unfinished
+        LastRollback(store).end([Node(name, status) for name, status in run.items()])
+    assert LastRollback(store).is_unfinished(list(named)) == unfinished
 
 
 def test_a_later_switch_leaves_nothing_to_finish(store):
     store.note_switch(3)
-    assert not last_rollback.is_unfinished(store, ["a"])
+    assert not LastRollback(store).is_unfinished(["a"])

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from rebuild.cluster import gc
 from rebuild.cluster.binary_diff import pieces
+from rebuild.cluster.delta_archive import NodeFiles
 from rebuild.cluster.model import Answer
-from rebuild.cluster.node_files import NodeFiles
 
 OLD = random.Random(0).randbytes(50_000)
 PLACES = st.integers(0, len(OLD))

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from rebuild.cluster.model import Node
-from rebuild.cluster.recent_passes import RecentPasses
+from rebuild.cluster.notes import RecentPasses
 from rebuild.store.layout import Store
 
 GOOD, DOWN = Node("good", listing="1 2"), Node("down", "unreachable")

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rebuild.cluster.slurm_inventory import Row, node_of
-from rebuild.cluster.slurm_reservations import own_reservations
+from rebuild.cluster.slurm_requests import own_reservations
 
 START = "ReservationName=our lab StartTime=2026-01-01T00:00:00 Nodes=g[1-2] Features=(null) "
 
