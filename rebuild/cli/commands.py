@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING
 import rebuild
 from rebuild.cli import reports
 from rebuild.cli.arguments import chosen, make_parser
-from rebuild.cli.fetch_report import fetch_report
 from rebuild.cli.output import Report
 from rebuild.cli.project_report import project_report
 
 if TYPE_CHECKING:
     from rebuild.events import Progress
+
+# Options that go to a function under their own names. The parser gives each command only its own.
+_KEYWORDS = """dry_run with_packages without_packages date full test_timeout into gpu_optional
+    keep_days strict build_on build_partition"""
 
 
 def run(given: Namespace) -> Report:
@@ -40,41 +43,34 @@ def run(given: Namespace) -> Report:
 
     with closing(Display(verbose=bool(given.verbose), quiet=bool(given.quiet))) as progress:
         if given.command.startswith("cluster"):
-            from rebuild.cli import cluster_commands
-
-            return cluster_commands.run(given, options, progress)
+            return _on_cluster(given, options, progress)
         return _on_install(given, options, progress)
 
 
 def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) -> Report:
-    dry_run = bool(getattr(given, "dry_run", False))
+    more = chosen(given, *_KEYWORDS.split())
     match given.command:
-        case "build" if not dry_run:
+        case "build" if not given.dry_run:
             return reports.build(rebuild.build(given.names, options, progress=progress))
         case "build" | "plan":
             return reports.plan(rebuild.plan_build(given.names, options), verbose=given.verbose)
         case "add":
-            more = chosen(given, "with_packages", "without_packages", "dry_run")
             added = rebuild.add_rocks(given.rocks, options, progress=progress, **more)
             return reports.build(added, verbose=given.verbose)
         case "remove":
-            gone = rebuild.remove_rocks(
-                given.installed, options, dry_run=dry_run, progress=progress
-            )
+            gone = rebuild.remove_rocks(given.installed, options, progress=progress, **more)
             return reports.build(gone)
         case "project":
-            more = chosen(given, "date", "dry_run")
             done = rebuild.build_project(given.project, options, progress=progress, **more)
             return project_report(done, verbose=given.verbose)
         case "lock":
             return reports.locked(rebuild.lock_install(given.lock, options))
         case "sync":
-            made = rebuild.sync_install(given.lock, options, dry_run=dry_run, progress=progress)
+            made = rebuild.sync_install(given.lock, options, progress=progress, **more)
             return reports.build(made, verbose=given.verbose)
         case "fetch":
-            more = chosen(given, "with_packages")
             filled = rebuild.fetch(given.wanted, given.to, options, progress=progress, **more)
-            return fetch_report(filled)
+            return reports.fetched(filled)
         case "exec":
             status = rebuild.run_in_build_environment(given.words, options, progress=progress)
             return Report([], {"status": status}, status=status)
@@ -82,27 +78,53 @@ def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) 
             book = rebuild.list_recipes(options)
             return reports.recipe(book, given.name) if given.name else reports.recipes(book)
         case "verify":
-            more = chosen(given, "full", "test_timeout")
             return reports.verification(rebuild.verify_install(options, progress=progress, **more))
         case "doctor":
             return reports.diagnosis(rebuild.doctor(options))
         case "repair":
-            more = chosen(given, "into", "gpu_optional", "dry_run")
             return reports.repair(rebuild.repair(options, progress=progress, **more))
         case "generations":
             return reports.generations(rebuild.list_generations(options))
         case "rollback":
             return reports.rollback(rebuild.rollback(given.number, options))
         case "gc":
-            more = chosen(given, "keep_days")
             if given.cache_size is not None:
                 more["cache_bytes"] = int(given.cache_size * 1e9)
-            collected = rebuild.collect_garbage(given.numbers, options, dry_run=dry_run, **more)
-            return reports.collection(collected, dry_run)
+            collected = rebuild.collect_garbage(given.numbers, options, **more)
+            return reports.collection(collected, bool(given.dry_run))
         case "export":
             return reports.export(rebuild.export_bundle(given.file, options, progress=progress))
         case _:
             return reports.imported(rebuild.import_bundle(given.file, options, progress=progress))
+
+
+def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) -> Report:
+    from rebuild.cli import cluster_reports
+    from rebuild.cluster.refusal import GroupsError
+
+    more = chosen(given, *_KEYWORDS.split()) | {"progress": progress}
+    nodes = rebuild.Nodes(
+        **chosen(given, "slurm", "partition", "nodes", "ssh_config", "timeout", "wait"),
+        slurm_options=given.slurm_option or (),
+    )
+    match given.command:
+        case "cluster survey":
+            found = rebuild.survey_cluster(nodes, probe=not given.no_probe, **more)
+            return cluster_reports.survey(found)
+        case "cluster verify":
+            return cluster_reports.outcome(rebuild.verify_cluster(nodes, options, **more))
+        case "cluster rollback":
+            back = rebuild.rollback_cluster(nodes, given.number, options, **more)
+            return cluster_reports.rollback(back)
+        case "cluster gc":
+            cleaned = rebuild.collect_cluster_garbage(nodes, given.numbers, options, **more)
+            return cluster_reports.cleanup(cleaned, dry_run=bool(given.dry_run))
+    try:
+        done = rebuild.deploy_cluster(given.names, nodes, options, **more)
+    except GroupsError as error:
+        display = [f"--{name}" for name in chosen(given, "json", "verbose", "quiet")]
+        return cluster_reports.refusal(error, display)
+    return cluster_reports.outcome(done, dry_run=bool(given.dry_run))
 
 
 def _completion(shell: str) -> Report:
