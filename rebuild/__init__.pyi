@@ -24,7 +24,7 @@ from rebuild.commands.queries import doctor as doctor
 from rebuild.commands.queries import list_recipes as list_recipes
 from rebuild.commands.queries import verify_install as verify_install
 from rebuild.commands.repair import repair as repair
-from rebuild.cuda.inspection import inspect_files as inspect_files
+from rebuild.cuda.coverage import inspect_files as inspect_files
 from rebuild.diagnose.explain import explain_log as explain_log
 from rebuild.errors import RebuildError as RebuildError
 from rebuild.errors import UsageError as UsageError

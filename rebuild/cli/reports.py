@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from rebuild.commands.lock import WrittenLock
     from rebuild.commands.queries import Machine, Verification
     from rebuild.commands.repair import RepairResult
-    from rebuild.cuda.inspection import InspectedFile
+    from rebuild.cuda.coverage import InspectedFile
     from rebuild.diagnose.doctor import Diagnosis
     from rebuild.diagnose.finding import Finding
     from rebuild.generation.from_bundle import Imported

@@ -23,8 +23,7 @@ from rebuild.resolve.resolver import fetch_needs
 from rebuild.resolve.toolkit_refusal import NoToolkitError
 from rebuild.resolve.workspace import Workspace
 from rebuild.store.prefix import check_usable
-from rebuild.store.snapshot import Snapshot
-from rebuild.store.switch import discard, exclusive, switch
+from rebuild.store.switch import Snapshot, discard, exclusive, switch
 from rebuild.sync import opened, sync
 
 

@@ -1,8 +1,8 @@
-"""Whether the GPU code in a file runs on a GPU."""
+"""The GPU code in files and folders, and whether it runs on a GPU."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from rebuild.cuda import fatbin, releases
 from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.fatbin import Container
 from rebuild.cuda.releases import Version
+from rebuild.errors import UsageError
 from rebuild.system import elf
 
 Verdict = Literal["native", "jit", "fails"]
@@ -66,6 +67,31 @@ class GpuCode(NamedTuple):
         return [Target(arch, arch in self.ptx) for arch in sorted({*self.sass, *self.ptx})]
 
 
+class InspectedFile(NamedTuple):
+    """A file with no kernels has nothing that could fail, and gets no verdicts."""
+
+    code: GpuCode
+    verdicts: dict[Arch, Verdict]
+
+    @property
+    def fails(self) -> bool:
+        return bool(self.code.error) or "fails" in self.verdicts.values()
+
+
+def inspect_files(
+    paths: Iterable[str | os.PathLike[str]] | str | os.PathLike[str],
+    *,
+    arch: str | Sequence[str] | None = None,
+    driver_cuda: str | None = None,
+) -> list[InspectedFile]:
+    """Each file that is named, and each binary with GPU code in the folders that are named."""
+    driver = Version.parse(str(driver_cuda)) if driver_cuda is not None else None
+    archs = _archs(arch) if arch is not None else []
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    codes = [code for path in several for code in _read(Path(os.path.expanduser(path)))]
+    return [_inspected(code, archs, driver) for code in codes]
+
+
 def jit_allowed() -> bool:
     return os.environ.get("CUDA_DISABLE_PTX_JIT", "0") != "1"
 
@@ -108,3 +134,25 @@ def _verdict(container: Container, gpu: Arch, driver: Version | None, jit: bool)
         if ptx.arch.ptx_runs_on(gpu) and (not driver or releases.reads_ptx(driver, ptx.version)):
             return "jit"
     return "fails"
+
+
+def _inspected(code: GpuCode, archs: Sequence[Arch], driver: Version | None) -> InspectedFile:
+    judged = archs if code.containers or code.error else ()
+    return InspectedFile(code, {a: code.verdict(a, driver, jit=jit_allowed()) for a in judged})
+
+
+def _archs(arch: str | Sequence[str]) -> list[Arch]:
+    from rebuild.cuda.targets import parse_targets
+
+    several = arch if isinstance(arch, list | tuple) else [arch]
+    asked = parse_targets(";".join(map(str, several)))
+    return sorted(target.arch for target in asked.spelled_out())
+
+
+def _read(path: Path) -> Iterator[GpuCode]:
+    if os.path.isdir(path):
+        yield from find_gpu_code(path)
+    elif os.path.isfile(path):
+        yield read_gpu_code(path)
+    else:
+        raise UsageError(f"{path} is not a file or a folder", "Check the path.")

@@ -14,7 +14,7 @@ from rebuild.install.tree import Install
 from rebuild.recipe.conventions import Bindings, conventions
 from rebuild.recipe.model import INTERPRETER
 from rebuild.store import launcher
-from rebuild.system import elf, places, readers
+from rebuild.system import elf, places
 from rebuild.system.scripts import literal
 from rebuild.system.text import listed, some
 from rebuild.toolchain import registry
@@ -92,7 +92,7 @@ def _lost_by_known_packages(exam: Examination, needers: dict[str, list[Path]]) -
     evidence = f"{listed(needers)}, needed by {some(binary.name for binary in binaries)}"
     entries = [Path(entry) for binary in binaries for entry in elf.read_linkage(binary).rpath]
     packages = tuple(dict.fromkeys(filter(None, map(exam.package_of, binaries))))
-    if closed := next(filter(readers.is_closed_to_us, filter(Path.is_absolute, entries)), None):
+    if closed := next(filter(sharing.is_closed_to_us, filter(Path.is_absolute, entries)), None):
         summary = "The install loads libraries from a folder that you may not read."
         remedy = (
             f"Ask its owner to run: {exam.repair}\n"

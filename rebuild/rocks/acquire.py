@@ -10,9 +10,9 @@ from pathlib import Path
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import Origin
 from rebuild.rocks.rockspec import Rockspec, home_of, read_rockspec, rockspecs_in
-from rebuild.sources import git, ignoring, packing
+from rebuild.sources import git, packing
 from rebuild.sources.fetcher import SourceFetcher
-from rebuild.sources.selection import select
+from rebuild.sources.selection import GitView, select
 from rebuild.system import files, logins
 from rebuild.system.download import file_name, local_path
 from rebuild.system.text import some
@@ -172,7 +172,7 @@ def left_by_builds(source: RockSource) -> list[str]:
     built = [name for name in names if re.search(r"\.(a|so(\.\d+)*)$", name)]
     if not (built and any(name.endswith((".c", ".cc", ".cpp", ".cu")) for name in names)):
         return []
-    rules = ignoring.GitView().inside(source.folder, is_top=True)
+    rules = GitView().inside(source.folder, is_top=True)
     return sorted(name for name in built if not rules.tracks(source.folder / name))
 
 

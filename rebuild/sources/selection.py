@@ -5,14 +5,19 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rebuild.install.lock_file import is_lock_file
-from rebuild.sources import ignoring
+from rebuild.sources.git import git
 from rebuild.system import files, logins
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import some
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 _OUTSIDE = "outside the folder"
 _PRIVATE = "only its owner may read it"
@@ -71,7 +76,7 @@ def select(folder: Path, *, fetched: bool) -> Selection:
     """What was `fetched` is all source. A folder of the user's may hold anything."""
     folder = folder.resolve()
     walker = _Walker(folder, fetched)
-    members = list(walker.walk(folder, "", ignoring.GitView(), (folder,)))
+    members = list(walker.walk(folder, "", GitView(), (folder,)))
     private = set() if fetched else private_among({m.name: m.path.lstat().st_mode for m in members})
     left_out = dict.fromkeys(sorted(private), _PRIVATE) | walker.left_out
     return Selection([m for m in members if not lies_in(m.name, private)], left_out)
@@ -98,6 +103,58 @@ def strip_logins(folder: Path) -> None:
                 (folder / name).write_bytes(public)
 
 
+@dataclass(frozen=True)
+class GitView:
+    """What git tracks and what it ignores, in a folder of the user's.
+
+    `tracked` and `untracked` are git's answer, with the folders above each file.
+    Where it has none, as for a copy with no history, the `.gitignore` files give `patterns`.
+    """
+
+    tracked: frozenset[Path] = frozenset()
+    untracked: frozenset[Path] = frozenset()
+    patterns: "tuple[tuple[Path, GitIgnoreSpec], ...]" = ()
+
+    def inside(self, folder: Path, *, is_top: bool) -> "GitView":
+        rules = self
+        if is_top or os.path.exists(folder / ".git"):
+            untracked = _listed(folder, "--others", "--exclude-standard")
+            rules = GitView(_listed(folder, "--cached"), untracked)
+        if rules.tracked or rules.untracked or not (file := folder / ".gitignore").is_file():
+            return rules
+        from pathspec import GitIgnoreSpec
+
+        patterns = list(rules.patterns)
+        for line in os.fsdecode(file.read_bytes()).splitlines():
+            # git passes over a malformed line too.
+            with suppress(ValueError):
+                patterns.append((folder, GitIgnoreSpec.from_lines([line])))
+        return replace(rules, patterns=tuple(patterns))
+
+    def tracks(self, path: Path) -> bool:
+        return path in self.tracked
+
+    def ignores(self, path: Path) -> bool:
+        """Of one that it does not track."""
+        is_folder = path.is_dir() and not path.is_symlink()
+        if self.tracked or self.untracked:
+            is_empty = is_folder and os.access(path, os.R_OK) and not any(path.iterdir())
+            return path not in self.untracked and not is_empty
+        verdicts = (
+            spec.check_file(f"{path.relative_to(folder)}{'/' * is_folder}").include
+            for folder, spec in reversed(self.patterns)
+        )
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+
+def _listed(folder: Path, *which: str) -> frozenset[Path]:
+    if not shutil.which("git"):
+        return frozenset()
+    listed = git("-c", "core.fsmonitor=", "ls-files", "-z", *which, cwd=folder).stdout
+    names = map(Path, filter(None, listed.split("\0")))
+    return frozenset(folder / part for name in names for part in (name, *name.parents))
+
+
 @dataclass
 class _Walker:
     top: Path
@@ -105,7 +162,7 @@ class _Walker:
     left_out: dict[str, str] = field(default_factory=dict)
 
     def walk(
-        self, folder: Path, within: str, rules: ignoring.GitView, above: tuple[Path, ...]
+        self, folder: Path, within: str, rules: GitView, above: tuple[Path, ...]
     ) -> Iterator[Member]:
         files.require_shallow(within, self.top)
         rules = rules if self.fetched else rules.inside(folder, is_top=not within)
@@ -128,7 +185,7 @@ class _Walker:
                 yield Member(name, real)
                 yield from self.walk(real, f"{name}/", rules, (*above, real))
 
-    def _why_left_out(self, name: str, path: Path, rules: ignoring.GitView) -> str:
+    def _why_left_out(self, name: str, path: Path, rules: GitView) -> str:
         if name.endswith(".o") or path.name == "CMakeCache.txt":
             return _BUILT
         # It holds the digest of this very folder.

@@ -14,11 +14,10 @@ from rebuild.install.record import FileState, Original, Package, Record, Wanted
 from rebuild.install.rocks import rocks_folder
 from rebuild.install.tree import Install
 from rebuild.recipe.model import INTERPRETER
-from rebuild.store import launcher, modulefile, permissions
+from rebuild.store import launcher, permissions
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import resolve_prefix
-from rebuild.store.snapshot import Snapshot
-from rebuild.store.switch import discard, switch
+from rebuild.store.switch import Snapshot, discard, switch
 from rebuild.system import deletion, files
 from rebuild.system.mounts import mounts_in
 from rebuild.system.places import STORE_SUFFIX
@@ -96,7 +95,7 @@ class Draft:
             if record.current_digest(root, name, former) == digest
         }
         moves = dict.fromkeys(former_roots, str(root))
-        facing_users = [name for name in (launcher.ACTIVATE, modulefile.MODULE) if name in before]
+        facing_users = [name for name in (launcher.ACTIVATE, launcher.MODULE) if name in before]
         relocate.relocate_files(root, before.difference(facing_users), moves)
         to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
         relocate.relocate_files(root, facing_users, to_prefix)

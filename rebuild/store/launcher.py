@@ -1,16 +1,21 @@
-"""The scripts that each generation gets: the launcher, torch-activate and the modulefile."""
+"""The scripts that each generation gets: the launcher, torch-activate, the modulefile, and the
+advice that its interpreter gives on a missing module."""
 
+import re
 import shlex
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from pathlib import Path
 
 from rebuild.install.tree import Install
 from rebuild.recipe.conventions import conventions
-from rebuild.store import missing_module, modulefile
+from rebuild.recipe.shipped import SHIPPED
 from rebuild.store.layout import Store
 from rebuild.system import elf, files, scripts
+from rebuild.system.text import read_toml
 
 ACTIVATE = "bin/torch-activate"
+# A folder of versions. In release 0.1 it was the modulefile itself.
+MODULE = "share/modulefiles/torch7"
 # Where `luarocks --local` installs, in the user's home.
 OWN_ROCKS = ".luarocks"
 # Programs that rocks start, for a machine that lacks them.
@@ -20,6 +25,9 @@ FETCHED_PROGRAMS = "libexec/programs"
 # The most that the driver allows. What it compiles from Torch's PTX outgrows its usual cache.
 _JIT_CACHE_BYTES = 4 << 30
 _SCRIPTS = Path(__file__).with_name("scripts")
+_LONGEST_VERSION = 60
+_HEADING = "#%Module1.0\n# Written by rebuild"
+_DEFAULT = "A plain 'torch7' means this install, and not a site's with a higher number."
 
 
 def lua_path(root: Path, version: str) -> str:
@@ -37,7 +45,7 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
     is_script = not launcher.is_symlink() and not elf.is_elf(launcher)
     if not (is_script and f"bin/{launcher.name}" in by_hand):
         _write_launcher(store, root, launcher, version)
-    missing_module.write_advice(store.prefix, root)
+    _write_advice(store.prefix, root)
     if not (root / ACTIVATE).exists():
         activate = scripts.filled(
             _SCRIPTS / "torch-activate.sh",
@@ -46,7 +54,7 @@ def write_scripts(store: Store, root: Path, by_hand: Container[str] = ()) -> Non
             torch_cpath=lua_cpath(store.prefix, version),
         )
         files.write_text(root / ACTIVATE, activate, executable=True)
-    modulefile.write_modulefile(store.prefix, root, by_hand)
+    write_modulefile(store.prefix, root, by_hand)
 
 
 def launch_luajit(store: Store, root: Path) -> None:
@@ -57,6 +65,37 @@ def launch_luajit(store: Store, root: Path) -> None:
         former.unlink()
         former.symlink_to("luajit")
     _write_launcher(store, root, root / "bin/luajit", "5.1")
+
+
+def version_of(prefix: Path) -> str:
+    """The module's. It is the prefix's path, which tells installs apart and outlasts a switch."""
+    words = re.sub(r"[^\w.]+|\.(?!\d)", "-", str(prefix))
+    return words[-_LONGEST_VERSION:].strip("-._") or "install"
+
+
+def write_modulefile(prefix: Path, root: Path, by_hand: Container[str] = ()) -> None:
+    """For Lmod and Environment Modules. One that we did not write, or changed `by_hand`, stays."""
+    module, version = root / MODULE, version_of(prefix)
+    if module.is_symlink():
+        return
+    for file in list(module.iterdir()) if module.is_dir() else [module]:
+        if _is_our_modulefile(file) and str(file.relative_to(root)) not in by_hand:
+            file.unlink()
+    if module.is_file():
+        return
+    template = (_SCRIPTS / "modulefile.tcl").read_text()
+    quoted = re.sub(r'([\s"$;\[\\\]{}])', r"\\\1", str(prefix))
+    for name, text in (
+        (version, template.replace("set prefix {}", f"set prefix {quoted}")),
+        (".version", f"{_HEADING}. {_DEFAULT}\nset ModulesVersion {version}\n"),
+    ):
+        if not (module / name).exists():
+            files.write_text(module / name, text)
+
+
+def _is_our_modulefile(file: Path) -> bool:
+    is_plain = file.is_file() and not file.is_symlink()
+    return is_plain and file.read_bytes().startswith(_HEADING.encode())
 
 
 def _is_launcher(script: Path) -> bool:
@@ -89,3 +128,22 @@ def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> N
         ),
     )
     files.write_text(launcher, script, executable=True)
+
+
+def _write_advice(prefix: Path, root: Path) -> None:
+    """`recipes/luajit/missing_module.h` looks for it beside the program."""
+    tables = read_toml(SHIPPED / "torch7/rocks.toml")
+    values = {
+        "prefix = ''": f"prefix = {scripts.literal(str(prefix))}",
+        "rocks = {}": f"rocks = {_lua_table(tables['modules'])}",
+        "unavailable = {}": f"unavailable = {_lua_table(tables['unavailable'])}",
+    }
+    text = (_SCRIPTS / "missing-module.lua").read_text()
+    for blank, filled in values.items():
+        text = text.replace(blank, filled, 1)
+    files.write_text(root / "libexec/luajit-missing-module.lua", text)
+
+
+def _lua_table(entries: Mapping[str, str]) -> str:
+    rows = (f"   [{scripts.literal(k)}] = {scripts.literal(v)},\n" for k, v in entries.items())
+    return f"{{\n{''.join(rows)}}}"

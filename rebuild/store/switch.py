@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from rebuild.errors import RebuildError
-from rebuild.install.record import OWN_FOLDER
+from rebuild.install.record import OWN_FOLDER, differing, stamps
 from rebuild.store.layout import UNFINISHED, Store
 from rebuild.store.prefix import is_lua_tree
 from rebuild.system import deletion, files, interrupts
@@ -23,6 +23,26 @@ _CANNOT_RENAME = (errno.EXDEV, *files.NO_ROOM)
 # Holds "ORIGINAL NEW" while an adoption is in the steps that cannot be atomic.
 _JOURNAL = "journal"
 _OF_AN_EMPTY_STORE = {".gitignore", "format", "lock"}
+
+
+class Snapshot:
+    """Notices changes to the live install, which a switch to an earlier copy of it would lose."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        live = store.live_install()
+        self._root = live.root if live else None
+        self._stamps = stamps(live.root) if live else {}
+
+    def require_unchanged(self, during: str) -> None:
+        now = Snapshot(self._store)
+        changed, switched = differing(self._stamps, now._stamps), now._root != self._root
+        if changed or switched:
+            what = f"it is now {now._root or 'gone'}" if switched else some(changed)
+            raise RebuildError(
+                f"the live install changed during {during}: {what}",
+                "Nothing was switched. Run the command again to take those changes along.",
+            )
 
 
 @contextmanager

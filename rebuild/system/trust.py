@@ -1,12 +1,13 @@
 """What may be used of a cache that other users can write to."""
 
+import grp
 import os
+import pwd
 import stat
 from contextlib import suppress
 from pathlib import Path
 
 from rebuild.system import places
-from rebuild.system.readers import is_owners_alone
 
 
 def is_trusted(entry: Path | int, cache: Path) -> bool:
@@ -24,6 +25,18 @@ def private_folder(cache: Path, name: str) -> Path:
             if _is_out_of_reach(place / name):
                 return place / name
     return places.home() / ".cache/rebuild-private" / name
+
+
+def is_owners_alone(place: Path | int, status: os.stat_result) -> bool:
+    """Most systems give each user a group with no one else in it."""
+    with suppress(OSError):
+        if "system.posix_acl_access" in os.listxattr(place):
+            return False
+    try:
+        owner, group = pwd.getpwuid(status.st_uid).pw_name, grp.getgrgid(status.st_gid)
+    except KeyError:
+        return False
+    return group.gr_name == owner and {*group.gr_mem} <= {owner}
 
 
 def _is_out_of_reach(folder: Path) -> bool:

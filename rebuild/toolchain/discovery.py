@@ -11,8 +11,7 @@ from rebuild.cuda.toolkits import Toolkit, find_toolkits, read_toolkit
 from rebuild.errors import UsageError
 from rebuild.recipe.model import Recipe
 from rebuild.system import files, glibc
-from rebuild.toolchain.gpu_libraries import find_copies
-from rebuild.toolchain.libraries import find_library
+from rebuild.toolchain.libraries import find_copies, find_library
 from rebuild.toolchain.model import CCACHE, MAKE, Download, Tools
 from rebuild.toolchain.registry import MARKER, fetched
 

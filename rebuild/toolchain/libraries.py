@@ -5,13 +5,15 @@ import os
 import platform
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rebuild.cuda.compilers import Compiler
+from rebuild.cuda.coverage import read_gpu_code
 from rebuild.recipe.given import GIVEN, package_of
-from rebuild.recipe.model import Library
-from rebuild.system import elf, glibc
+from rebuild.recipe.model import GpuLibrary, Library
+from rebuild.system import elf, glibc, process
 from rebuild.system.files import digest_text
 from rebuild.toolchain.model import FoundLibrary, download_of
 from rebuild.toolchain.registry import fetched, fetched_root, files_of, packages_in
@@ -19,7 +21,8 @@ from rebuild.toolchain.registry import fetched, fetched_root, files_of, packages
 # The linker looks here, though gcc does not say so.
 LOCAL = Path("/usr/local")
 
-_SYSTEM = (f"/usr/lib/{platform.machine()}-linux-gnu", "/usr/lib64", "/usr/lib")
+_SYSTEM = [Path("/usr", name) for name in (f"lib/{platform.machine()}-linux-gnu", "lib64", "lib")]
+_ASK = "import ctypes, sys; print(getattr(ctypes.CDLL(sys.argv[1]), sys.argv[2])())"
 
 
 def find_library(
@@ -54,6 +57,23 @@ def find_library(
             second_best = is_second_best(library, file) and not preferred_folder(library)
             first = first or FoundLibrary(file, prefix, identity, second_best)
     return first
+
+
+def find_copies(
+    library: Library, also: list[Path], node: glibc.Host | None
+) -> tuple[FoundLibrary, ...]:
+    """Of a library that has kernels of its own, such as cuDNN: those that load, on `node` too.
+
+    `also` are folders to look in, after the user's.
+    """
+    assert library.gpu
+    folders = _gpu_folders(library, library.gpu, also)
+    paths = (folder / name for folder in folders for name in library.gpu.files)
+    distinct: dict[str, Path] = {}
+    for path in filter(os.path.isfile, paths):
+        distinct.setdefault(os.path.realpath(path), path)
+    copies = (_read_copy(path, library.gpu) for path in distinct.values())
+    return tuple(c for c in copies if c and not glibc.is_too_old(node, glibc.needed_by([c.file])))
 
 
 def is_preferred(library: Library, file: Path) -> bool:
@@ -105,7 +125,7 @@ def _files_in(prefix: Path | None, library: Library, compiler: Compiler | None) 
         if not header or compiler.finds_header(header):
             yield from filter(None, map(compiler.find_library, library.link))
     elif not header or os.path.exists((prefix or Path("/usr")) / "include" / header):
-        folders = [prefix / "lib", prefix / "lib64"] if prefix else list(map(Path, _SYSTEM))
+        folders = [prefix / "lib", prefix / "lib64"] if prefix else _SYSTEM
         # CMake takes a static one too.
         kinds = ("so", "a") if library.if_present else ("so",)
         paths = (f / f"lib{name}.{k}" for name in library.link for f in folders for k in kinds)
@@ -133,3 +153,36 @@ def _is_accepted(library: Library, include: Path) -> bool:
     except OSError:
         return False
     return re.search(accepted.matches, text) is not None
+
+
+def _gpu_folders(library: Library, gpu: GpuLibrary, also: list[Path]) -> Iterator[Path]:
+    named = (Path(os.environ[name]) for name in gpu.variables if os.environ.get(name))
+    for place in (*library.prefixes, *map(Path.absolute, named)):
+        yield from (place.parent, place, place / "lib", place / "lib64")
+    entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    yield from (Path(entry) for entry in entries if os.path.isabs(entry))
+    yield from (*also, *(prefix / "lib" for prefix in fetched(f"{library.name}-")))
+    yield from (LOCAL / "lib", *_SYSTEM)
+    pythons = {Path(folder).parent for folder in os.get_exec_path() if os.path.isabs(folder)}
+    packages = [Path(folder) for folder in sys.path if os.path.isabs(folder)]
+    for prefix in sorted(p for p in pythons if os.access(p, os.R_OK | os.X_OK)):
+        packages += sorted(prefix.glob("lib/python3*/*-packages"))
+        yield prefix / "lib"
+    yield from (folder / gpu.wheel / "lib" for folder in packages if gpu.wheel)
+
+
+def _read_copy(file: Path, gpu: GpuLibrary) -> FoundLibrary | None:
+    """It is asked in a process of its own: a broken one ends whoever loads it."""
+    command = [sys.executable, "-I", "-S", "-c", _ASK, str(file), gpu.cuda_version]
+    answer = process.run(command, env={"LD_LIBRARY_PATH": str(file.parent)}, timeout=60).stdout
+    if not answer.strip().isdecimal():
+        return None
+    beside = (path for pattern in gpu.kernels for path in sorted(file.parent.glob(pattern)))
+    code = [read_gpu_code(path) for path in beside if path.suffix == file.suffix]
+    return FoundLibrary(
+        file,
+        file.parent.parent,
+        identity=(file.resolve().name, sum(held.path.stat().st_size for held in code)),
+        cuda=int(answer) // 1000,
+        code=tuple(held for held in code if held.containers or held.error),
+    )

@@ -1,22 +1,28 @@
-"""Whether a package loads, and from its own install only."""
+"""Whether a package loads, and from its own install only.
+
+A rock's commands are judged without being started: they may do anything.
+"""
 
 import os
+import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rebuild.install.linking import missing_libraries
 from rebuild.install.rocks import is_lua_script, main_modules
 from rebuild.install.tree import Install
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.model import Recipe
 from rebuild.rocks.lua_source import Need, read_lua
+from rebuild.system import elf, process
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.scripts import literal
-from rebuild.system.text import some
+from rebuild.system.text import listed, some
 from rebuild.toolchain.registry import fetched_root
 from rebuild.verify.check import Check
 from rebuild.verify.devices import cuda_cannot_start
 from rebuild.verify.lua import LuaOutcome
-from rebuild.verify.programs import commands_of, why_it_cannot_start
 
 NAME = "loads"
 
@@ -58,10 +64,10 @@ def requiring_code(install: Install, recipe: Recipe) -> str:
     if not (others or (rock and (rock.modules or rock.commands))):
         return "error('it installed no module, no library and no command', 0)"
     modules = main_modules(recipe.rock, rock.modules if rock else ()) if named is None else named
-    commands = commands_of(install, recipe.rock) if named is None else {}
+    commands = _commands_of(install, recipe.rock) if named is None else {}
     scripts = {name: file for name, file in commands.items() if is_lua_script(file)}
     for name in (name for name in commands if name not in scripts):
-        if why := why_it_cannot_start(install, commands[name]):
+        if why := _why_it_cannot_start(install, commands[name]):
             return f"error({literal(f'{name} cannot start: {why}')}, 0)"
     lines = [f"require({literal(module)})" for module in modules]
     lines = lines or [line for file in scripts.values() for line in _script_lines(install, file)]
@@ -79,6 +85,46 @@ def _script_lines(install: Install, script: Path) -> Iterator[str]:
     for load in () if code.paths else code.loads:
         if load.kind == "module" and load.need == Need.ALWAYS:
             yield f"require({literal(load.name)})"
+
+
+def _commands_of(install: Install, rock: str) -> dict[str, Path]:
+    """Each with the file that holds its code. luarocks puts only a wrapper for Lua into `bin`."""
+    found = install.rocks.get(rock)
+    names = {*(found.commands if found else ()), *install.recorded_files(rock)}
+    commands = {}
+    for name in sorted(name for name in names if name.startswith("bin/")):
+        deployed = install.root / name
+        original = install.root / found.folder / name if found else deployed
+        commands[name] = original if original.is_file() and not elf.is_elf(deployed) else deployed
+    return {name: file for name, file in commands.items() if file.is_file()}
+
+
+def _why_it_cannot_start(install: Install, program: Path) -> str:
+    """Of a binary, or a script that is not Lua. Empty if nothing speaks against it."""
+    head = _head(program)
+    if head.startswith(b"#!"):
+        words = os.fsdecode(head[2:].partition(b"\n")[0]).split()
+        runners = [word for word in words if not word.startswith("-") and "=" not in word]
+        runners = runners[: 2 if runners and runners[0].endswith("/env") else 1]
+        path = f"{install.root}/bin:{os.environ.get('PATH', '')}:{process.SYSTEM_PATH}"
+        absent = [runner for runner in runners if not shutil.which(runner, path=path)]
+    elif not head.startswith(elf.MAGIC):
+        return "it is not a program for Linux"
+    elif _processor(head) != _processor(_head(Path(sys.executable))):
+        return "it was built for another processor"
+    else:
+        absent = missing_libraries(program)
+    return f"it needs {listed(absent)}, which this machine lacks" if absent else ""
+
+
+def _head(file: Path) -> bytes:
+    with file.open("rb") as opened:
+        return opened.read(256)
+
+
+def _processor(header: bytes) -> bytes:
+    """An ELF header's word size, byte order and machine."""
+    return header[4:6] + header[18:20]
 
 
 def _unless_opened(install: Install, recipe: Recipe, why_not_run: str) -> str:

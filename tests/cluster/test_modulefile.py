@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.store.modulefile import MODULE, version_of, write_modulefile
+from rebuild.store.launcher import MODULE, version_of, write_modulefile
 from tests.support import write
 
 LMOD = Path("/usr/share/lmod/lmod/init/bash")

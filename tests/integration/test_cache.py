@@ -11,7 +11,7 @@ import pytest
 
 import rebuild as library
 from rebuild.install.linking import resolve_libraries
-from rebuild.store.modulefile import version_of
+from rebuild.store.launcher import version_of
 from rebuild.system import elf
 from tests.integration import plain
 from tests.integration.cudnn import stand_in_cudnn

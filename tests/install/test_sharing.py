@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.system.readers import groups_needed, is_open_to
+from rebuild.install.sharing import groups_needed, is_open_to
 from tests.support import write
 
 LAB = 54321
