@@ -102,25 +102,26 @@ def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) 
     from rebuild.cli import cluster_reports
     from rebuild.cluster.refusal import GroupsError
 
-    more = chosen(given, *_KEYWORDS.split()) | {"progress": progress}
+    more = chosen(given, *_KEYWORDS.split())
     nodes = rebuild.Nodes(
         **chosen(given, "slurm", "partition", "nodes", "ssh_config", "timeout", "wait"),
         slurm_options=given.slurm_option or (),
     )
     match given.command:
         case "cluster survey":
-            found = rebuild.survey_cluster(nodes, probe=not given.no_probe, **more)
+            found = rebuild.survey_cluster(nodes, probe=not given.no_probe, progress=progress)
             return cluster_reports.survey(found)
         case "cluster verify":
-            return cluster_reports.outcome(rebuild.verify_cluster(nodes, options, **more))
+            checked = rebuild.verify_cluster(nodes, options, progress=progress, **more)
+            return cluster_reports.outcome(checked)
         case "cluster rollback":
-            back = rebuild.rollback_cluster(nodes, given.number, options, **more)
+            back = rebuild.rollback_cluster(nodes, given.number, options, progress=progress)
             return cluster_reports.rollback(back)
         case "cluster gc":
-            cleaned = rebuild.collect_cluster_garbage(nodes, given.numbers, options, **more)
+            cleaned = rebuild.collect_cluster_garbage(nodes, given.numbers, options, progress=progress, **more)
             return cluster_reports.cleanup(cleaned, dry_run=bool(given.dry_run))
     try:
-        done = rebuild.deploy_cluster(given.names, nodes, options, **more)
+        done = rebuild.deploy_cluster(given.names, nodes, options, progress=progress, **more)
     except GroupsError as error:
         display = [f"--{name}" for name in chosen(given, "json", "verbose", "quiet")]
         return cluster_reports.refusal(error, display)

@@ -41,7 +41,9 @@ class VerifiedNodes:
         self._save()
 
     def withdraw(self, nodes: Iterable[Node]) -> None:
-        if [node for node in nodes if node.status == "failed" and self._lines.pop(node.name, "")]:
+        failed = {node.name for node in nodes if node.status == "failed"}
+        if failed & self._lines.keys():
+            self._lines = {name: line for name, line in self._lines.items() if name not in failed}
             # Anyone may verify; only the install's owner can write here.
             with suppress(OSError):
                 self._save()

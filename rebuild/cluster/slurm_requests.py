@@ -98,7 +98,8 @@ def own_reservations(
         if not name or fields.get("State") != "ACTIVE":
             continue
         admitted = [_admits(fields[key], ours) for key, ours in who.items() if key in fields]
-        if name[1] in named.split(",") if named else admitted and all(admitted):
+        is_ours = name[1] in named.split(",") if named else admitted and all(admitted)
+        if is_ours:
             with suppress(NodeSetException):
                 found |= dict.fromkeys(NodeSet(fields.get("Nodes", "")), name[1])
     return found

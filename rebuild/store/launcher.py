@@ -68,7 +68,7 @@ def launch_luajit(store: Store, root: Path) -> None:
 
 
 def version_of(prefix: Path) -> str:
-    """The module's. It is the prefix's path, which tells installs apart and outlasts a switch."""
+    """The module's version is the prefix's path: it tells installs apart and outlasts a switch."""
     words = re.sub(r"[^\w.]+|\.(?!\d)", "-", str(prefix))
     return words[-_LONGEST_VERSION:].strip("-._") or "install"
 
