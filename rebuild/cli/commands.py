@@ -118,7 +118,9 @@ def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) 
             back = rebuild.rollback_cluster(nodes, given.number, options, progress=progress)
             return cluster_reports.rollback(back)
         case "cluster gc":
-            cleaned = rebuild.collect_cluster_garbage(nodes, given.numbers, options, progress=progress, **more)
+            cleaned = rebuild.collect_cluster_garbage(
+                nodes, given.numbers, options, progress=progress, **more
+            )
             return cluster_reports.cleanup(cleaned, dry_run=bool(given.dry_run))
     try:
         done = rebuild.deploy_cluster(given.names, nodes, options, progress=progress, **more)

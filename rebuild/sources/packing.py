@@ -1,5 +1,6 @@
 """Packs and unpacks sources. Nothing in an archive can lead outside its folder."""
 
+import errno
 import gzip
 import io
 import lzma
@@ -20,7 +21,10 @@ from rebuild.sources.selection import Member
 from rebuild.system import files, logins
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
-_CLASH = (FileExistsError, NotADirectoryError, IsADirectoryError)
+# zipfile and bz2 have no errors of their own for a password, an unknown method or a bad offset.
+_PLAIN_ERRORS = (EOFError, KeyError, OSError, OverflowError, RuntimeError, ValueError)
+# As against those of this machine, such as a full disk.
+_ERRNOS_OF_DAMAGE = (None, errno.EINVAL, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 # A name, its mode, its time, and a file's contents, a symlink's target, or None for a folder.
 _Entry = tuple[str, int, float, IO[bytes] | str | None]
 _MARK = {"comment": "rebuild source 2"}
@@ -55,14 +59,11 @@ def modes_if_unselected(archive: Path) -> dict[str, int]:
     return {}
 
 
-def is_archive(file: Path) -> bool:
-    return zipfile.is_zipfile(file) or tarfile.is_tarfile(file)
-
-
 def unpack(archive: Path, folder: Path, label: str = "") -> None:
     """Links come last, so that nothing is written through one.
 
-    tarfile's `data` filter would not do: Debian 12's Python lacks it, and a source may be a zip.
+    tarfile's `data` filter would not do: Debian 12's Python lacks it, its backport lacks the
+    filter's later fixes, and zipfile's own extraction loses modes, times and links.
     """
     folder.mkdir(parents=True, exist_ok=True)
     links = {}
@@ -90,9 +91,12 @@ def unpack(archive: Path, folder: Path, label: str = "") -> None:
             if not files.links_above(folder, [str(link.relative_to(folder))]):
                 files.make_way_for(link)
                 link.symlink_to(target)
-    except (*_DAMAGE, *_CLASH, EOFError, KeyError, OverflowError) as error:
+    except (*_DAMAGE, *_PLAIN_ERRORS) as error:
+        if getattr(error, "errno", None) not in _ERRNOS_OF_DAMAGE:
+            raise
+        why = str(error).partition("\n")[0] or "it is cut short"
         raise RebuildError(
-            f"cannot unpack {label or archive}: {str(error).splitlines()[0]}",
+            f"cannot unpack {label or archive}: {why}",
             "Fetch it again, or unpack it yourself and give the folder to 'rebuild add'.",
         ) from error
     drop_outward_links(folder)
