@@ -34,7 +34,7 @@ bench: .venv/ready | $(LUAJIT)
 	$(BIN)/python -m tests.benchmarks $(ONLY)
 
 docs: .venv/ready
-	$(BIN)/python -m tests.docs.reference > docs/recipe-reference.md
+	$(BIN)/python -m tests.docs.reference > docs/reference/recipes.md
 
 clean:
 	rm -rf .venv .tools dist $(dir $(LUAJIT))

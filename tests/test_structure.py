@@ -1,4 +1,4 @@
-"""The rules of docs/architecture.md that a program can check."""
+"""The rules of docs/contributing/architecture.md that a program can check."""
 
 import ast
 import graphlib

@@ -32,7 +32,10 @@ from rebuild.toolchain.own_cmake import cmake_program
 def run_in_build_environment(
     command: Sequence[str], options: Options | None = None, *, progress: Progress = silent
 ) -> int:
-    """Run a command with the install's tools, targets and cures. Returns its exit status."""
+    """Run a command with the install's tools and targets, and the fixes for old rocks.
+
+    Returns its exit status.
+    """
     if not command:
         raise UsageError("no command was given", "Try: rebuild exec -- make")
     config = configuration.resolve(options)

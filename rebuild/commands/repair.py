@@ -165,7 +165,7 @@ class _Mender:
         """None if there is nothing that a new generation would mend."""
         config, gpus, causes = self.config, self.gpus, {fault.finding.cause for fault in faults}
         on_gpu = [name for name in exam.packages if exam.book.recipes[name].gpu]
-        # An older toolkit does cure an old driver, but that move is the user's to ask for.
+        # An older toolkit does suit an old driver, but that move is the user's to ask for.
         cured = causes & {"driver-insufficient"} if config.toolkit else set()
         if causes & set(machine.CAUSES) - cured and exam.cards:
             # Cards that cannot be used are no guide for a build, but the rest can still be mended.
@@ -207,7 +207,7 @@ def _as_copied(result: RepairResult, into: Path, *, switched: bool) -> RepairRes
 
 
 def _untouched(faults: Iterable[Fault], plan: Plan) -> list[Fault]:
-    """Those in packages that the plan leaves as they are; building another twice cures nothing."""
+    """Those in packages that the plan leaves as they are; building another twice mends nothing."""
     done = {*(step.name for step in plan.work), *plan.left_out}
     return [fault for fault in faults if fault.packages and done.isdisjoint(fault.packages)]
 

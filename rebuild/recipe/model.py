@@ -1,4 +1,4 @@
-"""What a recipe file may say. `docs/recipe-reference.md` is generated from these descriptions."""
+"""What a recipe file may say. `docs/reference/recipes.md` is generated from these descriptions."""
 
 import operator
 import os
@@ -417,7 +417,7 @@ class Recipe(Table):
     amend: bool = _key(False, "Change the recipe of the same name instead of replacing it.")
     summary: str = _key("", "One line for `rebuild recipes`.")
     rock: Name = _key(..., "The name that luarocks knows it by. By default the recipe's.")
-    general_cures: bool = _key(False, "Give it the cures that an added rock gets.")
+    general_cures: bool = _key(False, "Give it the fixes for old rocks, as an added rock has.")
     depends: tuple[Name, ...] = _key((), "What it is compiled against, and is rebuilt with.")
     lua_depends: tuple[Name, ...] = _key((), "What it only requires from Lua.")
     source: Source = _key(..., "Where the code is.")

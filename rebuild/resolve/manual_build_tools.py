@@ -1,4 +1,4 @@
-"""What builds by hand get: the install's own tools and targets, and the general cures."""
+"""What builds by hand get: the install's own tools and targets, and the fixes for old rocks."""
 
 from dataclasses import replace
 

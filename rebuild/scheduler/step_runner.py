@@ -260,7 +260,7 @@ class StepRunner:
         libraries = Install(root).matching(gpu.files) if gpu.files else own_libraries(root, names)
         code = list(map(read_gpu_code, libraries))
         checks = [binaries.check_exact(self.name, code, spec.targets, required=bool(gpu.files))]
-        # With the cures, what a build says of architectures is not what nvcc gets.
+        # With the fixes for old rocks, what a build says of architectures is not what nvcc gets.
         if gpu.files and not spec.recipe.general_cures:
             checks[:0] = [
                 log.check_log(self.name, file, spec.targets),

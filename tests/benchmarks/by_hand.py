@@ -15,7 +15,7 @@ def commands(folder, plan, first_on_path=(), **variables):
     """One for each step of the plan, the interpreter first. Nothing is verified.
 
     The compatibility headers go in through the environment: nothing builds without them.
-    luarocks is the plain one, without the wrapper that gives it our cures.
+    luarocks is the plain one, without the wrapper that gives it our fixes.
     """
     rebuild(*command_rock(folder / "seed", "seed", "true"), "--prefix", folder / "install")
     root = (folder / "install").resolve()

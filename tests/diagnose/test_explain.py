@@ -237,7 +237,7 @@ def test_the_table_is_consistent() -> None:
         re.compile(regex)
         assert not re.search(r"[*+]|,\}", regex), "an unbounded repeat"
         assert set(re.findall(r"\{([a-z_]+)\}", pattern)) <= set(table.word_lists)
-    page = (ROOT / "docs" / "explain.md").read_text()
+    page = (ROOT / "docs/reference/command-line.md").read_text().partition("## Causes")[2]
     assert set(re.findall(r"^\| `([a-z0-9-]+)`", page, re.MULTILINE)) == ids
 
 

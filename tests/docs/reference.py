@@ -1,4 +1,4 @@
-"""Writes docs/recipe-reference.md from the models: `make docs`."""
+"""Writes docs/reference/recipes.md from the models: `make docs`."""
 
 import json
 import typing
@@ -8,8 +8,8 @@ from rebuild.system.validation import Table, table_in
 
 HEADING = """# Recipe reference
 
-Generated from `rebuild/recipe/model.py` by `make docs`. [Recipes](recipes.md) has examples.
-Patterns are globs. Files are sought beside the recipe, then among the shipped recipes.
+Generated from `rebuild/recipe/model.py` by `make docs`. The [how-to](../how-to/own-recipes.md) has
+examples. Patterns are globs. Files are sought beside the recipe, then among the shipped recipes.
 """
 
 

@@ -1,43 +1,97 @@
-"""The commands that the manual shows. clusters.md is followed where its daemons are."""
+"""Follows the manual's examples. tests/docs/walks.py lists them, and names these fixtures."""
 
+import os
 import shutil
 
 import pytest
 
-from tests.docs.pages import PAGES, blocks, follow
+from tests.docs.pages import follow
+from tests.docs.walks import ON_ONE_MACHINE, cases
 from tests.integration.rig import BUILD, TARGETS
-from tests.support import PROJECT, rebuild, stand_in_gpus, write
+from tests.rocks.making import offer, rock
+from tests.support import MINI_TORCH, PROJECT, rebuild, stand_in_gpus, write
+from tests.t7.saving import MODELS
 
-SAYS = {
-    "README.md": "ready",
-    "building.md": "6.1: native",
-    "command-line.md": '"schema": 1',
-    "containers.md": "elsewhere/torch",
-    "explain.md": "arch-too-new-for-toolkit",
-    "generations.md": "Generation 1 is live",
-    "lock.md": "paper/torch",
-    "python.md": "generation 1 True",
-    "recipes.md": "libsquare.so holds exactly 5.2 and 6.1",
-    "repairing.md": "is healthy",
-}
-NEED_AN_INSTALL = ("containers.md", "generations.md", "lock.md", "repairing.md")
+LMOD = "/usr/share/lmod/lmod/init/bash"
 
 
-def test_no_page_with_examples_is_left_out():
-    with_examples = {page.name for page in PAGES if blocks(page, "(?:sh|python)")}
-    assert with_examples == {*SAYS, "clusters.md"}
+@pytest.mark.parametrize("walk", cases(ON_ONE_MACHINE))
+def test_the_examples_work(built, request, walk):
+    for fixture in walk.given:
+        request.getfixturevalue(fixture)
+    assert walk.prints in follow(walk.examples())
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name in SAYS], ids=lambda p: p.name
-)
-def test_the_examples_work(built, home, page):
-    path = stand_in_gpus(home / "bin", ("GeForce GTX 1080", "6.1"), driver="535.104.05")
-    (home / "examples").symlink_to(PROJECT / "examples")
-    shutil.copy(PROJECT / "tests/data/explain/compute-86.log", home / "build.log")
-    write(home / "bin/th", f"#!/bin/sh\ncat {PROJECT}/tests/data/explain/error-98.log\n", True)
-    if page.name in NEED_AN_INSTALL:
-        # A bundle with cuBLAS in it is a gigabyte, and test_bundle.py has made one.
-        rebuild(*(["nn", *BUILD[1:]] if page.name == "containers.md" else BUILD), *TARGETS)
-        rebuild("moses", "--force")
-    assert SAYS[page.name] in follow(page, path)
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Here, the install of the fixture `prefix` is the default one. No rocks server is asked."""
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "server").mkdir()
+    monkeypatch.setenv("REBUILD_SERVER", str(tmp_path / "server"))
+    return tmp_path
+
+
+@pytest.fixture
+def the_clone(monkeypatch):
+    monkeypatch.chdir(PROJECT)
+
+
+@pytest.fixture
+def a_gtx_1080(home, monkeypatch):
+    monkeypatch.setenv("PATH", stand_in_gpus(home / "bin", ("GeForce GTX 1080", "6.1")))
+
+
+@pytest.fixture
+def an_h100(home, monkeypatch):
+    monkeypatch.setenv("PATH", stand_in_gpus(home / "bin", ("NVIDIA H100", "9.0")))
+
+
+@pytest.fixture
+def a_cpu_install():
+    """With cuBLAS in it, a bundle would be a gigabyte."""
+    rebuild("nn", "--source", MINI_TORCH)
+
+
+@pytest.fixture
+def two_generations(prefix):
+    rebuild("moses", "--force")
+
+
+@pytest.fixture
+def a_shared_install(home, monkeypatch):
+    if not os.path.exists(LMOD):
+        pytest.skip("needs Lmod")
+    monkeypatch.setenv("BASH_ENV", LMOD)
+    rebuild(*BUILD, *TARGETS, "--prefix", home / "apps/torch")
+
+
+@pytest.fixture
+def a_paper(home):
+    write(home / "paper/train.lua", "require 'nn'\nrequire 'cjson'\npcall(require, 'display')\n")
+    build = 'type = "builtin", modules = { cjson = "lua-cjson.lua" }'
+    offer(home / "server", "lua-cjson", build=build)
+    offer(home / "server", "threads")
+
+
+@pytest.fixture
+def a_script_that_lacks_a_rock(home, monkeypatch):
+    rebuild("trepl", "--source", MINI_TORCH)
+    monkeypatch.setenv("PATH", str(home / "torch/install/bin"), prepend=":")
+    write(home / "train.lua", "require 'cjson'\n")
+
+
+@pytest.fixture
+def a_makefile(home):
+    write(home / "own.c", "int main(void) { return 0; }\n")
+    write(home / "Makefile", "own: own.c\n")
+
+
+@pytest.fixture
+def my_rock(home):
+    rock(home, "mine").rename(home / "my-rock")
+
+
+@pytest.fixture
+def a_model(home):
+    shutil.copy(MODELS / "cudnn-classifier.t7", home / "net.t7")

@@ -6,8 +6,7 @@ import sys
 import pytest
 
 from rebuild import model_needs
-from tests.docs.pages import blocks, follow
-from tests.support import PROJECT, rebuild
+from tests.support import rebuild
 from tests.t7.saving import MODELS, layer, numbers, save, sequence
 
 CLASSIFIER = MODELS / "cudnn-classifier.t7"
@@ -92,12 +91,3 @@ def test_paths_that_cannot_work_are_refused_at_once(tmp_path):
 def test_showing_a_model_does_not_load_numpy():
     code = "import rebuild, sys; rebuild.inspect_model(sys.argv[1]); print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, CLASSIFIER]) == b"False\n"
-
-
-def test_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(CLASSIFIER, "net.t7")
-    page = PROJECT / "docs/models.md"
-    output = follow(page)
-    assert blocks(page, "text")[0] in output
-    assert "model.modules.1 cudnn.SpatialConvolution (3, 4, 3, 3)" in output

@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from tests.docs.pages import follow
+from tests.docs.walks import ON_A_CLUSTER, cases
 from tests.integration.cluster.daemons import SlurmCluster, SshNodes, require, wait_until
 from tests.integration.rig import append
 from tests.support import COMMAND, MINI_TORCH, PROJECT, rebuild, stand_in_gpus, write
@@ -234,13 +235,14 @@ def test_the_oldest_driver_counts_even_where_the_inventory_names_the_card(slurm,
     assert "upgrade the driver of the node g2" in refused.stderr
 
 
-def test_the_manuals_examples(slurm, built, home, tmp_path_factory):
+@pytest.mark.parametrize("walk", cases(ON_A_CLUSTER))
+def test_the_manuals_examples(slurm, built, home, tmp_path_factory, walk):
     require("sshd", "ssh")
     cards = {"gpu01": [GTX_1080], "gpu02": [GTX_1080]}
     with SshNodes(tmp_path_factory.mktemp("ssh"), cards) as nodes:
         write(home / ".ssh/cluster", nodes.config.read_text())
-        output = follow(PROJECT / "docs/clusters.md")
-    # The stand-in GPUs run no kernels.
-    assert output.count("Nodes: 3 unverified.") == 2
-    assert output.count("The new build is live at") == 1
-    assert "gpu[01-02]" in output
+        if "two_deployments" in walk.given:
+            for rock in ("moses", "paths"):
+                there = (*nodes.options("gpu[01-02]"), "--prefix", nodes.private / "torch")
+                rebuild("cluster", "deploy", rock, *there, "--source", MINI_TORCH)
+        follow(walk.examples(), {"/opt/": nodes.private})
