@@ -39,6 +39,7 @@ def cases(walks):
 ON_ONE_MACHINE = [
     Walk("README.md", ["rebuild project"], ("the_clone",)),
     Walk("CHANGELOG.md", ["rebuild repair"], ("prefix", "a_gtx_1080")),
+    Walk("docs/getting-started.md", ["pipx install"], ("the_clone", "pip_and_pipx"), thorough=True),
     Walk(
         "docs/getting-started.md",
         [".ci/fetch-luajit", "rebuild project", ". ~/torch/install"],
@@ -72,6 +73,7 @@ ON_ONE_MACHINE = [
         ("a_paper",),
         thorough=True,
     ),
+    Walk("docs/how-to/no-network.md", ["pip wheel"], ("the_clone", "pip_and_pipx"), thorough=True),
     Walk("docs/how-to/containers.md", ["rebuild repair", "rebuild export"], ("a_cpu_install",)),
     Walk("docs/how-to/own-recipes.md", ["rebuild square"], ("the_clone",)),
     Walk("docs/reference/building.md", ["rebuild detect"], ("a_gtx_1080",)),
@@ -99,12 +101,6 @@ ON_A_CLUSTER = [
 LEFT_OUT = {
     "README.md": {
         "make demo": "These set up the checkout itself, and `make test` would start this test.",
-    },
-    "docs/getting-started.md": {
-        "pipx install": "The rig has no pipx. test_packaging.py installs the package.",
-    },
-    "docs/how-to/no-network.md": {
-        "pip wheel": "It needs the package index, and the rig's environment has no pip.",
     },
     "docs/how-to/containers.md": {
         "docker build": "It needs Docker's daemon, NVIDIA's base image and a GPU.",

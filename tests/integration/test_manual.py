@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import venv
 
 import pytest
 
@@ -38,6 +40,13 @@ def the_clone(monkeypatch):
 
 
 @pytest.fixture
+def pip_and_pipx(home, monkeypatch):
+    venv.create(home / "venv", with_pip=True)
+    subprocess.run([home / "venv/bin/pip", "install", "--quiet", "pipx"], check=True)
+    monkeypatch.setenv("PATH", str(home / "venv/bin"), prepend=":")
+
+
+@pytest.fixture
 def a_gtx_1080(home, monkeypatch):
     monkeypatch.setenv("PATH", stand_in_gpus(home / "bin", ("GeForce GTX 1080", "6.1")))
 
@@ -63,6 +72,8 @@ def a_shared_install(home, monkeypatch):
     if not os.path.exists(LMOD):
         pytest.skip("needs Lmod")
     monkeypatch.setenv("BASH_ENV", LMOD)
+    # The page speaks to an ordinary user, and luarocks has no --local for root.
+    monkeypatch.setenv("USER", "reader")
     rebuild(*BUILD, *TARGETS, "--prefix", home / "apps/torch")
 
 
