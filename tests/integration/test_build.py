@@ -1,6 +1,7 @@
 """The main job, and the ways in which it must fail safely."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -43,6 +44,7 @@ def test_the_main_job(built):
         ("lib/THC/THCTensorTopK.cuh", True),
         ("BatchNormalization.lua", True),
         ("gmodule.lua", True),
+        ("src/luajit.c", True),
         ("init.lua", True),
         ("lib/THC/THCApply.cuh", True),
         ("lib/THC/THCReduce.cuh", True),
@@ -225,13 +227,12 @@ def test_the_example_recipe_and_a_plain_cmake_one(prefix, tmp_path):
 
 
 @pytest.mark.parametrize("rockspec_says", ["", "-j64", "-j 64", "-j$(getconf _NPROCESSORS_CONF)"])
-def test_the_job_count_reaches_make(built, tmp_path, rockspec_says):
+def test_make_takes_our_job_slots_whatever_the_rockspec_says(built, tmp_path, rockspec_says):
     rock = command_rock(tmp_path / "recipes", "mine", f"$(MAKE) {rockspec_says}")
     write(tmp_path / "recipes/mine/Makefile", f"all:\n\techo $(MAKEFLAGS) > {tmp_path}/flags\n")
     rebuild(*rock, "--prefix", tmp_path / "install", "-j", 3)
-    assert [flag for flag in (tmp_path / "flags").read_text().split() if flag[:2] == "-j"] == [
-        "-j3"
-    ]
+    flags = (tmp_path / "flags").read_text()
+    assert "--jobserver-" in flags and not re.search(r"-j ?\d", flags)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

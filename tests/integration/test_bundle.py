@@ -167,7 +167,7 @@ def test_the_same_bundle_twice_is_one_generation(small, tmp_path):
 def test_it_is_compressed_and_plain_tar_lists_it(small):
     needs("zstd")
     manifest = bundle.open_bundle(small)
-    assert manifest.format == 2 and small.stat().st_size < manifest.size / 2
+    assert manifest.format == 3 and small.stat().st_size < manifest.size / 2
     listing = subprocess.run(["tar", "tf", small], capture_output=True, text=True, check=True)
     assert "files/bin/luajit" in listing.stdout.split()
 

@@ -64,7 +64,7 @@ def test_without_its_edit_a_check_fails(stack, tmp_path, package):
     write(tmp_path / package / file, (MINI_TORCH / recipe.source.folder / file).read_text())
     (code,) = (check.lua for check in recipe.checks if check.name == name)
     unedited = f"package.path = '{tmp_path}/?.lua;{tmp_path}/?/init.lua;' .. package.path\n"
-    outcome = run_lua(Install(Path(stack.json["prefix"]).resolve()), unedited + code)
+    outcome = run_lua(Install(Path(stack.json["prefix"]).resolve()), unedited + code, {})
     assert outcome.status == "failed" and error in outcome.detail
 
 

@@ -51,7 +51,7 @@ def example(built, real_tools, tmp_path_factory):
 def test_one_command_makes_it_train(example):
     assert train(example.prefix)[1:4] == ["worker\t2\t100\tMDB_NOTFOUND", "layers\t1", TRAINED]
     others = {n: s for n, s in statuses(example.run).items() if s != "installed"}
-    assert others == {"display": "unknown", "util.data": "own"}
+    assert others == dict.fromkeys(["camera", "display", "qt"], "unknown") | {"util.data": "own"}
     assert {*ROCKS, "trepl", "cunn", "cudnn-bridge"} <= example.run.actions.keys()
 
 
