@@ -134,19 +134,18 @@ def resolve(options: Options | None, *, alone: bool = False) -> Configuration:
     for layer, label in (*around, flags):
         given = {name: getattr(layer, name) for name in layer.model_fields_set - {"format"}}
         if "arch" in given:
-            given |= {
-                "targets_from": label,
-                "targets_by": "flag" if layer is flags[0] else "setting",
-            }
+            given["targets_from"] = label
+            given["targets_by"] = "flag" if layer is flags[0] else "setting"
         if given.get("source") and given.get("upstream"):
             raise UsageError("source and upstream exclude each other", "Give one of them.")
         if given.get("source") or given.get("upstream"):
             values |= {"source": None, "upstream": False}
         values |= given
-    arch = values.get("arch", ("" if alone else os.environ.get(ARCH_LIST, "")).strip() or "auto")
+    variables = {} if alone else dict(os.environ)
+    arch = values.get("arch", variables.get(ARCH_LIST, "").strip() or "auto")
     if arch.strip().lower() not in _DETECT:
         values["targets"] = _targets(arch, values["targets_from"])
-    values["torch_lua_version"] = "" if alone else os.environ.get("TORCH_LUA_VERSION", "")
+    values["torch_lua_version"] = variables.get("TORCH_LUA_VERSION", "")
     if is_mirror(values.get("mirror")):
         # Whoever fetched it has agreed to the download, and to the licences.
         values.setdefault("fetch_toolchain", True)

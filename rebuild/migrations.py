@@ -47,9 +47,8 @@ def wanted_of(install: Install) -> Wanted:
 
 
 def _was_shipped(recipe: Path) -> bool:
-    return os.path.exists(recipe.with_name(f"{conventions().usual_stack}.toml")) and os.path.isdir(
-        recipe.with_name("compat")
-    )
+    stack = recipe.with_name(f"{conventions().usual_stack}.toml")
+    return os.path.exists(stack) and os.path.isdir(recipe.with_name("compat"))
 
 
 def added_rock(name: str, recipe: dict[str, Any]) -> AddedRock:
@@ -100,14 +99,12 @@ def drop_logins(root: Path) -> None:
             states[name] = record.FileState(status.st_size, status.st_mtime_ns, digest)
         for owner, package in packages.items():
             if package.files.get(name) == before:
-                packages[owner] = package.model_copy(
-                    update={"files": package.files | {name: digest}}
-                )
+                now = package.files | {name: digest}
+                packages[owner] = package.model_copy(update={"files": now})
     status = (file := root / record.RECORD_FILE).stat()
-    changes = {"format": record.FORMAT, "wanted": wanted_of(Install(root))}
-    record.write_record(
-        root, old.model_copy(update={"files": states, "packages": packages, **changes})
-    )
+    changes = {"format": record.FORMAT, "files": states, "packages": packages}
+    wanted = wanted_of(Install(root))
+    record.write_record(root, old.model_copy(update={**changes, "wanted": wanted}))
     file.chmod(stat.S_IMODE(status.st_mode))
     with suppress(PermissionError):
         os.chown(file, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import Progress
 from rebuild.generation.assemble import assemble, begin
-from rebuild.install.lock_file import LockFile
 from rebuild.plan.compare import compare
 from rebuild.plan.inputs import Cluster, PlanInputs, Request
 from rebuild.plan.model import Plan, Planned
-from rebuild.resolve.resolver import fetch_tools, resolve
+from rebuild.resolve.follow_up import next_request
+from rebuild.resolve.resolution import fetch_tools, resolve
 from rebuild.resolve.workspace import Workspace
+from rebuild.sandbox.failure import with_likely_causes
 from rebuild.scheduler.run import run_steps
 from rebuild.scheduler.step_runner import BuildContext
 from rebuild.sources.edits import Change
@@ -27,14 +28,14 @@ from rebuild.store.layout import Store
 from rebuild.store.prefix import check_usable
 from rebuild.store.switch import exclusive, is_interrupted, switch
 from rebuild.system import files, resources
-from rebuild.verify.check import Check
+from rebuild.verify.check import Check, VerificationError
 
 
 @dataclass(frozen=True)
 class BuildResult:
     """`generation` is the one that this run made, if it has `logs`; else the live one.
 
-    If one of the `checks` has failed, it made none.
+    If one of the `checks` has failed, it made none, and `failure` says so.
     """
 
     plan: Plan
@@ -43,7 +44,7 @@ class BuildResult:
     checks: tuple[Check, ...] = ()
     edits: tuple[Change, ...] = ()
     logs: Path | None = None
-    inputs: PlanInputs | None = field(default=None, repr=False, compare=False)
+    failure: RebuildError | None = None
 
 
 @contextmanager
@@ -54,7 +55,6 @@ def opened(
     *,
     dry_run: bool = False,
     cluster: Cluster | None = None,
-    lock_file: LockFile | None = None,
 ) -> Iterator[Workspace]:
     """Holds the store's lock from before the install is read until after the switch.
 
@@ -72,14 +72,30 @@ def opened(
         except (RebuildError, OSError) as error:
             refusal = error
         install = store.live_install()
-        yield Workspace(
-            config, install, gpus, progress, scratch, dry_run, refusal, cluster, lock_file
-        )
+        yield Workspace(config, install, gpus, progress, scratch, dry_run, refusal, cluster)
 
 
-def sync(workspace: Workspace, request: Request, *, make_live: bool = True) -> BuildResult:
-    """Without `make_live`, the verified generation is left for the caller to switch to."""
-    store, live = workspace.store, workspace.install
+def sync(workspace: Workspace, request: Request) -> BuildResult:
+    """A round after failed checks takes the finished packages from the cache."""
+    while True:
+        inputs, plan = _plan(workspace, request)
+        if workspace.dry_run or not plan.changes_anything:
+            return BuildResult(plan, workspace.store.live())
+        result = _carry_out(workspace, inputs, plan)
+        if not (result.failure and (again := next_request(inputs, result.plan, result.checks))):
+            return result
+        request = again
+
+
+def sync_or_fail(workspace: Workspace, request: Request) -> BuildResult:
+    result = sync(workspace, request)
+    if result.failure:
+        raise result.failure
+    return result
+
+
+def _plan(workspace: Workspace, request: Request) -> tuple[PlanInputs, Plan]:
+    """One that is to be carried out has its tools at hand."""
     inputs = resolve(workspace, request)
     plan = compare(inputs)
     if plan.changes_anything and workspace.refusal:
@@ -87,23 +103,28 @@ def sync(workspace: Workspace, request: Request, *, make_live: bool = True) -> B
     if plan.changes_anything and not workspace.dry_run:
         _require_room(workspace, plan)
         while plan.toolchain.downloads:
-            plan = compare(inputs := fetch_tools(workspace, inputs, plan))
-    if workspace.dry_run or not plan.changes_anything:
-        return BuildResult(plan, store.live(), inputs=inputs)
+            inputs = fetch_tools(workspace, inputs, plan)
+            plan = compare(inputs)
+    return inputs, plan
 
+
+def _carry_out(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> BuildResult:
+    store, live = workspace.store, workspace.install
     workspace.progress(Planned(plan=plan))
     with drafting(store) as draft:
         context = BuildContext(inputs, plan, draft, workspace.progress)
         outcomes = run_steps(context, partial(begin, context, live))
         made = assemble(context, live, outcomes)
-        if not made.may_go_live:
-            return BuildResult(made.plan, store.live(), checks=made.checks, inputs=inputs)
+        if failed := next((check for check in made.checks if check.status == "failed"), None):
+            failure = with_likely_causes(VerificationError(made.checks), failed.package, inputs)
+            return BuildResult(made.plan, store.live(), checks=made.checks, failure=failure)
+        if not made.plan.changes_anything:
+            return BuildResult(made.plan, store.live())
         draft.keep()
-        if make_live:
+        # A deployment switches by itself, once its nodes have checked the generation.
+        if switched := not workspace.cluster:
             switch(store, draft.number, draft.original)
-    return BuildResult(
-        made.plan, draft.number, make_live, made.checks, made.changes, context.logs, inputs
-    )
+    return BuildResult(made.plan, draft.number, switched, made.checks, made.changes, context.logs)
 
 
 def _require_room(workspace: Workspace, plan: Plan) -> None:

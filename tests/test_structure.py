@@ -11,7 +11,7 @@ from rebuild.recipe.model import INTERPRETER
 from tests.support import PROJECT
 
 # A part imports only those after it.
-PARTS = """__main__ cli __init__ commands cluster diagnose follow_up sync generation project resolve
+PARTS = """__main__ cli __init__ commands cluster diagnose sync generation project resolve
 scheduler sandbox verify plan configuration rocks artifact store migrations sources install
 toolchain recipe cuda t7 system request events errors"""
 PARTS = PARTS.split()

@@ -9,9 +9,9 @@ from rebuild import sync as module
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError
 from rebuild.events import silent
-from rebuild.follow_up import sync_or_fail
 from rebuild.generation.assemble import GenerationResult
-from rebuild.resolve.choose import lock_tools
+from rebuild.plan.inputs import Cluster
+from rebuild.resolve.choose import resolve_tools
 from rebuild.store.layout import Store
 from rebuild.store.switch import exclusive
 from rebuild.verify.check import Check
@@ -26,7 +26,7 @@ def played(tmp_path, monkeypatch):
 
     def resolve(workspace, request):
         fields = {"optional": request.optional, "left_out": request.left_out}
-        return lock_tools(machines.inputs(state.installed, " ".join(request.names), **fields))
+        return resolve_tools(machines.inputs(state.installed, " ".join(request.names), **fields))
 
     def assemble(context, live, outcomes):
         state.rounds.append(built := [step.name for step in context.plan.work])
@@ -35,11 +35,13 @@ def played(tmp_path, monkeypatch):
         checks = (Check(name, "loads", "failed", "no") for name in built if name in state.failing)
         return GenerationResult(context.plan, tuple(checks))
 
-    def run(names="nn", *, dry_run=False, make_live=True, **more):
+    def run(names="nn", *, dry_run=False, cluster=None, **more):
         config = replace(machines.inputs().config, prefix=tmp_path / "p", cache=tmp_path / "c")
-        with module.opened(config, GpuSurvey(), silent, dry_run=dry_run) as workspace:
+        with module.opened(
+            config, GpuSurvey(), silent, dry_run=dry_run, cluster=cluster
+        ) as workspace:
             request = workspace.request(names.split(), **more)
-            return sync_or_fail(workspace, request, make_live=make_live)
+            return module.sync_or_fail(workspace, request)
 
     monkeypatch.setattr(module, "resolve", resolve)
     monkeypatch.setattr(module, "run_steps", lambda context, begin: None)
@@ -53,8 +55,8 @@ def test_a_verified_generation_goes_live(played):
     assert (result.generation, result.switched, played.store.live()) == (1, True, 1)
 
 
-def test_the_switch_can_be_left_to_the_caller(played):
-    assert not played.run(make_live=False).switched
+def test_the_switch_is_left_to_a_deployment(played):
+    assert not played.run(cluster=Cluster()).switched
     assert (played.store.finished(), played.store.live()) == ([1], None)
 
 

@@ -17,13 +17,13 @@ from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
     from rebuild.artifact.bundle import Bundle
+    from rebuild.commands.export_import import Imported
     from rebuild.commands.lock import WrittenLock
     from rebuild.commands.queries import Machine, Verification
     from rebuild.commands.repair import RepairResult
     from rebuild.cuda.inspection import InspectedFile
     from rebuild.diagnose.doctor import Diagnosis
     from rebuild.diagnose.finding import Finding
-    from rebuild.generation.from_bundle import Imported
     from rebuild.plan.model import Plan
     from rebuild.recipe.book import RecipeBook
     from rebuild.store.gc import Collected

@@ -19,7 +19,7 @@ from rebuild.errors import RebuildError
 from rebuild.install.tree import Install
 from rebuild.plan.model import Plan, Planned
 from rebuild.recipe.book import RecipeBook
-from rebuild.resolve.resolver import fetch_needs
+from rebuild.resolve.resolution import fetch_needs
 from rebuild.resolve.toolkit_refusal import NoToolkitError
 from rebuild.resolve.workspace import Workspace
 from rebuild.store.prefix import check_usable
@@ -109,9 +109,8 @@ class Deployment:
             raise GroupsError(survey, commands)
         try:
             with self._dry_run(survey) as workspace:
-                planned = sync(workspace, workspace.request(self.invocation.names))
-            assert planned.inputs
-            return planned.plan, planned.inputs.book
+                request = workspace.request(self.invocation.names)
+                return sync(workspace, request).plan, workspace.load_book(request)
         except NoToolkitError as error:
             if len(groups) > 1:
                 raise GroupsError(survey, commands, error) from None

@@ -15,10 +15,9 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
-from rebuild.follow_up import sync_or_fail
 from rebuild.plan.inputs import Cluster
 from rebuild.request import Options
-from rebuild.sync import opened
+from rebuild.sync import opened, sync_or_fail
 
 TAG = "::job:: "
 
@@ -55,7 +54,7 @@ def build_generation(
 ) -> int | None:
     """The number of a new one, which is not yet live. This machine's own cards do not count."""
     with opened(config, GpuSurvey(), progress, cluster=cluster) as workspace:
-        built = sync_or_fail(workspace, workspace.request(names), make_live=False)
+        built = sync_or_fail(workspace, workspace.request(names))
     return built.generation if built.logs else None
 
 

@@ -9,7 +9,6 @@ from rebuild import configuration
 from rebuild.cuda.compat import usable_gpus
 from rebuild.errors import RebuildError, UsageError, did_you_mean
 from rebuild.events import Progress, silent, task
-from rebuild.follow_up import sync_or_fail
 from rebuild.install.package_status import installed_packages
 from rebuild.plan.inputs import Request
 from rebuild.recipe.given import package_of, parse_spec
@@ -19,7 +18,7 @@ from rebuild.resolve.added_rocks import as_added, parse_rock_argument
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.catalogue import Catalogue
 from rebuild.rocks.kept import text_of
-from rebuild.sync import BuildResult, opened
+from rebuild.sync import BuildResult, opened, sync_or_fail
 from rebuild.system import files, trust
 from rebuild.system.text import listed
 
@@ -134,7 +133,7 @@ def _save_derived_recipes(workspace: Workspace, error: RebuildError) -> Iterator
 
 def _removing(workspace: Workspace, words: Sequence[str]) -> Request:
     install, wanted = workspace.store.require_install(), workspace.wanted
-    book = workspace.book_for(workspace.request(()))
+    book = workspace.load_book(workspace.request(()))
     catalogue, installed = Catalogue(book, install), installed_packages(install, book)
     present = {*installed, *(rock for rock in install.rocks if rock not in catalogue.recipes)}
     going = list(dict.fromkeys(catalogue.recipes.get(word.lower(), word.lower()) for word in words))
@@ -143,9 +142,8 @@ def _removing(workspace: Workspace, words: Sequence[str]) -> Request:
         hint = f"'{workspace.config.prefix}/bin/luarocks list' lists the rocks."
         raise UsageError(f"{name} {why}", did_you_mean(name, present - {name}) + hint)
     needs = [(name, need) for name in installed for need in book.recipes[name].needs]
-    needs += [
-        (rock, catalogue.recipes.get(d.name, d.name)) for rock, d in catalogue.needs_of_rocks()
-    ]
+    for rock, need in catalogue.needs_of_rocks():
+        needs.append((rock, catalogue.recipes.get(need.name, need.name)))
     if needers := sorted(_with_all_above(going, needs) - {*going}):
         needed = sorted({need for name, need in needs if need in going and name in needers})
         raise RebuildError(

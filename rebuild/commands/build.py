@@ -6,10 +6,9 @@ from rebuild import configuration
 from rebuild.cuda.compat import usable_gpus
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
-from rebuild.follow_up import sync_or_fail
 from rebuild.plan.model import Plan
 from rebuild.request import Options
-from rebuild.sync import BuildResult, opened, sync
+from rebuild.sync import BuildResult, opened, sync, sync_or_fail
 
 
 def build(

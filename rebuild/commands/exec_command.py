@@ -8,21 +8,21 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.cuda.arch import Target
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import UsageError
 from rebuild.events import Event, Progress, silent
 from rebuild.install.package_status import installed_packages, served_targets
+from rebuild.install.record import Wanted
 from rebuild.plan.conditions import Conditions
-from rebuild.plan.inputs import Facts, LiveInstall, PlanInputs
+from rebuild.plan.inputs import Facts, InstallFacts, PlanInputs, Request
 from rebuild.plan.lock import Lock
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.request import Options
 from rebuild.resolve.gather import tools_for
+from rebuild.resolve.known_recipes import recipes_of
 from rebuild.resolve.manual_build_tools import specify_manual_build_env
-from rebuild.resolve.workspace import Workspace
 from rebuild.sandbox.manual_build_env import write_manual_build_env
-from rebuild.sync import opened
+from rebuild.store.layout import Store
 from rebuild.system import files, places, process, trust
 from rebuild.system.lock import locked
 from rebuild.system.text import listed
@@ -36,8 +36,7 @@ def run_in_build_environment(
     if not command:
         raise UsageError("no command was given", "Try: rebuild exec -- make")
     config = configuration.resolve(options)
-    with opened(config, GpuSurvey(), progress, dry_run=True) as workspace:
-        spec, targets = _specify(workspace)
+    spec, targets = _specify(config)
     if targets and not spec.toolkit:
         text = f"No CUDA toolkit here builds {listed(targets)}, so the command gets none."
         progress(Event("warning", f"{text} Name one with --toolkit."))
@@ -56,17 +55,15 @@ def run_in_build_environment(
         return process.run_interactively([folder / "run", *command], env)
 
 
-def _specify(workspace: Workspace) -> tuple[Specification, tuple[Target, ...]]:
+def _specify(config: configuration.Configuration) -> tuple[Specification, tuple[Target, ...]]:
     """The tools are looked for afresh: the install may be from another machine or release."""
-    install, base = workspace.store.require_install(), conventions().gpu_base
-    book = workspace.book_for(request := workspace.request([base]))
-    facts = Facts(LiveInstall(installed_packages(install, book)))
-    facts = replace(facts, tools=tools_for(workspace, facts, [book.recipes[base]]))
-    named = workspace.config.own_targets
-    targets = (
-        named.spelled_out(install.toolkit) if named else served_targets(facts.installed.values())
-    )
+    install = Store(config.prefix).require_install()
+    book = recipes_of(install, config)
+    facts = Facts(InstallFacts(installed_packages(install, book)))
+    tools = tools_for(config, install, facts, [book.recipes[conventions().gpu_base]])
+    targets = served_targets(facts.installed.values())
+    if config.own_targets:
+        targets = config.own_targets.spelled_out(install.toolkit)
     lock = Lock(book, {}, Conditions(targets))
-    spec = specify_manual_build_env(PlanInputs(request, workspace.config, facts, lock))
-    assert spec
-    return spec, targets
+    inputs = PlanInputs(Request(Wanted()), config, replace(facts, tools=tools), lock)
+    return specify_manual_build_env(inputs), targets

@@ -80,9 +80,9 @@ def fetch(
     gpus = GpuSurvey() if config.targets else detect_gpus()
     with filling(folder) as keeper, tempfile.TemporaryDirectory(prefix="rebuild-fetch-") as scratch:
         # An install here would spare us what the other machine lacks.
-        workspace = Workspace(
-            config, None, gpus, progress, Path(scratch), lock_file=lock_file, keeper=keeper
-        )
+        workspace = Workspace(config, None, gpus, progress, Path(scratch), keeper=keeper)
+        if lock_file:
+            workspace.obey(lock_file)
         parts, lacking = _fetch_sources(workspace, words, specs)
         _keep_rockspecs(workspace, keeper)
         downloads = tuple(dict.fromkeys(d for part in parts for d in part.downloads))
@@ -108,9 +108,8 @@ def _lock_file_among(words: list[str], progress: Progress) -> tuple[LockFile | N
     named = [word for word, path in paths.items() if word.endswith(".lock") or is_lock_file(path)]
     locks = [read_lock_file(paths[word]) for word in named]
     places = (path for word, path in paths.items() if word not in named and path.exists())
-    locks += filter(
-        None, (lock_file_in(root_of([path]), progress) for path in places if _is_a_place(path))
-    )
+    roots = (root_of([path]) for path in places if _is_a_place(path))
+    locks += filter(None, (lock_file_in(root, progress) for root in roots))
     if len(locks) > 1:
         raise UsageError("more than one lock file applies", "Fetch for each into the same folder.")
     return next(iter(locks), None), [word for word in words if word not in named]

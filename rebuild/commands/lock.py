@@ -6,17 +6,23 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.cuda.compat import usable_gpus
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent
-from rebuild.follow_up import sync_or_fail
-from rebuild.install.lock_file import DEFAULT_NAME, is_lock_file, read_lock_file, write_lock_file
+from rebuild.install.lock_file import (
+    DEFAULT_NAME,
+    is_lock_file,
+    read_lock_file,
+    stored_lock,
+    write_lock_file,
+)
 from rebuild.install.package_status import installed_packages
 from rebuild.install.record import Origin
 from rebuild.request import Options, StrPath
 from rebuild.resolve.departures import changed_folders
+from rebuild.resolve.known_recipes import recipes_of, wanted_so_far
 from rebuild.resolve.lock_contents import lock_file_of
-from rebuild.sync import BuildResult, opened
+from rebuild.store.layout import Store
+from rebuild.sync import BuildResult, opened, sync_or_fail
 from rebuild.system import places
 from rebuild.system.text import some
 
@@ -37,12 +43,11 @@ def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -
         raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
     if os.path.lexists(path) and not (config.force or is_lock_file(path)):
         raise RebuildError(f"{path} exists and is not a lock file", "Name another, or add --force.")
-    with opened(config, GpuSurvey(), silent, dry_run=True) as workspace:
-        install = workspace.store.require_install()
-        book = workspace.book_for(workspace.request(()))
-        installed = installed_packages(install, book)
-        ours = {name: found.package for name, found in installed.items() if found.package}
-        lock = lock_file_of(install.root, ours, book, workspace.wanted_so_far, workspace.live_lock)
+    install = Store(config.prefix).require_install()
+    book = recipes_of(install, config)
+    installed = installed_packages(install, book)
+    ours = {name: found.package for name, found in installed.items() if found.package}
+    lock = lock_file_of(install.root, ours, book, wanted_so_far(install), stored_lock(install.root))
     if not lock.sources:
         raise RebuildError(
             f"nothing records what {config.prefix} was built from",
@@ -77,5 +82,6 @@ def sync_install(
 ) -> BuildResult:
     """Make the install what a lock file says, for the targets and the toolkit of this machine."""
     config, lock = configuration.resolve(options), read_lock_file(configuration.absolute(file))
-    with opened(config, usable_gpus(), progress, dry_run=dry_run, lock_file=lock) as workspace:
+    with opened(config, usable_gpus(), progress, dry_run=dry_run) as workspace:
+        workspace.obey(lock)
         return sync_or_fail(workspace, workspace.request(()))

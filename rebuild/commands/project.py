@@ -11,7 +11,6 @@ from rebuild import configuration
 from rebuild.configuration import Configuration
 from rebuild.cuda.compat import usable_gpus
 from rebuild.events import Event, Progress, silent, task
-from rebuild.follow_up import sync_or_fail
 from rebuild.install.lock_file import DEFAULT_NAME, LockFile, read_lock_file
 from rebuild.project.dating import parse_date
 from rebuild.project.fates import Fates
@@ -24,7 +23,7 @@ from rebuild.project.verdicts import Judge
 from rebuild.recipe.conventions import conventions
 from rebuild.request import Options, StrPath
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.sync import BuildResult, opened
+from rebuild.sync import BuildResult, opened, sync_or_fail
 from rebuild.system.logins import without_secrets
 
 
@@ -78,11 +77,13 @@ def build_project(
     paths = [*map(configuration.absolute, [path] if isinstance(path, str | os.PathLike) else path)]
     file, gpus = lock_file_in(root_of(paths), progress), usable_gpus()
     advice, has_gpu = _advice(options or Options(), config), bool(gpus.gpus or config.targets)
-    with opened(config, gpus, progress, dry_run=dry_run, lock_file=file) as workspace:
+    with opened(config, gpus, progress, dry_run=dry_run) as workspace:
         with task(progress, "rocks", "resolve"):
+            if file:
+                workspace.obey(file)
             needed = requirements_of(paths, workspace, day, advice)
         request = workspace.request(needed.recipes)
-        book = workspace.book_for(request)
+        book = workspace.load_book(request)
         optional = {*book.in_order(request.names)} - {*book.in_order([conventions().loaded_first])}
         built = sync_or_fail(workspace, replace(request, optional=frozenset(optional)))
     after, survey = Catalogue(book, workspace.store.live_install()), needed.survey

@@ -14,7 +14,6 @@ from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, silent
-from rebuild.follow_up import require_verified, sync_with_follow_up
 from rebuild.install.package_status import served_targets
 from rebuild.plan.cautions import of_adoption
 from rebuild.plan.compare import NEW_PLACE
@@ -29,7 +28,7 @@ from rebuild.store.history import roll_back
 from rebuild.store.layout import Store
 from rebuild.store.prefix import ReadOnlyError
 from rebuild.store.switch import exclusive, is_interrupted
-from rebuild.sync import BuildResult, opened
+from rebuild.sync import BuildResult, opened, sync
 from rebuild.system.lock import locked
 
 
@@ -43,12 +42,11 @@ class RepairResult:
     build: BuildResult
     found: tuple[Finding, ...] = ()
     remaining: tuple[Finding, ...] = ()
-    works: bool = True
     blocking: tuple[Finding, ...] = ()
 
-    def without_needing_a_gpu(self) -> "RepairResult":
-        blocking = tuple(finding for finding in self.blocking if finding.cause != machine.NO_DEVICE)
-        return replace(self, works=not blocking, blocking=blocking)
+    @property
+    def works(self) -> bool:
+        return not self.blocking
 
 
 def repair(
@@ -65,12 +63,12 @@ def repair(
     With `gpu_optional`, it `works` on a machine where no GPU is visible.
     """
     mender = _Mender(configuration.resolve(options), usable_gpus(), progress, dry_run)
-    result = (
-        mender.in_place()
-        if into is None
-        else mender.in_a_copy(configuration.prefix_named(into, "--into"))
-    )
-    return result.without_needing_a_gpu() if gpu_optional else result
+    if into is None:
+        result = mender.in_place()
+    else:
+        result = mender.in_a_copy(configuration.prefix_named(into, "--into"))
+    blocking = (f for f in result.blocking if not (gpu_optional and f.cause == machine.NO_DEVICE))
+    return replace(result, blocking=tuple(blocking))
 
 
 @dataclass(frozen=True)
@@ -105,17 +103,14 @@ class _Mender:
             built,
             found=(*filter(None, [lost]), *(fault.finding for fault in found)),
             remaining=tuple(fault.finding for fault in left),
-            works=all(fault.tolerable for fault in left),
             blocking=tuple(fault.finding for fault in left if not fault.tolerable),
         )
 
     def in_a_copy(self, into: Path) -> RepairResult:
         """A copy that is current and needs nothing is only read."""
         source, store = Store(self.config.prefix), Store(into)
-        own, original = (
-            replace(self, config=replace(self.config, prefix=into)),
-            copying.describe(source),
-        )
+        own = replace(self, config=replace(self.config, prefix=into))
+        original = copying.describe(source)
         if copying.is_copy(store, original):
             foreseen = replace(own, dry_run=True).in_place()
             if self.dry_run or not foreseen.build.plan.changes_anything:
@@ -148,18 +143,20 @@ class _Mender:
         if self.dry_run:
             changes = first.plan.changes_anything
             return first, [], [fault for fault in faults if not (changes and _is_mendable(fault))]
-        if hidden := _untouched(failed_checks(exam, first.checks), first.plan):
-            second = require_verified(self._sync(exam, [*faults, *hidden]) or first)
-            return second, hidden, examine(self._examination())[0]
-        require_verified(first)
-        left, _ = examine(mended := self._examination())
-        if not ((hidden := _untouched(left, first.plan)) and (again := self._sync(mended, left))):
+        if first.failure:
+            hidden = _untouched(failed_checks(exam, first.checks), first.plan)
+            left = [*faults, *hidden]
+        else:
+            exam = self._examination()
+            left, _ = examine(exam)
+            hidden = _untouched(left, first.plan)
+        second = self._sync(exam, left) if hidden else None
+        if failure := (second or first).failure:
+            raise failure
+        if not second:
             return first, [], left
-        earlier = {step.name: step for step in first.plan.work}
-        steps = (earlier.get(s.name, s) if s.action == "keep" else s for s in again.plan.steps)
-        plan = replace(require_verified(again).plan, steps=tuple(steps))
-        both = replace(again, plan=plan, edits=first.edits + again.edits)
-        return both, hidden, examine(self._examination())[0]
+        left, _ = examine(self._examination())
+        return second if first.failure else _together(first, second), hidden, left
 
     def _sync(self, exam: Examination, faults: Sequence[Fault]) -> BuildResult | None:
         """None if there is nothing that a new generation would mend."""
@@ -189,7 +186,14 @@ class _Mender:
             request = workspace.request(
                 [*names, *sorted(added)], mend_only=True, rebuild_reasons=reasons, optional=added
             )
-            return sync_with_follow_up(workspace, request)
+            return sync(workspace, request)
+
+
+def _together(first: BuildResult, second: BuildResult) -> BuildResult:
+    earlier = {step.name: step for step in first.plan.work}
+    steps = (earlier.get(s.name, s) if s.action == "keep" else s for s in second.plan.steps)
+    plan = replace(second.plan, steps=tuple(steps))
+    return replace(second, plan=plan, edits=first.edits + second.edits)
 
 
 def _is_mendable(fault: Fault) -> bool:

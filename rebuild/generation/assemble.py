@@ -1,7 +1,7 @@
 """Makes a generation of the outcomes: merge, write down what it is, and verify."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from rebuild.install.rocks import read_rocks
 from rebuild.install.tree import Install
 from rebuild.plan.cautions import of_leaving_out
 from rebuild.plan.model import Plan
+from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.choose import with_all_that_need
 from rebuild.resolve.lock_contents import lock_file_of
@@ -45,10 +46,6 @@ class GenerationResult:
     checks: tuple[Check, ...] = ()
     changes: tuple[Change, ...] = ()
 
-    @property
-    def may_go_live(self) -> bool:
-        return self.plan.changes_anything and all(c.status != "failed" for c in self.checks)
-
 
 def begin(context: BuildContext, live: Install | None) -> None:
     """The draft starts as a copy of the live install, or with only luarocks."""
@@ -65,12 +62,10 @@ def begin(context: BuildContext, live: Install | None) -> None:
 
 def assemble(context: BuildContext, live: Install | None, outcomes: Outcomes) -> GenerationResult:
     """Raises if a package has failed that cannot be done without."""
-    context = replace(context, plan=_as_carried_out(context, outcomes))
+    context = replace(context, plan=_as_carried_out(context, live, outcomes))
     if not context.plan.changes_anything:
         return GenerationResult(context.plan)
     results = {step.name: outcomes.results[step.name] for step in context.plan.work}
-    if live:
-        context = replace(context, plan=_naming_what_is_replaced(context, live, results))
     with task(context.progress, "packages", "install"):
         _install(context, results)
         _write_down(context)
@@ -80,7 +75,7 @@ def assemble(context: BuildContext, live: Install | None, outcomes: Outcomes) ->
     return GenerationResult(context.plan, tuple(checks), changes)
 
 
-def _as_carried_out(context: BuildContext, outcomes: Outcomes) -> Plan:
+def _as_carried_out(context: BuildContext, live: Install | None, outcomes: Outcomes) -> Plan:
     plan, inputs = context.plan, context.inputs
     failures = {
         name: with_likely_causes(error, name, inputs) for name, error in outcomes.failures.items()
@@ -88,34 +83,28 @@ def _as_carried_out(context: BuildContext, outcomes: Outcomes) -> Plan:
     failed = with_all_that_need(failures, inputs)
     for name in (name for name in outcomes.blocked if name not in failed):
         failed[name] = RebuildError(f"{name} needs {listed(failures, 'or')}", "Mend that first.")
-    if not failed.keys() <= plan.optional:
+    if not failed.keys() <= inputs.optional:
         raise replace(outcomes, failures=failures).error()
-    warnings = [of_leaving_out(name, error, inputs) for name, error in failed.items()]
-    for text in warnings:
-        context.warn(text)
     built = {name for name, result in outcomes.results.items() if not result.was_restored}
     steps = (replace(s, action="build") if s.name in built else s for s in plan.steps)
-    return replace(
-        plan,
-        steps=tuple(step for step in steps if step.name not in failed),
-        left_out={**plan.left_out, **failed},
-        warnings=(*plan.warnings, *warnings),
-    )
-
-
-def _naming_what_is_replaced(
-    context: BuildContext, live: Install, results: Mapping[str, StepResult]
-) -> Plan:
-    """Only a build shows all files of an added rock, so the plan may not have known of these."""
-    plan, book, warnings = context.plan, context.inputs.book, []
-    for step in (step for step in plan.work if book.recipes[step.name].general_cures):
-        loose = loose_files(live, book, results[step.name].artifact.names)
-        if unnamed := [name for name in loose if name not in step.replaces]:
-            text = f"{step.name} replaces what was put there by hand: {some(unnamed, 20)}."
-            warnings.append(f"{text} {plan.where_it_stays}")
+    done = tuple(step for step in steps if step.name not in failed)
+    plan = replace(plan, steps=done, left_out={**plan.left_out, **failed})
+    warnings = [of_leaving_out(name, error, inputs) for name, error in failed.items()]
+    warnings += _of_replaced_files(plan, inputs.book, live, outcomes) if live else ()
     for text in warnings:
         context.warn(text)
     return replace(plan, warnings=(*plan.warnings, *warnings))
+
+
+def _of_replaced_files(
+    plan: Plan, book: RecipeBook, live: Install, outcomes: Outcomes
+) -> Iterator[str]:
+    """Only a build shows all files of an added rock, so the plan may not have known of these."""
+    for step in (step for step in plan.work if book.recipes[step.name].general_cures):
+        loose = loose_files(live, book, outcomes.results[step.name].artifact.names)
+        if unnamed := [name for name in loose if name not in step.replaces]:
+            text = f"{step.name} replaces what was put there by hand: {some(unnamed, 20)}."
+            yield f"{text} {plan.where_it_stays}"
 
 
 def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
@@ -134,9 +123,8 @@ def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
     if results.keys() - {INTERPRETER} or context.plan.removed:
         luarocks.rewrite_manifest(draft.root, draft.work)
     _provide_for_later_builds(context)
-    for relink in list(
-        find_relinks(Install(draft.root), book, (s.name for s in context.plan.steps))
-    ):
+    planned = [step.name for step in context.plan.steps]
+    for relink in list(find_relinks(Install(draft.root), book, planned)):
         for file in list(binaries_to_relink(draft.root, relink)) if relink.folder else ():
             assert relink.folder
             with draft.changing(file):
@@ -147,16 +135,11 @@ def _provide_for_later_builds(context: BuildContext) -> None:
     """The recipes and sources of added rocks, and the environment for builds by hand."""
     draft, book = context.draft, context.inputs.book
     rocks = read_rocks(draft.root, Install(draft.root).lua_version)
-    present = [
-        n for n, recipe in book.recipes.items() if recipe.rock in rocks or n in draft.packages
-    ]
-    kept.keep(
-        draft.root, book, present, unchanged=context.plan.left_out.keys() & draft.packages.keys()
-    )
+    present = [n for n, r in book.recipes.items() if r.rock in rocks or n in draft.packages]
+    unchanged = context.plan.left_out.keys() & draft.packages.keys()
+    kept.keep(draft.root, book, present, unchanged)
     # A fetched program may need its data, and no binary's search path tells gc of that.
-    used = (
-        Path(file) for package in draft.packages.values() for file in package.libraries.values()
-    )
+    used = (Path(file) for own in draft.packages.values() for file in own.libraries.values())
     registry.register(draft.root, filter(None, map(registry.fetched_root, used)))
     if spec := context.inputs.lock.manual_build_env:
         recipes = [book.recipes[name] for name in present]
@@ -167,13 +150,13 @@ def _write_down(context: BuildContext) -> None:
     """What the generation is meant to be, and what exactly it is made of."""
     draft, lock, wanted = context.draft, context.inputs.lock, context.inputs.request.wanted
     has_gpu_code = any(package.targets for package in draft.packages.values())
+    targets = tuple(map(str, context.plan.targets)) or wanted.targets
+    added = kept.read_kept(draft.root)
     wanted = wanted.edited(
         names=tuple(sorted(draft.packages)),
-        targets=tuple(map(str, context.plan.targets)) or wanted.targets if has_gpu_code else (),
+        targets=targets if has_gpu_code else (),
         checkout="" if lock.upstream else str(lock.checkout or wanted.checkout),
-        rocks={
-            name: wanted.rocks[name] for name in kept.read_kept(draft.root) if name in wanted.rocks
-        },
+        rocks={name: wanted.rocks[name] for name in added if name in wanted.rocks},
         given={name: specs for name, specs in wanted.given.items() if name in draft.packages},
     )
     fresh, former = [step.name for step in context.plan.work], stored_lock(draft.root)
@@ -198,10 +181,8 @@ def _launch_new_interpreter(context: BuildContext) -> None:
     """A launcher that was edited by hand stays, if what it starts now is right."""
     draft, script = context.draft, "bin/luajit"
     if script in draft.by_hand:
-        install = Install(draft.root)
-        due = lua_checks(
-            install, context.inputs.book, [INTERPRETER], context.inputs.lock.conditions.lua_heap
-        )
+        install, lock = Install(draft.root), context.inputs.lock
+        due = lua_checks(install, lock.book, [INTERPRETER], lock.conditions.lua_heap)
         if all(check.status != "failed" for check in run_on_cpu(install, list(due))):
             return
         draft.by_hand.remove(script)
@@ -224,10 +205,8 @@ def _verify(context: BuildContext, live: Install | None, earlier: list[Check]) -
     names = [name for name in dict.fromkeys([*planned, *installed]) if name in due]
     targets = plan.targets or served_targets(installed[n] for n in names if n in installed)
     done, carried = {(c.package, c.name) for c in earlier}, installed.keys() - changed
-    checks = [*earlier]
-    for check in check_packages(
-        install, book, names, targets, context.inputs.facts.gpus, carried=carried
-    ):
+    checks, gpus = [*earlier], context.inputs.facts.gpus
+    for check in check_packages(install, book, names, targets, gpus, carried=carried):
         # It was compiled for an interpreter that had more functions, and will stop at one of those.
         is_stranded = INTERPRETER in changed and check.package in carried & draft.packages.keys()
         if is_stranded and (check.name, check.status) == (SYMBOLS, "warning"):

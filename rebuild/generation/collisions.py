@@ -6,6 +6,7 @@ from rebuild.errors import RebuildError
 from rebuild.install.record import fingerprint
 from rebuild.install.tree import Install
 from rebuild.recipe.shipped import SHIPPED
+from rebuild.rocks.catalogue import Catalogue
 from rebuild.sandbox import run_time
 from rebuild.scheduler.schedule import StepResult
 from rebuild.scheduler.step_runner import BuildContext
@@ -15,8 +16,8 @@ from rebuild.system.text import some
 def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict[str, RebuildError]:
     """Two that were installed side by side before may still be rebuilt, or `repair` would stop."""
     packages, recipes = context.draft.packages, context.inputs.book.recipes
-    rocks = Install(context.draft.root).rocks
-    names = {recipe.rock: name for name, recipe in recipes.items()}
+    install = Install(context.draft.root)
+    rocks, names = install.rocks, Catalogue(context.inputs.book, install).recipes
 
     def is_shipped(name: str) -> bool:
         return (SHIPPED / f"{name}.toml").exists()

@@ -145,10 +145,10 @@ def write_lock_file(lock: LockFile, file: Path) -> None:
         opened.write(text.encode(errors="replace"))
 
 
-def stored_lock(root: Path) -> LockFile | None:
-    """None for a generation that an earlier release built, or that holds nothing of ours."""
+def stored_lock(root: Path) -> LockFile:
+    """Empty for a generation that an earlier release built, or that holds nothing of ours."""
     try:
-        return read_lock_file(root / STORED) if os.path.isfile(root / STORED) else None
+        return read_lock_file(root / STORED) if os.path.isfile(root / STORED) else LockFile()
     except UsageError as error:
         hint = "Run 'rebuild rollback', or delete the file: the next build writes it again."
         raise RebuildError(error.message, hint) from error

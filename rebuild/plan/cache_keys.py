@@ -15,8 +15,7 @@ Builds = Mapping[str, tuple[Origin, Specification]]
 def cache_keys(inputs: PlanInputs, builds: Builds) -> dict[str, str]:
     """No path goes into a key: the same tools at another place build the same thing."""
     facts = inputs.facts
-    system = facts.tools.system if facts.tools else ()
-    around = _lua(builds, facts), facts.install.loose_files if facts.install else ""
+    system, around = facts.tools.system, (_lua(builds, facts), facts.install.loose_files)
     keys: dict[str, str] = {}
     # Each package with all below it: an edited header reaches what is compiled far above.
     lineage: dict[str, str] = {}
@@ -42,10 +41,10 @@ def cache_keys(inputs: PlanInputs, builds: Builds) -> dict[str, str]:
 
 def _lua(builds: Builds, facts: Facts) -> object:
     """The interpreter's headers follow from its source, and are the same for either heap."""
-    live, found = facts.install, facts.installed.get(INTERPRETER)
-    tree = (live.lua_version, live.has_luarocks_2) if live else ("5.1", False)
+    install, found = facts.install, facts.installed.get(INTERPRETER)
+    tree = install.lua_version, install.has_luarocks_2
     if INTERPRETER in builds:
         return tree, builds[INTERPRETER][0].identity, ""
     if found and found.package:
         return tree, found.package.origin.identity, found.edits_digest
-    return tree, live and live.lua_headers
+    return tree, install.lua_headers

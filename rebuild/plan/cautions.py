@@ -9,7 +9,6 @@ from rebuild.errors import RebuildError
 from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Plan
 from rebuild.recipe.model import INTERPRETER
-from rebuild.rocks.knowledge import known
 from rebuild.system.text import listed, some
 
 
@@ -20,7 +19,7 @@ def cautions(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     yield from _of_removals(plan, inputs)
     yield from _of_the_driver(plan, inputs)
     yield from _of_the_interpreter(plan, inputs)
-    if plan.changes_anything and inputs.facts.install and inputs.facts.install.is_plain:
+    if plan.changes_anything and inputs.facts.install.is_plain:
         yield of_adoption(plan.prefix)
 
 
@@ -34,10 +33,10 @@ def how_to_give(name: str, inputs: PlanInputs) -> str:
     wanted = inputs.request.wanted
     added = wanted.rocks.get(name) if name not in inputs.facts.installed else None
     words = ["rebuild", "add", added.asked if added else name]
-    words += [word for server in (added.servers if added else ()) for word in ("--server", server)]
-    words += [
-        word for spec in (*wanted.given.get(name, ()), "PACKAGE") for word in ("--with", spec)
-    ]
+    for server in added.servers if added else ():
+        words += ["--server", server]
+    for spec in (*wanted.given.get(name, ()), "PACKAGE"):
+        words += ["--with", spec]
     return f"name its package on conda-forge: {shlex.join(words)}"
 
 
@@ -49,15 +48,15 @@ def of_adoption(prefix: Path) -> str:
 
 
 def _of_removals(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
-    live = inputs.facts.install
-    for name, edited in live.edits_that_go.items() if live else ():
-        text = f"Removing {name} takes away what was changed by hand: {some(edited, 20)}."
-        yield f"{text} {plan.where_it_stays}"
+    for name, edited in inputs.facts.install.unwanted.items():
+        if edited:
+            text = f"Removing {name} takes away what was changed by hand: {some(edited, 20)}."
+            yield f"{text} {plan.where_it_stays}"
 
 
 def _of_the_driver(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     gpus, used = inputs.facts.gpus, plan.toolchain.toolkit
-    if not (used and gpus.driver_cuda and inputs.facts.tools):
+    if not (used and gpus.driver_cuda):
         return
     # A card that the newer toolkits have dropped would gain nothing from a newer driver.
     toolkits = (used, *inputs.facts.tools.toolkits)
@@ -73,10 +72,9 @@ def _of_the_interpreter(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     built = {step.name for step in plan.work}
     if inputs.lock.conditions.lua_heap == "large":
         for name, recipe in ((name, inputs.book.recipes[name]) for name in inputs.lock.sources):
-            if built & {name, INTERPRETER} and (why := known().small_heap.get(recipe.rock)):
+            if built & {name, INTERPRETER} and (why := inputs.facts.small_heap.get(recipe.rock)):
                 yield f"{name} needs the small heap: {why} Build with --lua-heap small."
-    asked, live = inputs.config.torch_lua_version, inputs.facts.install
-    version = live.lua_version if live else "5.1"
+    asked, version = inputs.config.torch_lua_version, inputs.facts.install.lua_version
     in_use = "LUAJIT21" if version == "5.1" else f"LUA{version.replace('.', '')}"
     if asked and asked.upper() != in_use:
         yield (
@@ -90,19 +88,16 @@ def _of_sources(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     replaced = []
     for step in plan.work:
         assert step.source
-        found = inputs.facts.installed.get(step.name)
+        found, choice = inputs.facts.installed.get(step.name), inputs.lock.sources[step.name]
+        was_a_commit = found and found.package and found.package.origin.kind == "git"
         if inputs.book.recipes[step.name].source.kept or step.name in inputs.facts.locked:
             continue
-        if warning := inputs.lock.sources[step.name].warning:
-            yield warning
+        if choice.warning:
+            yield choice.warning
         elif step.source.kind == "folder":
-            if inputs.lock.sources[step.name].differs:
+            if choice.differs:
                 yield f"{step.source} differs from the installed {step.name}, and may be older."
-        elif (
-            step.name != INTERPRETER
-            and found
-            and not (found.package and found.package.origin.kind == "git")
-        ):
+        elif found and not was_a_commit and step.name != INTERPRETER:
             replaced.append(step.name)
         elif plan.checkout and inputs.book.recipes[step.name].source.folder:
             yield (

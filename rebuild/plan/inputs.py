@@ -9,6 +9,7 @@ from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
+from rebuild.install.lock_file import LockFile
 from rebuild.install.package_status import InstalledPackage
 from rebuild.install.record import Origin, Package, Wanted
 from rebuild.install.relink import Relink
@@ -57,18 +58,20 @@ class Request:
 
 
 @dataclass(frozen=True)
-class LiveInstall:
-    """`packages` are those that stay; the `unwanted` go, and so do the `forgotten` recipes.
+class InstallFacts:
+    """`packages` are those that stay. The `unwanted` go, each with its edited files.
 
+    With no install, the defaults hold. `stored_lock` is empty unless we built it.
     `broken` has the packages that must be put back, each with the reason. `lua_headers` stands for
     an interpreter that we did not build, and `loose_files` for all that belongs to no package.
     `glibc_needed` is read only for a cluster. `in_the_way` has the files of no package that each
-    new rock would overwrite, and `edits_that_go` the edited files of the unwanted.
+    new rock would overwrite.
     """
 
-    packages: Mapping[str, InstalledPackage]
-    unwanted: tuple[str, ...] = ()
-    forgotten: tuple[str, ...] = ()
+    packages: Mapping[str, InstalledPackage] = field(default_factory=dict)
+    unwanted: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    exists: bool = False
+    stored_lock: LockFile = field(default_factory=LockFile)
     broken: Mapping[str, str] = field(default_factory=dict)
     relinks: tuple[Relink, ...] = ()
     lua_version: str = "5.1"
@@ -82,26 +85,25 @@ class LiveInstall:
     glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
     generation: Path | None = None
     in_the_way: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    edits_that_go: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Facts:
-    """`folders` are those that recipes or a lock file name. `cached` holds cache keys.
+    """`folders` are those that recipes or the `lock_file` name. `cached` holds cache keys.
 
-    `pins` are the commits that the install keeps; `locked` are the sources of a lock file.
-    `tools` is None until they matter: finding them starts compilers. `shims` stands for those that
+    `tools` is empty until they matter: finding them starts compilers. `shims` stands for those that
     every build gets. `pace` is the seconds that this machine took for each that was estimated.
+    `small_heap` has the rocks that need it, each with the reason.
     """
 
-    install: LiveInstall | None = None
+    install: InstallFacts = field(default_factory=InstallFacts)
     gpus: GpuSurvey = field(default_factory=GpuSurvey)
     cluster: Cluster | None = None
     checkout: Checkout | None = None
     folders: Mapping[str, Folder] = field(default_factory=dict)
-    pins: Mapping[str, Origin] = field(default_factory=dict)
-    locked: Mapping[str, Origin] = field(default_factory=dict)
-    tools: Tools | None = None
+    lock_file: LockFile | None = None
+    small_heap: Mapping[str, str] = field(default_factory=dict)
+    tools: Tools = field(default_factory=Tools)
     shims: str = ""
     cached: Container[str] = frozenset()
     machine: Resources = field(default_factory=lambda: Resources(1, 1 << 40))
@@ -109,7 +111,11 @@ class Facts:
 
     @property
     def installed(self) -> Mapping[str, InstalledPackage]:
-        return self.install.packages if self.install else {}
+        return self.install.packages
+
+    @property
+    def locked(self) -> Mapping[str, Origin]:
+        return self.lock_file.to_fetch if self.lock_file else {}
 
     @property
     def oldest_node(self) -> Host | None:
@@ -139,6 +145,10 @@ class PlanInputs:
         """What the request names and all that this needs, as far as it can be had."""
         order, lock = self.book.in_order(self.request.names), self.lock
         return [name for name in order if name in lock.sources and name not in lock.left_out]
+
+    @property
+    def forced(self) -> set[str]:
+        return self.book.members(self.request.names) if self.config.force else set()
 
     @property
     def optional(self) -> frozenset[str]:

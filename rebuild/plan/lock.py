@@ -19,15 +19,14 @@ class SourceChoice:
     """`must_match`: an install from anywhere else is out of date.
 
     `differs`: its Lua files are not those of the package that someone installed by hand.
-    `problem`: why it cannot be built from, with `hint`. `warning`: what to say if it is built.
+    `problem`: why it cannot be built from. `warning`: what to say if it is built.
     `limits`: those of the recipe's that this version falls under.
     """
 
     origin: Origin | None
     must_match: bool = True
     differs: bool = False
-    problem: str = ""
-    hint: str = ""
+    problem: RebuildError | None = None
     warning: str = ""
     limits: tuple[Limit, ...] = ()
 

@@ -132,7 +132,7 @@ class Plan:
     """`toolkit` is the CUDA version that the GPU packages are, or will be, built with.
 
     `chores` are the reasons for a new generation that need no build; `relinks` are some of them.
-    `left_out` has the packages that failed and are done without, which only `optional` ones may be.
+    `left_out` has the packages that failed and are done without, which only optional ones may be.
     `budget` is what all compilers together may use; `pace` is as in `Facts`.
     `live_generation` is None until the install has a store.
     """
@@ -151,7 +151,6 @@ class Plan:
     relinks: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()
-    optional: frozenset[str] = frozenset()
     left_out: Mapping[str, RebuildError] = field(default_factory=dict)
     live_generation: Path | None = None
 

@@ -1,6 +1,5 @@
 """Which packages must be built, and the reason for each."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild.configuration import is_version, release_named
@@ -17,8 +16,7 @@ from rebuild.system.text import listed, some
 
 def find_reasons(inputs: PlanInputs) -> dict[str, str]:
     """For the packages that are wanted, and for those that their builds drag in."""
-    request, wanted = inputs.request, set(inputs.to_update)
-    forced = inputs.book.members(request.names) if inputs.config.force else set()
+    request, wanted, forced = inputs.request, set(inputs.to_update), inputs.forced
     reasons = {}
     for name in (name for name in inputs.lock.sources if name not in inputs.lock.left_out):
         found = inputs.facts.installed.get(name)
@@ -31,26 +29,24 @@ def find_reasons(inputs: PlanInputs) -> dict[str, str]:
                 why = _reason_in_gpu_code(found, recipe, inputs.lock.conditions)
         if why:
             reasons[name] = why
-    _spread(reasons, list(inputs.lock.sources), inputs)
+    _spread(reasons, inputs)
     return reasons
 
 
 def _own_reason(name: str, found: InstalledPackage, inputs: PlanInputs) -> str:
-    book, package, live = inputs.book, found.package, inputs.facts.install
+    book, package, recipe = inputs.book, found.package, inputs.book.recipes[name]
     if found.missing:
         return f"files are missing: {some(found.missing)}"
     if found.damaged:
         return f"changed since it was built: {some(found.damaged)}"
     if package and (why := _unwanted_toolkit(package, inputs)):
         return why
-    if (recipe := book.recipes[name]).gpu and (
-        why := _reason_in_gpu_code(found, recipe, inputs.lock.conditions)
-    ):
+    if recipe.gpu and (why := _reason_in_gpu_code(found, recipe, inputs.lock.conditions)):
         return why
     if package and package.lua_heap not in ("", inputs.lock.conditions.lua_heap):
         return f"the heap changes from {package.lua_heap} to {inputs.lock.conditions.lua_heap}"
-    if live and name in live.broken:
-        return live.broken[name]
+    if why := inputs.facts.install.broken.get(name, ""):
+        return why
     if package and (cures := missing_cures(book, name, package)):
         return f"it was built without the cure {listed(cure.name for cure in cures)}"
     return "" if inputs.request.mend_only else _moved_on(name, package, inputs)
@@ -80,7 +76,9 @@ def _unwanted_toolkit(package: Package, inputs: PlanInputs) -> str:
         same = in_range(version, release_named(named))
     else:
         # The path may be that of a wrapper, and only the toolkit itself says where it lives.
-        same = not (named and tools) or tools.toolkits[0].path == Path(package.toolkit_path)
+        same = not (named and tools.toolkits) or tools.toolkits[0].path == Path(
+            package.toolkit_path
+        )
     if not same:
         return f"built with CUDA {version}, not with the toolkit asked for"
     if (driver := inputs.driver_limit) and not runs_machine_code(driver, version):
@@ -94,27 +92,25 @@ def _other_tools(package: Package, inputs: PlanInputs) -> str:
     if named and package.compiler:
         if is_version(named):
             same = f"{package.compiler}.".startswith(f"gcc {named}.")
-        elif tools and (compiler := tools.compilers[0]):
+        elif compiler := next(iter(tools.compilers), None):
             same = package.compiler == f"gcc {compiler.release}"
             same &= package.compiler_digest in ("", tools.compiler_digests[compiler])
         else:
             same = True
         if not same:
             return f"built with {package.compiler}, not with the compiler asked for"
-    if (
-        package.toolkit
-        and inputs.lock.toolkit
-        and package.toolkit != str(inputs.lock.conditions.cuda)
-    ):
+    if not (package.toolkit and inputs.lock.toolkit):
+        return ""
+    if package.toolkit != str(inputs.lock.conditions.cuda):
         return f"the toolkit changes from CUDA {package.toolkit} to {inputs.lock.conditions.cuda}"
-    if package.toolkit and inputs.lock.toolkit not in ("", package.toolkit_path):
+    if package.toolkit_path != inputs.lock.toolkit:
         return f"the toolkit changes from {package.toolkit_path} to {inputs.lock.toolkit}"
     return ""
 
 
 def _too_new_for_a_node(name: str, inputs: PlanInputs) -> str:
-    live, node = inputs.facts.install, inputs.facts.oldest_node
-    if live and (needed := live.glibc_needed.get(name)) and is_too_old(node, needed):
+    needed, node = inputs.facts.install.glibc_needed.get(name), inputs.facts.oldest_node
+    if needed and is_too_old(node, needed):
         return f"it needs glibc {dotted(needed)}, and {node}"
     return ""
 
@@ -138,19 +134,15 @@ def _reason_in_gpu_code(found: InstalledPackage, recipe: Recipe, conditions: Con
     return ""
 
 
-def _spread(reasons: dict[str, str], order: Sequence[str], inputs: PlanInputs) -> None:
+def _spread(reasons: dict[str, str], inputs: PlanInputs) -> None:
     """Adds what the builds drag in: below them, what may not match; above, what links to them."""
     recipes, installed = inputs.book.recipes, inputs.facts.installed
-    dependants: dict[str, list[str]] = {name: [] for name in order}
-    for name in order:
-        for dependency in recipes[name].depends:
-            dependants.get(dependency, []).append(name)
     pending = list(reasons)
     for name in pending:
         dragged = {
             other: f"compiled against {name}, which is rebuilt"
-            for other in dependants[name]
-            if other in installed
+            for other in inputs.lock.sources
+            if other in installed and name in recipes[other].depends
         }
         for need in (need for need in recipes[name].needs if need in inputs.lock.sources):
             if need not in installed:

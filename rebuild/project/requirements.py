@@ -55,7 +55,7 @@ def requirements_of(
     finder = ModuleFinder(survey, resolver, advice, for_gpu=_builds_for_gpu(workspace))
     modules = [_unless_a_namesake(m, workspace, day, advice) for m in finder.modules()]
     side = finder.side_modules()
-    book = workspace.book_for(workspace.request(()))
+    book = workspace.load_book(workspace.request(()))
     recipes = {recipe.rock: name for name, recipe in book.recipes.items()}
     if not _builds_for_gpu(workspace):
         modules = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in modules]

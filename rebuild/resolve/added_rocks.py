@@ -7,6 +7,7 @@ from pathlib import Path
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import AddedRock
 from rebuild.resolve.rock_choice import Resolver
+from rebuild.resolve.source_choice import ARCHIVE
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.knowledge import known
 from rebuild.rocks.rockspec import BadRockspecError, rockspecs_in
@@ -14,7 +15,6 @@ from rebuild.rocks.versions import Dependency
 from rebuild.system import logins
 
 _BY_NAME = re.compile(r"(?:([A-Za-z0-9][\w.-]*)/)?([A-Za-z0-9][\w.+-]*)(?:@(\w[\w.-]*))?", re.ASCII)
-_A_FILE = re.compile(r"\.(rockspec|rock|zip|tar|t?gz|bz2|xz)$")
 
 
 def parse_rock_argument(word: str, resolver: Resolver) -> Dependency:
@@ -71,7 +71,11 @@ def _locate(name: str, asked: str, workspace: Workspace) -> Dependency | None:
 
 
 def _by_name(word: str) -> Dependency | None:
-    if _A_FILE.search(word) or not (parts := _BY_NAME.fullmatch(word)):
+    if (
+        word.endswith(".rockspec")
+        or ARCHIVE.search(word)
+        or not (parts := _BY_NAME.fullmatch(word))
+    ):
         return None
     version = (("==", parts[3]),) if parts[3] else ()
     return Dependency(parts[2].lower(), version, (parts[1] or "").lower())

@@ -6,10 +6,10 @@ from pathlib import Path
 from rebuild.configuration import is_version
 from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler
-from rebuild.errors import RebuildError, UsageError
+from rebuild.errors import RebuildError
 from rebuild.install.record import Origin
 from rebuild.plan.inputs import PlanInputs, Request
-from rebuild.resolve.choose import lock_sources
+from rebuild.resolve.choose import resolve_sources
 from rebuild.resolve.gather import gather, with_locked_libraries
 from rebuild.resolve.target_choice import choose_targets
 from rebuild.resolve.tool_choice import choose_cuda, choose_toolchain
@@ -33,28 +33,26 @@ class BareMachineLock:
 
 def resolve_for_bare_machine(workspace: Workspace, request: Request) -> BareMachineLock:
     """A toolkit or a compiler that is named by its path is one that the other machine has."""
-    config, book = workspace.config, workspace.book_for(request)
-    inputs = lock_sources(request, config, book, gather(workspace, request, book))
-    for source in (source for source in inputs.lock.sources.values() if source.problem):
-        raise UsageError(source.problem, source.hint)
-    recipes = [book.recipes[name] for name in inputs.lock.sources]
+    config, book = workspace.config, workspace.load_book(request)
+    inputs = resolve_sources(request, config, book, gather(workspace, request, book))
+    sources = inputs.lock.sources
+    for problem in filter(None, (source.problem for source in sources.values())):
+        raise problem
+    recipes = [book.recipes[name] for name in sources]
     theirs = [tool for tool in (config.compiler, config.toolkit) if tool and not is_version(tool)]
-    compilers = [
-        Compiler(Path(t), Path(t), (int(FETCHED_GCC), 0, 0)) for t in theirs if t == config.compiler
-    ]
-    tools = with_locked_libraries(workspace, Tools(compilers=tuple(compilers)), recipes, ())
+    tools = Tools()
+    if config.compiler in theirs:
+        gcc = Path(config.compiler)
+        tools = Tools(compilers=(Compiler(gcc, gcc, (int(FETCHED_GCC), 0, 0)),))
+    tools = with_locked_libraries(tools, config, inputs.facts, recipes, [])
     inputs = replace(inputs, facts=replace(inputs.facts, tools=tools))
     needs_cuda = any(recipe.gpu for recipe in recipes) and config.toolkit not in theirs
     cuda = _toolkit(inputs) if needs_cuda else None
-    downloads = choose_toolchain(
-        inputs, inputs.lock.sources, cuda, may_fetch=True
-    ).toolchain.downloads
-    libraries = {
-        each.name for recipe in recipes for each in recipe.libraries if not each.if_present
-    }
+    downloads = choose_toolchain(inputs, sources, cuda, may_fetch=True).toolchain.downloads
+    libraries = {each.name for r in recipes for each in r.libraries if not each.if_present}
     return BareMachineLock(
         downloads,
-        sources={name: s.origin for name, s in inputs.lock.sources.items() if s.origin},
+        sources={name: s.origin for name, s in sources.items() if s.origin},
         targets=cuda.targets if cuda else (),
         toolkit=str(cuda.toolkit.version) if cuda else "",
         left_to_the_machine=(*theirs, *sorted(libraries - {d.name for d in downloads})),

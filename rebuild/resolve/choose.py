@@ -8,7 +8,7 @@ from rebuild.configuration import Configuration, is_version
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
-from rebuild.errors import RebuildError, UsageError
+from rebuild.errors import RebuildError
 from rebuild.install.package_status import served_targets
 from rebuild.plan.cautions import how_to_give
 from rebuild.plan.conditions import Conditions
@@ -17,7 +17,6 @@ from rebuild.plan.lock import Lock
 from rebuild.plan.reasons import find_reasons
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
-from rebuild.resolve.manual_build_tools import specify_manual_build_env
 from rebuild.resolve.source_choice import choose_sources
 from rebuild.resolve.target_choice import TargetChoice, choose_targets
 from rebuild.resolve.tool_choice import ToolChoice, choose_cuda, choose_toolchain, not_to_be_had
@@ -26,7 +25,7 @@ from rebuild.resolve.toolkit_refusal import NoToolkit, NoToolkitError
 from rebuild.system.text import listed, some
 
 
-def lock_sources(
+def resolve_sources(
     request: Request,
     config: Configuration,
     book: RecipeBook,
@@ -36,9 +35,7 @@ def lock_sources(
 ) -> PlanInputs:
     """With the install's own targets and toolkit, for now. `upstream` passes over any checkout."""
     upstream = upstream or bool(config.upstream)
-    recipes = {n: book.recipes[n] for n in book.in_order([*request.names, *facts.installed])}
-    asked = book.members(request.names)
-    checkout, sources = choose_sources(recipes, asked, request.wanted, facts, upstream=upstream)
+    checkout, sources = choose_sources(request, config, book, facts, upstream=upstream)
     cuda = Version.parse(last.toolkit) if (last := facts.last_gpu_build) else None
     conditions = Conditions(served_targets(facts.installed.values()), cuda, request.wanted.lua_heap)
     lock = Lock(book, sources, conditions, checkout, upstream, left_out=request.left_out)
@@ -47,18 +44,18 @@ def lock_sources(
 
 def needs_tools(inputs: PlanInputs) -> bool:
     """Whether this machine's tools must be known. With nothing to do, they need not."""
-    config, live, (inputs, targets) = inputs.config, inputs.facts.install, _lock_targets(inputs)
+    config, (inputs, targets) = inputs.config, _resolve_targets(inputs)
     by_path = any(tool and not is_version(tool) for tool in (config.toolkit, config.compiler))
-    relinks = live and live.relinks and config.fetch_toolchain
+    relinks = inputs.facts.install.relinks and config.fetch_toolchain
     return bool(by_path or relinks or _is_open_ended(inputs, targets) or find_reasons(inputs))
 
 
-def lock_tools(inputs: PlanInputs) -> PlanInputs:
+def resolve_tools(inputs: PlanInputs) -> PlanInputs:
     """The targets, the toolkit for them, and all else that the packages to be built need."""
-    inputs, targets = _lock_targets(inputs)
+    inputs, targets = _resolve_targets(inputs)
     cuda = None
     if targets and (_is_open_ended(inputs, targets) or _builds_gpu_code(inputs)):
-        inputs, cuda = _lock_toolkit(_with_sources_that_build(inputs, targets), targets)
+        inputs, cuda = _resolve_toolkit(_with_sources_that_build(inputs, targets), targets)
     may_fetch = bool(inputs.config.fetch_toolchain)
     _require_possible(inputs, reasons := find_reasons(inputs))
     tools = choose_toolchain(inputs, reasons, cuda, may_fetch=may_fetch)
@@ -67,8 +64,7 @@ def lock_tools(inputs: PlanInputs) -> PlanInputs:
         tools = choose_toolchain(inputs, find_reasons(inputs), cuda, may_fetch=may_fetch)
     if error := not_to_be_had(tools.all_missing, may_fetch):
         raise _naming_with(error, tools, tools.libraries, inputs)
-    inputs = _with(inputs, toolchain=tools.toolchain)
-    return _with(inputs, manual_build_env=specify_manual_build_env(inputs))
+    return _with(inputs, toolchain=tools.toolchain)
 
 
 def with_all_that_need(
@@ -87,15 +83,14 @@ def _with(inputs: PlanInputs, **choices: Any) -> PlanInputs:
     return replace(inputs, lock=replace(inputs.lock, **choices))
 
 
-def _lock_targets(inputs: PlanInputs) -> tuple[PlanInputs, TargetChoice | None]:
+def _resolve_targets(inputs: PlanInputs) -> tuple[PlanInputs, TargetChoice | None]:
     """There are none without a GPU package."""
     if not (any(inputs.book.recipes[n].gpu for n in inputs.to_update) or _builds_gpu_code(inputs)):
         return inputs, None
     targets = choose_targets(inputs)
     conditions = replace(inputs.lock.conditions, targets=targets.asked.targets)
-    return _with(
-        inputs, conditions=conditions, has_targets=True, targets_from=targets.origin
-    ), targets
+    inputs = _with(inputs, conditions=conditions, has_targets=True, targets_from=targets.origin)
+    return inputs, targets
 
 
 def _builds_gpu_code(inputs: PlanInputs) -> bool:
@@ -123,11 +118,13 @@ def _with_sources_that_build(inputs: PlanInputs, targets: TargetChoice) -> PlanI
     if inputs.config.source or inputs.facts.locked:
         hint = f"{obstacles[0]} Use --upstream in place of --source. {refusal.hint}"
         raise NoToolkitError(refusal.message, hint.strip())
-    pinned = lock_sources(inputs.request, inputs.config, inputs.book, inputs.facts, upstream=True)
-    return _with(_lock_targets(pinned)[0], warnings=obstacles)
+    pinned = resolve_sources(
+        inputs.request, inputs.config, inputs.book, inputs.facts, upstream=True
+    )
+    return _with(_resolve_targets(pinned)[0], warnings=obstacles)
 
 
-def _lock_toolkit(inputs: PlanInputs, targets: TargetChoice) -> tuple[PlanInputs, Choice]:
+def _resolve_toolkit(inputs: PlanInputs, targets: TargetChoice) -> tuple[PlanInputs, Choice]:
     asked, cuda = targets.asked, _toolkit_for(inputs, targets.asked)
     if isinstance(cuda, NoToolkit):
         asked, cuda = _without_spare_targets(inputs, targets, cuda)
@@ -195,14 +192,14 @@ def _naming_with(
 
 
 def _require_possible(inputs: PlanInputs, reasons: Mapping[str, str]) -> None:
-    live = inputs.facts.install
+    version = inputs.facts.install.lua_version
     # LuaJIT has the C interface of Lua 5.1.
-    if INTERPRETER in reasons and live and live.lua_version != "5.1":
+    if INTERPRETER in reasons and version != "5.1":
         raise RebuildError(
-            f"LuaJIT cannot take the place of this install's Lua {live.lua_version} "
+            f"LuaJIT cannot take the place of this install's Lua {version} "
             f"({reasons[INTERPRETER]})",
             "Mend the interpreter by hand, or build a new install with --prefix.",
         )
-    for source in (inputs.lock.sources[name] for name in reasons):
-        if source.problem:
-            raise UsageError(source.problem, source.hint)
+    for name in reasons:
+        if problem := inputs.lock.sources[name].problem:
+            raise problem

@@ -1,25 +1,28 @@
 """Collects the facts about sources, install and machine. It writes and downloads nothing."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rebuild.artifact.cache import PackageCache
+from rebuild.configuration import Configuration
 from rebuild.cuda import toolkits
 from rebuild.cuda.releases import Version
 from rebuild.install.linking import fetched_libraries
 from rebuild.install.lock_file import LockFile
 from rebuild.install.package_status import InstalledPackage, installed_packages, loose_files
-from rebuild.install.record import Origin, Package
+from rebuild.install.record import Package
 from rebuild.install.relink import find_relinks
 from rebuild.install.sharing import private_libraries
 from rebuild.install.tree import Install
-from rebuild.plan.inputs import Facts, LiveInstall, Request
+from rebuild.plan.inputs import Facts, InstallFacts, Request
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.model import INTERPRETER, Recipe
+from rebuild.recipe.model import Recipe
 from rebuild.resolve.live_checks import find_broken
 from rebuild.resolve.workspace import Workspace
+from rebuild.rocks.catalogue import Catalogue
+from rebuild.rocks.knowledge import known
 from rebuild.sandbox.private_install import BaseTree, digest_of_shims
 from rebuild.scheduler import pace
 from rebuild.sources.checkout import Folder, find_checkout, read_folder
@@ -34,8 +37,8 @@ from rebuild.toolchain.model import Tools, download_of
 def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
     """All but the tools: with nothing to build, no compiler is started."""
     config, install, file = workspace.config, workspace.install, workspace.lock_file
-    live = _read_live(workspace, install, request, book) if install else None
-    installed = live.packages if live else {}
+    found = _read_install(workspace, install, request, book) if install else InstallFacts()
+    installed = found.packages
     recipes = {name: book.recipes[name] for name in book.in_order([*request.names, *installed])}
     prefix = install.first_prefix(config.prefix) if install else config.prefix
     checkout = None
@@ -47,13 +50,13 @@ def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
         folders = {name: folder for name, folder in folders.items() if name not in file.to_fetch}
         folders |= _locked_folders(file, recipes, config.source)
     return Facts(
-        install=live,
+        install=found,
         gpus=workspace.gpus,
         cluster=workspace.cluster,
         checkout=checkout,
         folders=folders,
-        pins=_pins_to_keep(workspace.live_lock, book) if not config.source else {},
-        locked=file.to_fetch if file else {},
+        lock_file=file,
+        small_heap=known().small_heap,
     )
 
 
@@ -62,7 +65,7 @@ def with_tools(
 ) -> Facts:
     """What a build of some of `names` must know besides."""
     config, install = workspace.config, workspace.install
-    if install and facts.install:
+    if install:
         # Files are about to be replaced, and an edit may have kept its file's size and time.
         now = installed_packages(Install(install.root, by_content=True), book)
         packages = {name: found for name, found in now.items() if name in facts.installed}
@@ -70,7 +73,7 @@ def with_tools(
         facts = replace(facts, install=replace(facts.install, packages=packages, loose_files=loose))
     return replace(
         facts,
-        tools=tools_for(workspace, facts, [book.recipes[name] for name in names]),
+        tools=tools_for(config, install, facts, [book.recipes[name] for name in names]),
         shims=digest_of_shims(),
         cached=PackageCache(config.cache).keys(),
         machine=resources.measure(),
@@ -78,9 +81,10 @@ def with_tools(
     )
 
 
-def tools_for(workspace: Workspace, facts: Facts, recipes: Collection[Recipe]) -> Tools:
-    config, install, last = workspace.config, workspace.install, facts.last_gpu_build
-    linked = linked_folders(install.root) if install else []
+def tools_for(
+    config: Configuration, install: Install | None, facts: Facts, recipes: Collection[Recipe]
+) -> Tools:
+    last, linked = facts.last_gpu_build, linked_folders(install.root) if install else []
     tools = find_tools(
         recipes,
         toolkit=config.toolkit,
@@ -90,40 +94,27 @@ def tools_for(workspace: Workspace, facts: Facts, recipes: Collection[Recipe]) -
         linked=linked,
         node=facts.oldest_node,
     )
-    return with_locked_libraries(workspace, tools, recipes, registry.fetched())
+    return with_locked_libraries(tools, config, facts, recipes, registry.fetched())
 
 
 def with_locked_libraries(
-    workspace: Workspace, tools: Tools, recipes: Collection[Recipe], fetched: Sequence[Path]
+    tools: Tools, config: Configuration, facts: Facts, recipes: Iterable[Recipe], homes: list[Path]
 ) -> Tools:
-    """The version that was locked wins where it is here. A lock file's is fetched if it is not."""
-    lock, mirror = workspace.lock_file or workspace.live_lock, workspace.config.fetcher.mirror
+    """The version that was locked wins if it is in `homes`. If not, a lock file's is fetched."""
+    lock, mirror = facts.lock_file or facts.install.stored_lock, config.fetcher.mirror
     libraries, to_fetch = dict(tools.libraries), {}
     for library in {each for recipe in recipes for each in recipe.libraries if each.conda}:
-        if not (lock and (pin := lock.libraries.get(library.name)) and pin.asked == library.conda):
+        if not ((pin := lock.libraries.get(library.name)) and pin.asked == library.conda):
             continue
-        homes = (home for home in fetched if home.name.startswith(f"{library.name}-"))
-        homes = (home for home in homes if {*pin.packages} <= {*registry.packages_in(home)})
-        there = library.model_copy(update={"prefixes": (*homes,)})
-        node = workspace.cluster.oldest_node if workspace.cluster else None
-        if there.prefixes and (found := find_library(there, None, (), node)):
+        named = (home for home in homes if home.name.startswith(f"{library.name}-"))
+        exact = tuple(home for home in named if {*pin.packages} <= {*registry.packages_in(home)})
+        there = library.model_copy(update={"prefixes": exact})
+        if exact and (found := find_library(there, None, (), facts.oldest_node)):
             libraries |= {(library, compiler): found for compiler in (*tools.compilers, None)}
-        elif workspace.lock_file and (download := download_of(library)):
+        elif facts.lock_file and (download := download_of(library)):
             to_fetch[library] = replace(download, specs=pin.packages)
     on_offer = frozenset(mirror.contents.toolchains) if mirror else None
     return replace(tools, libraries=libraries, to_fetch=to_fetch, on_offer=on_offer)
-
-
-def _pins_to_keep(live: LockFile | None, book: RecipeBook) -> dict[str, Origin]:
-    """A commit stays unless a recipe of the user's has, or had, a say in the source.
-
-    The interpreter's follows from its heap, and is what `repair` changes.
-    """
-    if not live:
-        return {}
-    forks = {*book.forked, *live.rocks, *(r.name for r in live.recipes if r.names_a_source)}
-    pins = {name: origin for name, origin in live.sources.items() if origin.kind == "git"}
-    return {name: origin for name, origin in pins.items() if name not in (*forks, INTERPRETER)}
 
 
 def _locked_folders(
@@ -139,24 +130,23 @@ def _locked_folders(
     return folders
 
 
-def _read_live(
+def _read_install(
     workspace: Workspace, install: Install, request: Request, book: RecipeBook
-) -> LiveInstall:
-    recipe_of = {recipe.rock: name for name, recipe in book.recipes.items()}
+) -> InstallFacts:
+    recipe_of = Catalogue(book, install).recipes
     going = (name for name in workspace.wanted_so_far.names if name not in request.wanted.names)
-    unwanted = tuple(dict.fromkeys(recipe_of.get(name, name) for name in going))
+    unwanted = [recipe_of.get(name, name) for name in going]
     installed = installed_packages(install, book)
     packages = {name: found for name, found in installed.items() if name not in unwanted}
     asked = [name for name in book.in_order(request.names) if name in packages]
     headers = (install.root / "include" / name for name in ("lua.h", "luajit.h"))
     record, for_nodes = install.record, bool(workspace.cluster)
-    leans_on_toolchains = for_nodes and (
-        not record or fetched_libraries(install.root, record.files)
-    )
-    return LiveInstall(
+    leans_on_tools = for_nodes and (not record or fetched_libraries(install.root, record.files))
+    return InstallFacts(
         packages,
-        unwanted=unwanted,
-        forgotten=workspace.config.forget,
+        unwanted={name: _edits(install, installed, name) for name in unwanted},
+        exists=True,
+        stored_lock=workspace.stored_lock,
         broken=find_broken(request, book, install, packages),
         relinks=tuple(find_relinks(install, book, asked)),
         lua_version=install.lua_version,
@@ -164,7 +154,7 @@ def _read_live(
         lua_headers=tuple(files.digest_of(header) for header in headers if header.exists()),
         is_plain=workspace.store.is_plain(),
         was_moved=bool(install.moved_from),
-        needs_own_libraries=bool(leans_on_toolchains or private_libraries(install.root)),
+        needs_own_libraries=bool(leans_on_tools or private_libraries(install.root)),
         has_changes_for_nodes=for_nodes and bool(install.changed_by_hand()),
         glibc_needed={
             name: _glibc_needed(install, found.package)
@@ -177,7 +167,6 @@ def _read_live(
             for name in workspace.new
             if (spec := workspace.resolver.chosen_rockspec(name))
         },
-        edits_that_go={name: own for name in unwanted if (own := _edits(install, installed, name))},
     )
 
 
@@ -198,8 +187,5 @@ def _prefixes_in_use(install: Install, linked: Sequence[Path]) -> list[Path]:
     """A rebuild must not lose a library merely because it lies where only the old build looked."""
     folders = (folder for folder in linked if folder.name == "lib")
     prefixes = [folder.parent for folder in folders if str(folder.parent) not in install.built_at]
-    return [
-        p
-        for p in prefixes
-        if os.path.exists(p / registry.MARKER) or not os.path.exists(p / "conda-meta")
-    ]
+    in_conda = [p for p in prefixes if os.path.exists(p / "conda-meta")]
+    return [p for p in prefixes if p not in in_conda or os.path.exists(p / registry.MARKER)]

@@ -1,8 +1,9 @@
-"""The recipes that apply to an install."""
+"""What an install was last meant to be, and the recipes that apply to it."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from rebuild import migrations
@@ -32,25 +33,55 @@ def recipes_for(config: Configuration) -> RecipeBook:
 
 
 def recipes_of(install: Install | None, config: Configuration) -> RecipeBook:
-    wanted = Wanted()
-    with suppress(RebuildError):
-        wanted = migrations.wanted_of(install) if install else wanted
-    kept = read_kept(install.root) if install else {}
-    remembered = remembered_files(install, wanted.recipes, config.forget)
-    book = with_given(load_book(install, config, remembered, kept), wanted.given)
+    book = read_book(install, config, wanted_so_far(install), new={}, locked={})
     return with_or_without_cuda(book, install, (), has_targets=False)
 
 
-def remembered_files(
-    install: Install | None, paths: Sequence[str], without: Collection[str]
-) -> dict[Path, Path]:
-    """Each recipe of the user's is read where it was, so that edits count; or else its copy is."""
-    places = {
-        Path(path): Path(path) if os.path.isfile(path) else copy_of_recipe(install.root, path)
-        for path in paths
-        if install and name_of_recipe(path) not in without
+def wanted_so_far(install: Install | None) -> Wanted:
+    """Rocks that were installed by hand count as wanted too."""
+    if not install:
+        return Wanted()
+    stored, kept = migrations.wanted_of(install), read_kept(install.root)
+    rocks = {name: migrations.added_rock(name, one.data) for name, one in kept.items()}
+    return stored.edited(
+        names=tuple(sorted({*stored.names, *install.rocks, *install.listed_rocks})),
+        rocks={name: stored.rocks.get(name, added) for name, added in rocks.items()},
+    )
+
+
+def read_book(
+    install: Install | None,
+    config: Configuration,
+    wanted: Wanted,
+    new: Mapping[str, Derived],
+    locked: Mapping[str, Path],
+    *,
+    more_to_come: bool = False,
+) -> RecipeBook:
+    """With recipes for the rocks that torch/distro installed from the checkout around it, too.
+
+    `new` are the recipes of rocks that it does not keep yet. `locked` has the place of each recipe
+    of the user's that a lock file brings.
+    """
+    remembered = {
+        Path(path): place
+        for path in wanted.recipes
+        if name_of_recipe(path) not in config.forget
+        if (place := locked.get(path) or _place_of(path, install))
     }
-    return {path: place for path, place in places.items() if os.path.isfile(place)}
+    kept = read_kept(install.root) if install else {}
+    derived = {name: one for name, one in kept.items() if name in wanted.rocks} | dict(new)
+    load = partial(load_recipes, config.recipes, remembered, more_to_come=more_to_come)
+    try:
+        book = load(derived)
+    except UsageError as error:
+        for path in (path for path, place in remembered.items() if str(place) in error.message):
+            error.hint += f" To do without it, add --forget {name_of_recipe(path)} to a build."
+        raise
+    # Only the book tells which rocks have no recipe, and so are adopted.
+    if install and (adopted := _from_the_checkout(install, config, book)):
+        book = load(derived | adopted)
+    return with_given(book, wanted.given)
 
 
 def place_of_locked(recipe: LockedRecipe, copies: Path) -> Path:
@@ -60,28 +91,6 @@ def place_of_locked(recipe: LockedRecipe, copies: Path) -> Path:
     if is_here and logins.hidden_in(read_text(here)) == recipe.text:
         return here
     return copy_of_recipe(copies, recipe.path)
-
-
-def load_book(
-    install: Install | None,
-    config: Configuration,
-    remembered: Mapping[Path, Path],
-    derived: Mapping[str, Derived],
-    *,
-    more_to_come: bool = False,
-) -> RecipeBook:
-    """With recipes for the rocks that torch/distro installed from the checkout around it, too."""
-    try:
-        book = load_recipes(config.recipes, remembered, derived, more_to_come=more_to_come)
-    except UsageError as error:
-        for path in (path for path, place in remembered.items() if str(place) in error.message):
-            error.hint += f" To do without it, add --forget {name_of_recipe(path)} to a build."
-        raise
-    around = (install.first_prefix(config.prefix) if install else config.prefix).parent
-    if install and (adopted := _from_the_checkout(around, install, book)):
-        derived = {**derived, **adopted}
-        return load_recipes(config.recipes, remembered, derived, more_to_come=more_to_come)
-    return book
 
 
 def with_or_without_cuda(
@@ -96,7 +105,16 @@ def with_or_without_cuda(
     return book if base in wanted or (has_targets and {*optional} & {*wanted}) else plain
 
 
-def _from_the_checkout(checkout: Path, install: Install, book: RecipeBook) -> dict[str, Derived]:
+def _place_of(path: str, install: Install | None) -> Path | None:
+    """Each recipe of the user's is read where it was, so that edits count; or else its copy is."""
+    places = (Path(path), copy_of_recipe(install.root, path)) if install else ()
+    return next(filter(os.path.isfile, places), None)
+
+
+def _from_the_checkout(
+    install: Install, config: Configuration, book: RecipeBook
+) -> dict[str, Derived]:
+    checkout = install.first_prefix(config.prefix).parent
     if not any(os.path.isdir(checkout / folder) for folder in conventions().checkout_folders):
         return {}
     from rebuild.rocks.adoption import derive_from_checkout

@@ -5,6 +5,7 @@ import re
 import tempfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import cast
 
 from rebuild.install.lock_file import (
     OURS,
@@ -19,7 +20,7 @@ from rebuild.install.record import AddedRock, Origin, Package, Wanted
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.given import package_of
 from rebuild.recipe.loader import files_named_by
-from rebuild.recipe.model import Library
+from rebuild.recipe.model import Heap, Library
 from rebuild.resolve.locked_rocks import digest_of_files
 from rebuild.rocks.kept import read_kept
 from rebuild.sources import packing
@@ -35,13 +36,12 @@ def lock_file_of(
     packages: Mapping[str, Package],
     book: RecipeBook,
     wanted: Wanted,
-    former: LockFile | None = None,
+    former: LockFile,
     fresh: Collection[str] = (),
 ) -> LockFile:
     """For an install with these packages. What is not `fresh` stays as the `former` lock has it."""
     packages = {name: packages[name] for name in sorted(packages) if name in book.recipes}
-    former = former or LockFile()
-    stays = former.sources.keys() - {*fresh}
+    stays = (former.sources.keys() & packages.keys()) - {*fresh}
     libraries, recipes = {}, []
     for name, package in packages.items():
         for library in book.recipes[name].libraries:
@@ -53,26 +53,23 @@ def lock_file_of(
         else:
             paths = (p for p in book.users_files[name] if name in fresh or str(p) in wanted.recipes)
             recipes += [_recipe(book, name, path) for path in paths]
+    rocks = {}
+    for name, derived in read_kept(root).items():
+        if name in stays and name in former.rocks:
+            rocks[name] = former.rocks[name]
+        elif name in packages:
+            rocks[name] = _rock(derived, wanted.rocks.get(name) or AddedRock(asked=name))
     on_gpu = [package for package in packages.values() if package.targets]
-    return LockFile.model_validate(
-        {
-            "lua_heap": wanted.lua_heap,
-            "targets": on_gpu[0].targets if on_gpu else (),
-            "toolkit": on_gpu[0].toolkit if on_gpu else "",
-            "checkout": wanted.checkout,
-            "sources": {
-                name: _source(book, name, package.origin) for name, package in packages.items()
-            },
-            "given": {name: wanted.given[name] for name in packages if name in wanted.given},
-            "libraries": dict(sorted(libraries.items())),
-            "rocks": {
-                name: (name in stays and former.rocks.get(name))
-                or _rock(derived, wanted.rocks.get(name) or AddedRock(asked=name))
-                for name, derived in read_kept(root).items()
-                if name in packages
-            },
-            "recipes": recipes,
-        }
+    return LockFile(
+        lua_heap=cast(Heap, wanted.lua_heap),
+        targets=on_gpu[0].targets if on_gpu else (),
+        toolkit=on_gpu[0].toolkit if on_gpu else "",
+        checkout=wanted.checkout,
+        sources={name: _source(book, name, package.origin) for name, package in packages.items()},
+        given={name: wanted.given[name] for name in packages if name in wanted.given},
+        libraries=dict(sorted(libraries.items())),
+        rocks=rocks,
+        recipes=tuple(recipes),
     )
 
 

@@ -17,13 +17,13 @@ from rebuild.sources.selection import select, strip_logins
 
 
 def fetch_locked_rocks(
-    lock: LockFile, live: LockFile | None, acquirer: Acquirer
+    lock: LockFile, stored: LockFile, acquirer: Acquirer
 ) -> dict[str, tuple[RockSource, Derived]]:
     """Those that the install has just so are left alone."""
     found = {}
     for name, rock in lock.rocks.items():
         origin = lock.sources[name]
-        if live and (live.rocks.get(name), live.sources.get(name)) == (rock, origin):
+        if (stored.rocks.get(name), stored.sources.get(name)) == (rock, origin):
             continue
         file = Path(tempfile.mkdtemp(dir=acquirer.scratch), f"{name}.rockspec")
         file.write_bytes(decoded(rock.rockspec))
@@ -66,12 +66,9 @@ def _fetched(spec: Rockspec, rock: LockedRock, origin: Origin, acquirer: Acquire
         raise
     # The source's own rockspec may name a folder inside it.
     own = rockspecs_in(source.folder).get(spec.name)
-    for folder in (source.folder, read_rockspec(own).build_folder() if own else None):
-        if (
-            folder
-            and folder.is_relative_to(source.folder)
-            and digest_of_files(folder) == rock.files
-        ):
+    inner = read_rockspec(own).build_folder() if own else None
+    for folder in filter(None, (source.folder, inner)):
+        if folder.is_relative_to(source.folder) and digest_of_files(folder) == rock.files:
             return replace(source, folder=folder)
     acquirer.warn(f"{origin} holds other files than the lock file has for {spec.name}.")
     return source

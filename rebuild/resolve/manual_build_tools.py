@@ -13,11 +13,9 @@ from rebuild.resolve.tool_choice import choose_cuda, fitting_compilers
 from rebuild.resolve.toolkit_choice import Choice, choose_compiler
 
 
-def specify_manual_build_env(inputs: PlanInputs) -> Specification | None:
-    """None if this machine's tools are not known. It downloads nothing, and does without."""
+def specify_manual_build_env(inputs: PlanInputs) -> Specification:
+    """It downloads nothing, and does without."""
     chosen, targets = inputs.lock.toolchain, inputs.lock.conditions.targets
-    if not (tools := inputs.facts.tools):
-        return None
     toolkit = (chosen.toolkit or _toolkit(inputs)) if targets else None
     compilers = [*filter(None, [chosen.compiler]), *fitting_compilers(inputs)]
     gpu = Gpu() if toolkit else None
@@ -31,7 +29,7 @@ def specify_manual_build_env(inputs: PlanInputs) -> Specification | None:
         targets=targets if toolkit else (),
         toolkit=toolkit,
         compiler=choose_compiler(toolkit, compilers),
-        make=tools.make,
+        make=inputs.facts.tools.make,
         toolkit_extras=chosen.toolkit_extras,
     )
 
@@ -39,7 +37,7 @@ def specify_manual_build_env(inputs: PlanInputs) -> Specification | None:
 def _toolkit(inputs: PlanInputs) -> Toolkit | None:
     facts, targets = inputs.facts, inputs.lock.conditions.targets
     last = None if inputs.config.toolkit else facts.last_gpu_build
-    for toolkit in facts.tools.toolkits if facts.tools else ():
+    for toolkit in facts.tools.toolkits:
         builds_them = all(toolkit.builds(target.arch) for target in targets)
         if last and last.toolkit_path == str(toolkit.path) and builds_them:
             return toolkit

@@ -92,9 +92,8 @@ class Resolver:
         """The modules that may lead to the rocks that were taken. A mirror has to remember them."""
         found: dict[str, str] = {}
         for offer in (offer for offer in self.offers_taken() if self._may_be_guessed(offer)):
-            found |= dict.fromkeys(
-                map(top_of, self._rockspec(offer).modules or [offer.name]), offer.name
-            )
+            modules = self._rockspec(offer).modules or [offer.name]
+            found |= {top_of(module): offer.name for module in modules}
             found |= {module: rock for module, rock in self._guesses.items() if rock == offer.name}
         return found
 
@@ -193,9 +192,8 @@ class Resolver:
         """A server's rockspec may still list what the source has long done without."""
         spec = source.rockspec
         file = rockspecs_in(source.folder).get(spec.name)
-        is_the_users = spec.name in self.given and not spec.file.is_relative_to(
-            self.acquirer.scratch
-        )
+        was_fetched = spec.file.is_relative_to(self.acquirer.scratch)
+        is_the_users = spec.name in self.given and not was_fetched
         if file and not (is_the_users or spec.file.is_relative_to(source.folder)):
             with suppress(BadRockspecError):
                 own = {need.name for need in read_rockspec(file).dependencies}
@@ -248,9 +246,8 @@ class Resolver:
                 passed_over.append(f"{offer.version} {why}")
         if not seen:
             raise self._not_found(*max(reversed(demands), key=lambda demand: bool(demand[1].owner)))
-        raise _conflict(
-            name, demands, some(passed_over) if passed_over else f"the servers have {some(seen, 8)}"
-        )
+        offered = some(passed_over) if passed_over else f"the servers have {some(seen, 8)}"
+        raise _conflict(name, demands, offered)
 
     def _offers_for(self, name: str, demands: Demands) -> Iterator[Offer]:
         if len(owners := {need.owner for _, need in demands} - {""}) > 1:

@@ -2,28 +2,32 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from rebuild.install.lock_file import not_as_locked
-from rebuild.install.record import Origin, Wanted
+from rebuild.configuration import Configuration
+from rebuild.errors import UsageError
+from rebuild.install.lock_file import LockFile, not_as_locked
+from rebuild.install.record import Origin
 from rebuild.plan.conditions import Conditions
-from rebuild.plan.inputs import Facts
+from rebuild.plan.inputs import Facts, Request
 from rebuild.plan.lock import SourceChoice
+from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER, Recipe, Source
 from rebuild.sources.checkout import Checkout, Folder
 
+# The endings of what `add` takes as an archive or a source rock.
+ARCHIVE = re.compile(r"\.(rock|zip|tar|t?gz|t?bz2|t?xz)$")
+
 
 def choose_sources(
-    recipes: Mapping[str, Recipe],
-    asked: Iterable[str],
-    wanted: Wanted,
-    facts: Facts,
-    *,
-    upstream: bool,
+    request: Request, config: Configuration, book: RecipeBook, facts: Facts, *, upstream: bool
 ) -> tuple[Path | None, dict[str, SourceChoice]]:
     """The checkout in use, if any, and each package's source. Optional ones may have none."""
+    recipes = {n: book.recipes[n] for n in book.in_order([*request.names, *facts.installed])}
+    wanted, asked = request.wanted, book.members(request.names)
+    pins = {} if upstream or config.source else _pins_to_keep(facts.install.stored_lock, book)
     at_hand = None if upstream else facts.checkout
     checkout = at_hand if at_hand and _fits_the_install(at_hand, recipes, facts) else None
     named = bool(checkout and checkout.found == "named")
@@ -43,13 +47,12 @@ def choose_sources(
             must_match = named or bool(checkout and (not found or found.package))
             return replace(_from_folder(folder), must_match=must_match)
         if source.path:
-            hint = f"Correct source.path in the recipe {name}."
-            return replace(_from_folder(facts.folders[name]), hint=hint)
+            return _from_folder(facts.folders[name], f"Correct source.path in the recipe {name}.")
         was_a_folder = bool(found and found.package and found.package.origin.kind == "folder")
         if was_a_folder and wanted.checkout and not (upstream or named or unfit):
             return _lost(name, wanted.checkout, is_there=bool(at_hand))
-        if name in facts.pins and not upstream:
-            return SourceChoice(facts.pins[name])
+        if name in pins:
+            return SourceChoice(pins[name])
         pinned = _pinned(name, source, Conditions(lua_heap=wanted.lua_heap))
         if unfit:
             text = f"The checkout's {name} is {unfit}; it comes from {pinned.origin}."
@@ -66,6 +69,16 @@ def choose_sources(
         if name not in others or name in needed or not recipes[name].source.optional
     }
     return checkout.path if checkout else None, choices
+
+
+def _pins_to_keep(stored: LockFile, book: RecipeBook) -> dict[str, Origin]:
+    """A commit stays unless a recipe of the user's has, or had, a say in the source.
+
+    The interpreter's follows from its heap, and is what `repair` changes.
+    """
+    forks = {*book.forked, *stored.rocks, *(r.name for r in stored.recipes if r.names_a_source)}
+    pins = {name: origin for name, origin in stored.sources.items() if origin.kind == "git"}
+    return {name: origin for name, origin in pins.items() if name not in (*forks, INTERPRETER)}
 
 
 def _taken_from(checkout: Checkout | None, choices: Mapping[str, SourceChoice]) -> set[str]:
@@ -92,14 +105,15 @@ def _fits_the_install(checkout: Checkout, recipes: Mapping[str, Recipe], facts: 
     return same and (checkout.found == "recorded" or bool(linked))
 
 
-def _from_folder(folder: Folder) -> SourceChoice:
+def _from_folder(folder: Folder, hint: str = "") -> SourceChoice:
     if folder.state != "filled":
-        return SourceChoice(
-            None,
-            problem=f"the source folder {folder.path} is {folder.state}",
-            hint=f"If it is a submodule, run: git -C {shlex.quote(str(folder.path.parent))} "
+        problem = UsageError(
+            f"the source folder {folder.path} is {folder.state}",
+            hint
+            or f"If it is a submodule, run: git -C {shlex.quote(str(folder.path.parent))} "
             "submodule update --init --recursive. Or use --upstream.",
         )
+        return SourceChoice(None, problem=problem)
     origin = Origin(kind="folder", location=str(folder.path), identity=folder.digest)
     return SourceChoice(origin, differs=not folder.same_lua, limits=folder.limits)
 
@@ -107,7 +121,7 @@ def _from_folder(folder: Folder) -> SourceChoice:
 def _origin_of_the_copy(source: Source) -> Origin:
     if source.git and source.commit and not source.sha256:
         return Origin(kind="git", location=source.git, identity=source.commit)
-    is_archive = re.search(r"://|\.(rock|zip|tar|t?gz|t?bz2|t?xz)$", source.taken_from)
+    is_archive = "://" in source.taken_from or ARCHIVE.search(source.taken_from)
     return Origin(
         kind="archive" if is_archive else "folder",
         location=source.taken_from or str(source.kept),
@@ -116,29 +130,29 @@ def _origin_of_the_copy(source: Source) -> Origin:
 
 
 def _as_locked(name: str, origin: Origin, folder: Folder | None) -> SourceChoice:
-    if not folder or folder.digest == origin.identity:
-        place = {"location": str(folder.path)} if folder else {}
-        limits = folder.limits if folder else ()
-        return SourceChoice(origin.model_copy(update=place), limits=limits)
-    error = not_as_locked(name, folder.path, is_there=folder.state != "missing")
-    return SourceChoice(origin, problem=error.message, hint=error.hint)
+    if not folder:
+        return SourceChoice(origin)
+    if folder.digest != origin.identity:
+        problem = not_as_locked(name, folder.path, is_there=folder.state != "missing")
+        return SourceChoice(origin, problem=problem)
+    here = origin.model_copy(update={"location": str(folder.path)})
+    return SourceChoice(here, limits=folder.limits)
 
 
 def _lost(name: str, checkout: str, *, is_there: bool) -> SourceChoice:
     """The pinned commit would take the user's edits away."""
     why = "no longer fits the install" if is_there else "is gone"
-    return SourceChoice(
-        None,
-        must_match=False,
-        problem=f"{name} was built from the checkout {checkout}, which {why}",
-        hint="Name the checkout with --source, or add --upstream to build the pinned commits.",
+    problem = UsageError(
+        f"{name} was built from the checkout {checkout}, which {why}",
+        "Name the checkout with --source, or add --upstream to build the pinned commits.",
     )
+    return SourceChoice(None, must_match=False, problem=problem)
 
 
 def _pinned(name: str, source: Source, conditions: Conditions) -> SourceChoice:
     if not (source.git and source.commit):
         hint = f"Give --source a checkout with a folder {source.folder}."
-        return SourceChoice(None, problem=f"{name} has no source", hint=hint)
+        return SourceChoice(None, problem=UsageError(f"{name} has no source", hint))
     if (other := source.fallback) and not conditions.meet(other.unless):
         origin = Origin(kind="git", location=other.git, identity=other.commit)
         return SourceChoice(origin, warning=other.warning)

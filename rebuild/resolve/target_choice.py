@@ -42,9 +42,9 @@ def choose_targets(inputs: PlanInputs) -> TargetChoice:
     asked = TargetList(merge_targets([*needed, *base]), bool(named and named.everything))
     if not (asked.targets or asked.everything):
         raise _no_targets(inputs)
-    origins = [where] * bool(cards) + [inputs.config.targets_from if named else THE_INSTALL] * bool(
-        named or own
-    )
+    origins = [where] if cards else []
+    if named or own:
+        origins.append(inputs.config.targets_from if named else THE_INSTALL)
     spare = tuple(t for t in own if t not in needed) if cards and not named else ()
     return TargetChoice(asked, listed(dict.fromkeys(origins)), spare)
 

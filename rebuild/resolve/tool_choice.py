@@ -1,6 +1,6 @@
 """Which of this machine's tools a build uses, and what must be fetched for it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from rebuild.configuration import is_version, release_named
@@ -8,7 +8,7 @@ from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.targets import TargetList
 from rebuild.errors import RebuildError
 from rebuild.plan.inputs import PlanInputs
-from rebuild.recipe.model import Library, in_range
+from rebuild.recipe.model import Library, Recipe, in_range
 from rebuild.resolve import toolkit_choice
 from rebuild.resolve.toolkit_choice import Choice
 from rebuild.resolve.toolkit_fit import FETCHED_GCC, ToolkitRequirements, unfitness
@@ -47,7 +47,7 @@ class ToolChoice:
 
 def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Choice | NoToolkit:
     config, facts, sources = inputs.config, inputs.facts, inputs.lock.sources
-    tools, last, nodes = facts.tools or Tools(), facts.last_gpu_build, facts.cluster
+    tools, last, nodes = facts.tools, facts.last_gpu_build, facts.cluster
     gpu = {name: g for name in sources if (g := inputs.book.recipes[name].gpu)}
     # This machine's driver matters only if the build is for one of its cards.
     local, stated = facts.gpus.archs, inputs.driver_limit
@@ -81,25 +81,9 @@ def choose_toolchain(
     inputs: PlanInputs, names: Iterable[str], cuda: Choice | None, *, may_fetch: bool
 ) -> ToolChoice:
     """For building `names`, and for giving the install the better build of a library."""
-    facts, recipes = inputs.facts, {name: inputs.book.recipes[name] for name in names}
-    tools, toolchain = facts.tools or Tools(), Toolchain()
-    missing: Missing = {}
-    optional: list[Download] = []
-    if cuda:
-        extras = {name: tools.fetched.get(d.folder_name) for name, d in cuda.extras.items()}
-        missing |= {name: cuda.extras[name] for name, folder in extras.items() if not folder}
-        missing |= {"a CUDA toolkit": cuda.download} if cuda.download else {}
-        optional += [] if tools.ccache else _on_offer([CCACHE], tools)
-        prefixes = {n: toolkit_choice.prefix_in(f, tools.system) for n, f in extras.items() if f}
-        toolchain = Toolchain(toolkit=cuda.toolkit, toolkit_extras=prefixes, ccache=tools.ccache)
-    if any(recipe.build.compiles for recipe in recipes.values()):
-        compiler = toolkit_choice.choose_compiler(toolchain.toolkit, fitting_compilers(inputs))
-        missing |= {} if compiler else {_GCC: _compiler_download(inputs, toolchain)}
-        missing |= {} if tools.make else {"make": MAKE}
-        toolchain = replace(toolchain, compiler=compiler, make=tools.make)
-    if recipes and not facts.install:
-        missing |= {} if tools.luarocks else {"luarocks 3": LUAROCKS}
-        toolchain = replace(toolchain, luarocks=tools.luarocks)
+    tools, recipes = inputs.facts.tools, {name: inputs.book.recipes[name] for name in names}
+    toolchain, missing = _programs(inputs, recipes.values(), cuda)
+    optional = _on_offer([CCACHE], tools) if cuda and not tools.ccache else []
     libraries, given = {}, []
     lacked: dict[str, Missing] = {}
     for name, library in ((n, each) for n, recipe in recipes.items() for each in recipe.libraries):
@@ -118,9 +102,8 @@ def choose_toolchain(
             optional += _on_offer([download], tools)
         else:
             lacked.setdefault(name, {})[label] = download
-    relinks = facts.install.relinks if facts.install else ()
     second_best = [library for library, found in libraries.items() if found.second_best]
-    second_best += [relink.library for relink in relinks if not relink.folder]
+    second_best += [relink.library for relink in inputs.facts.install.relinks if not relink.folder]
     better = _better_builds(second_best, tools) if may_fetch else {}
     choice = ToolChoice(toolchain, missing, lacked)
     downloads = [*filter(None, choice.all_missing.values()), *optional, *better.values()]
@@ -131,6 +114,32 @@ def choose_toolchain(
         downloads=tuple(dict.fromkeys([*downloads, *given] if may_fetch else given)),
     )
     return replace(choice, toolchain=toolchain)
+
+
+def _programs(
+    inputs: PlanInputs, recipes: Collection[Recipe], cuda: Choice | None
+) -> tuple[Toolchain, Missing]:
+    tools, toolchain = inputs.facts.tools, Toolchain()
+    missing: Missing = {}
+    if cuda:
+        extras = {name: tools.fetched.get(d.folder_name) for name, d in cuda.extras.items()}
+        missing |= {name: cuda.extras[name] for name, folder in extras.items() if not folder}
+        if cuda.download:
+            missing["a CUDA toolkit"] = cuda.download
+        prefixes = {n: toolkit_choice.prefix_in(f, tools.system) for n, f in extras.items() if f}
+        toolchain = Toolchain(toolkit=cuda.toolkit, toolkit_extras=prefixes, ccache=tools.ccache)
+    if any(recipe.build.compiles for recipe in recipes):
+        compiler = toolkit_choice.choose_compiler(toolchain.toolkit, fitting_compilers(inputs))
+        if not compiler:
+            missing[_GCC] = _compiler_download(inputs, toolchain)
+        if not tools.make:
+            missing["make"] = MAKE
+        toolchain = replace(toolchain, compiler=compiler, make=tools.make)
+    if recipes and not inputs.facts.install.exists:
+        if not tools.luarocks:
+            missing["luarocks 3"] = LUAROCKS
+        toolchain = replace(toolchain, luarocks=tools.luarocks)
+    return toolchain, missing
 
 
 def fitting_compilers(inputs: PlanInputs) -> list[Compiler]:
@@ -147,19 +156,18 @@ def gcc_to_fetch(named: str | None, tools: Tools) -> str:
 
 
 def _named_compilers(inputs: PlanInputs) -> list[Compiler]:
-    facts = inputs.facts
-    named, compilers = inputs.config.compiler, facts.tools.compilers if facts.tools else ()
+    facts, named = inputs.facts, inputs.config.compiler
     used = {found.package.compiler for found in facts.installed.values() if found.package}
-    fitting = (
-        c for c in compilers if not is_version(named) or f"{c.release}.".startswith(f"{named}.")
-    )
+    fitting = list(facts.tools.compilers)
+    if is_version(named):
+        fitting = [c for c in fitting if f"{c.release}.".startswith(f"{named}.")]
     return sorted(fitting, key=lambda compiler: f"gcc {compiler.release}" not in used)
 
 
 def _compiler_download(inputs: PlanInputs, toolchain: Toolchain) -> Download | None:
     """For when none that is here will do."""
     config, node = inputs.config, inputs.facts.oldest_node
-    version = gcc_to_fetch(config.compiler, inputs.facts.tools or Tools())
+    version = gcc_to_fetch(config.compiler, inputs.facts.tools)
     troubles = [unfitness(c, toolchain.toolkit, node) for c in _named_compilers(inputs)]
     if node and is_too_old(node, OLD_GLIBC):
         raise RebuildError(

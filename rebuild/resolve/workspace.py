@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from rebuild import migrations
 from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError, UsageError
@@ -17,19 +16,17 @@ from rebuild.install.tree import Install
 from rebuild.plan.inputs import Cluster, Request
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
-from rebuild.recipe.given import with_given
 from rebuild.recipe.model import name_of_recipe
 from rebuild.resolve.known_recipes import (
-    load_book,
     place_of_locked,
-    remembered_files,
+    read_book,
+    wanted_so_far,
     with_or_without_cuda,
 )
 from rebuild.resolve.locked_rocks import fetch_locked_rocks
 from rebuild.resolve.rock_choice import Resolver
-from rebuild.rocks.acquire import Acquirer, RockSource
+from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.rocks.kept import read_kept
 from rebuild.rocks.servers import Server
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.store.layout import Store
@@ -42,7 +39,7 @@ class Workspace:
     """`refusal` is why the install cannot be changed now, which matters only if it has to be.
 
     `new` has the recipes that were derived in this command; their sources lie in `scratch`.
-    A `lock_file` is obeyed. `keeper` gets a copy of all that is fetched.
+    `keeper` gets a copy of all that is fetched. `lock_file` is the one that is obeyed.
     """
 
     config: Configuration
@@ -53,8 +50,8 @@ class Workspace:
     dry_run: bool = False
     refusal: RebuildError | OSError | None = None
     cluster: Cluster | None = None
-    lock_file: LockFile | None = None
     keeper: Mirror | None = None
+    lock_file: LockFile | None = field(default=None, init=False)
     new: dict[str, Derived] = field(default_factory=dict)
 
     @cached_property
@@ -62,22 +59,23 @@ class Workspace:
         return Store(self.config.prefix)
 
     @cached_property
-    def live_lock(self) -> LockFile | None:
-        return stored_lock(self.install.root) if self.install and self.install.record else None
+    def stored_lock(self) -> LockFile:
+        install = self.install
+        return stored_lock(install.root) if install and install.record else LockFile()
 
     @cached_property
     def wanted_so_far(self) -> Wanted:
-        """Rocks that were installed by hand count as wanted too."""
-        if not (install := self.install):
-            return Wanted()
-        stored = migrations.wanted_of(install)
-        rocks = {name: migrations.added_rock(name, one.data) for name, one in self._kept.items()}
-        return stored.edited(
-            names=tuple(sorted({*stored.names, *install.rocks, *install.listed_rocks})),
-            rocks={name: stored.rocks.get(name, added) for name, added in rocks.items()},
-        )
+        return wanted_so_far(self.install)
 
-    @cached_property
+    def obey(self, lock_file: LockFile) -> None:
+        """Fetches its added rocks. Call it before any other rock is resolved."""
+        self.lock_file = lock_file
+        unpack_recipes(lock_file, self.scratch)
+        locked = fetch_locked_rocks(lock_file, self.stored_lock, self.acquirer)
+        self.new |= {name: derived for name, (_, derived) in locked.items()}
+        self.resolver.take_as_chosen(source for source, _ in locked.values())
+
+    @property
     def wanted(self) -> Wanted:
         """`wanted_so_far`, as the lock file and the common options edit it."""
         config, wanted = self.config, self.wanted_so_far
@@ -111,22 +109,17 @@ class Workspace:
         locked = self.lock_file.sources if self.lock_file else ()
         return Request(wanted or self.wanted, list(dict.fromkeys([*locked, *names])), **more)
 
-    def book_for(self, request: Request) -> RecipeBook:
-        has_targets = self.config.targets or (
-            self.cluster.targets if self.cluster else self.gpus.gpus
-        )
-        book = self._book(request.wanted)
-        return with_or_without_cuda(
-            book, self.install, request.names, has_targets=bool(has_targets)
-        )
+    def load_book(self, request: Request) -> RecipeBook:
+        """Afresh each time, since `new` grows."""
+        cards = self.cluster.targets if self.cluster else self.gpus.gpus
+        book, has_targets = self._read_book(request.wanted), bool(self.config.targets or cards)
+        return with_or_without_cuda(book, self.install, request.names, has_targets=has_targets)
 
     @cached_property
     def resolver(self) -> Resolver:
-        catalogue = Catalogue(self._book(self.wanted, more_to_come=True), self.install)
+        catalogue = Catalogue(self._read_book(self.wanted, more_to_come=True), self.install)
         named = self.config.server or conventions().rocks_servers
-        resolver = Resolver(catalogue, self.acquirer, self.servers_at(named), named[0], self.new)
-        resolver.take_as_chosen(source for source, _ in self._locked.values())
-        return resolver
+        return Resolver(catalogue, self.acquirer, self.servers_at(named), named[0], self.new)
 
     @cached_property
     def acquirer(self) -> Acquirer:
@@ -142,26 +135,9 @@ class Workspace:
     def warn(self, text: str) -> None:
         self.progress(Event("warning", text))
 
-    @cached_property
-    def _kept(self) -> dict[str, Derived]:
-        return read_kept(self.install.root) if self.install else {}
-
-    @cached_property
-    def _locked(self) -> dict[str, tuple[RockSource, Derived]]:
-        if not self.lock_file:
-            return {}
-        unpack_recipes(self.lock_file, self.scratch)
-        locked = fetch_locked_rocks(self.lock_file, self.live_lock, self.acquirer)
-        self.new |= {name: derived for name, (_, derived) in locked.items()}
-        return locked
-
-    def _book(self, wanted: Wanted, *, more_to_come: bool = False) -> RecipeBook:
-        remembered = remembered_files(self.install, wanted.recipes, ())
-        locked = {name: derived for name, (_, derived) in self._locked.items()}
-        for recipe in self.lock_file.recipes if self.lock_file else ():
-            if recipe.path in wanted.recipes:
-                remembered[Path(recipe.path)] = place_of_locked(recipe, self.scratch)
-        kept = {name: one for name, one in self._kept.items() if name in wanted.rocks}
-        derived = kept | locked | self.new
-        book = load_book(self.install, self.config, remembered, derived, more_to_come=more_to_come)
-        return with_given(book, wanted.given)
+    def _read_book(self, wanted: Wanted, *, more_to_come: bool = False) -> RecipeBook:
+        recipes = self.lock_file.recipes if self.lock_file else ()
+        locked = {recipe.path: place_of_locked(recipe, self.scratch) for recipe in recipes}
+        return read_book(
+            self.install, self.config, wanted, self.new, locked, more_to_come=more_to_come
+        )

@@ -13,6 +13,7 @@ from rebuild import Options, configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import silent
 from rebuild.plan.inputs import Cluster
+from rebuild.store.switch import switch
 from rebuild.sync import opened, sync
 from tests.integration.rig import BUILD, TARGETS
 from tests.support import COMMAND, MINI_TORCH, PROJECT, Run, rebuild, targets_in, write
@@ -84,6 +85,7 @@ def test_an_install_is_rebuilt_for_a_node_with_glibc_2_17_and_runs_on_it(prefix,
     before = prefix.resolve()
     with opened(configuration.resolve(options), GpuSurvey(), silent, cluster=nodes) as workspace:
         built = sync(workspace, workspace.request(["torch-stack"]))
+        switch(workspace.store, built.generation)
     assert built.plan.steps[0].reason.endswith("and the node old1 has glibc 2.17")
 
     (old,) = built.plan.toolchain.compiler.cc.parents[1].glob("*/sysroot/lib64")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import rebuild as api
-from rebuild.resolve import resolver
+from rebuild.resolve import resolution
 from tests.integration.rig import TARGETS, command_rock
 from tests.programs import COMPILERS, needs
 from tests.support import COMMAND, PROJECT, lua, rebuild
@@ -67,13 +67,13 @@ def test_gc_spares_the_toolchain_of_a_build_that_is_under_way(built, real_tools,
 
 def test_and_the_one_that_it_has_just_fetched(built, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
-    fetch_needs, collected = resolver.fetch_needs, []
+    fetch_needs, collected = resolution.fetch_needs, []
 
     def fetch_and_collect(*arguments):
         fetch_needs(*arguments)
         collected.append(rebuild("gc", "--keep-days", 0, "--json").json["removed"])
 
-    monkeypatch.setattr(resolver, "fetch_needs", fetch_and_collect)
+    monkeypatch.setattr(resolution, "fetch_needs", fetch_and_collect)
     name, _, recipes = command_rock(tmp_path / "recipes", "mine", "true")
     api.build(name, api.Options(recipes=recipes, prefix=tmp_path / "p", fetch_toolchain=True))
     assert collected == [[]] and lua(tmp_path / "p", "print((require 'mine'))") == "mine"

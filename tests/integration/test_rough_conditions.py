@@ -9,6 +9,7 @@ import rebuild as api
 from rebuild import configuration
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import silent
+from rebuild.plan.inputs import Cluster
 from rebuild.store.layout import Store
 from rebuild.sync import opened, sync
 from rebuild.system.lock import locked
@@ -87,8 +88,8 @@ def test_gc_spares_what_a_deployment_has_staged(rock, tmp_path):
     rebuild(*rock)
     with locked(Store(tmp_path / "install").deployment_lock, "the deployment"):
         config = configuration.resolve(api.Options(force=True))
-        with opened(config, GpuSurvey(), silent) as workspace:
-            sync(workspace, workspace.request(["mine"]), make_live=False)
+        with opened(config, GpuSurvey(), silent, cluster=Cluster()) as workspace:
+            sync(workspace, workspace.request(["mine"]))
         assert gc(tmp_path)["removed"] == []
     assert [item["path"][-2:] for item in gc(tmp_path)["removed"]] == ["/2"]
 

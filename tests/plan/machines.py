@@ -14,9 +14,10 @@ from rebuild.cuda.toolkits import Toolkit
 from rebuild.install.package_status import InstalledPackage
 from rebuild.install.record import Wanted
 from rebuild.plan.compare import compare
-from rebuild.plan.inputs import Facts, LiveInstall, Request
+from rebuild.plan.inputs import Facts, InstallFacts, Request
 from rebuild.recipe.loader import load_recipes
-from rebuild.resolve.choose import lock_sources, lock_tools
+from rebuild.resolve.choose import resolve_sources, resolve_tools
+from rebuild.rocks.knowledge import known
 from rebuild.sources.checkout import Checkout, Folder
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import FoundLibrary, Tools
@@ -69,14 +70,14 @@ def inputs(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **mor
     )
     wanted = more.pop("wanted", Wanted(lua_heap=config.lua_heap or "small"))
     request = Request(wanted, names.split(), **fields_of(Request))
-    live = LiveInstall(installed, **fields_of(LiveInstall)) if installed else None
+    install = InstallFacts(installed or {}, exists=bool(installed), **fields_of(InstallFacts))
     usual = {"checkout": checkout(), "tools": TOOLS, "machine": Resources(16, 64 * 10**9)}
-    facts = Facts(live, **usual | more)
-    return lock_sources(request, config, book, facts)
+    facts = Facts(install, small_heap=known().small_heap, **usual | more)
+    return resolve_sources(request, config, book, facts)
 
 
 def plan(*arguments, **more):
-    return compare(lock_tools(inputs(*arguments, **more)))
+    return compare(resolve_tools(inputs(*arguments, **more)))
 
 
 def code(archs):

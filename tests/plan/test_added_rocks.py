@@ -10,13 +10,17 @@ import pytest
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
+from rebuild.install.lock_file import LockFile
 from rebuild.install.package_status import InstalledPackage
+from rebuild.install.record import Origin
 from rebuild.recipe.book import Derived
 from rebuild.recipe.loader import load_recipes
+from rebuild.resolve.choose import resolve_tools
+from rebuild.resolve.departures import departures
 from rebuild.resolve.tool_choice import for_the_targets
 from rebuild.sources.checkout import Folder
 from rebuild.toolchain.model import FoundLibrary
-from tests.plan.machines import TOOLS, after, code, plan
+from tests.plan.machines import TOOLS, after, code, inputs, plan
 
 
 def derived(**keys):
@@ -66,6 +70,15 @@ def test_what_is_built(installed, asked, work, targets):
 def test_what_was_asked_for_is_not_left_out():
     with pytest.raises(RebuildError, match="lacks librare"):
         plan(STACK, names="above", book=BOOK, optional={"needy"})
+
+
+def test_a_lock_files_rock_that_is_left_out_has_no_edits_to_tell_of():
+    origin = Origin(kind="archive", location="/needy.zip", identity="0" * 64)
+    more = {"optional": {"needy"}, "lock_file": LockFile(sources={"needy": origin})}
+    resolved = resolve_tools(inputs(STACK, "needy", book=BOOK, **more))
+    assert list(resolved.lock.left_out) == ["needy"]
+    (said,) = departures(resolved)
+    assert said.startswith("The install keeps what the lock file does not name")
 
 
 def test_a_rock_built_against_other_files_by_hand_has_another_key():

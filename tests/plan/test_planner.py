@@ -9,11 +9,13 @@ from rebuild.cuda.arch import Arch
 from rebuild.cuda.gpus import Gpu, GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
+from rebuild.install.lock_file import LockFile
 from rebuild.plan.estimate import seconds_left
 from rebuild.plan.inputs import Cluster
 from rebuild.recipe.loader import load_recipes
 from rebuild.sources.checkout import Folder
 from rebuild.system.resources import Resources
+from rebuild.toolchain.model import Tools
 from tests.plan.machines import (
     BOOK,
     GCC_9,
@@ -70,7 +72,7 @@ def test_a_fresh_install_builds_everything_in_order():
 
 
 def test_a_second_run_does_nothing_and_needs_no_tools():
-    second = plan(BUILT, tools=None)
+    second = plan(BUILT, tools=Tools())
     assert [(s.name, s.action, s.reason) for s in second.steps] == [
         (name, "keep", "up to date") for name in STACK
     ]
@@ -323,7 +325,8 @@ def test_a_rock_from_elsewhere_gets_the_optional_package_that_it_needs(tmp_path)
 def test_a_lock_file_does_without_an_optional_package_unless_it_is_named(names, is_built):
     locked = {step.name: step.source for step in plan(names="nn", checkout=None).steps}
     del locked["moses"]
-    assert ("moses" in builds(names=names, checkout=None, locked=locked)) == is_built
+    file = LockFile(sources=locked)
+    assert ("moses" in builds(names=names, checkout=None, lock_file=file)) == is_built
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,10 @@ from rebuild.plan.model import Plan, Step
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
 from rebuild.resolve.added_rocks import fetch_again
-from rebuild.resolve.choose import lock_sources, lock_tools, needs_tools
+from rebuild.resolve.choose import needs_tools, resolve_sources, resolve_tools
 from rebuild.resolve.departures import departures, missing_secrets
 from rebuild.resolve.gather import gather, with_tools
+from rebuild.resolve.manual_build_tools import specify_manual_build_env
 from rebuild.resolve.workspace import Workspace
 from rebuild.scheduler.run import SOURCES_AT_ONCE
 from rebuild.sources.work_copy import make_work_copy, to_keep
@@ -32,17 +33,17 @@ _LARGE_SOURCE = 50_000_000
 def resolve(workspace: Workspace, request: Request) -> PlanInputs:
     """Tools that are yet to be fetched are among the lock's downloads."""
     places.require_plain(workspace.config.prefix, "its prefix", "Choose a plainer --prefix.")
-    return _lock(workspace, *resolve_rocks(workspace, request))
+    return _resolve_packages(workspace, *_resolve_rocks(workspace, request))
 
 
-def resolve_rocks(workspace: Workspace, request: Request) -> tuple[Request, RecipeBook]:
+def _resolve_rocks(workspace: Workspace, request: Request) -> tuple[Request, RecipeBook]:
     """With --force, an added rock goes back to where it came from."""
-    book, wanted, new = workspace.book_for(request), request.wanted, workspace.new
+    book, wanted, new = workspace.load_book(request), request.wanted, workspace.new
     if workspace.config.force and not (request.mend_only or workspace.lock_file):
         for name in sorted(book.members(request.names) & wanted.rocks.keys() - new.keys()):
             with task(workspace.progress, name, "resolve"):
                 fetch_again(name, wanted.rocks[name], workspace)
-            book = workspace.book_for(request)
+            book = workspace.load_book(request)
     for name in (name for name in book.in_order(request.names) if name in new):
         _warn_if_large(workspace, name, book)
     wanted = wanted.edited(rocks=_origins_of_new_rocks(workspace) | wanted.rocks)
@@ -63,7 +64,7 @@ def fetch_tools(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> PlanInp
     for root in map(workspace.store.generation, workspace.store.finished()):
         registry.register(root, linked_toolchains(root))
     # What had lost a library may load again.
-    inputs = _lock(workspace, inputs.request, inputs.book)
+    inputs = _resolve_packages(workspace, inputs.request, inputs.book)
     if useless := next(filter(registry.is_fetched, inputs.lock.toolchain.downloads), None):
         raise RebuildError(
             f"the fetched {useless.name} is damaged, or does not run on this machine",
@@ -92,24 +93,23 @@ def fetch_needs(workspace: Workspace, plan: Plan) -> None:
     fetch(plan.toolchain.downloads, workspace.progress, cloning, claim, mirror, oldest)
 
 
-def _lock(workspace: Workspace, request: Request, book: RecipeBook) -> PlanInputs:
-    inputs = lock_sources(request, workspace.config, book, gather(workspace, request, book))
-    if needs_tools(inputs):
-        facts = with_tools(workspace, inputs.facts, inputs.book, inputs.lock.sources)
+def _resolve_packages(workspace: Workspace, request: Request, book: RecipeBook) -> PlanInputs:
+    inputs = resolve_sources(request, workspace.config, book, gather(workspace, request, book))
+    if tools_matter := needs_tools(inputs):
+        facts = with_tools(workspace, inputs.facts, book, inputs.lock.sources)
         inputs = replace(inputs, facts=facts)
-    inputs = lock_tools(inputs)
+    inputs = resolve_tools(inputs)
     if inputs.lock.toolchain.downloads:
         registry.check_toolchains_folder()
-    file, live, warnings = workspace.lock_file, workspace.live_lock, [*inputs.lock.warnings]
-    warnings += departures(inputs, file, live) if file else ()
-    warnings += missing_secrets(inputs, file or live or LockFile(), with_rocks=bool(file))
-    return replace(inputs, lock=replace(inputs.lock, warnings=tuple(warnings)))
+    env = specify_manual_build_env(inputs) if tools_matter else None
+    warnings = (*inputs.lock.warnings, *departures(inputs), *missing_secrets(inputs))
+    return replace(inputs, lock=replace(inputs.lock, manual_build_env=env, warnings=warnings))
 
 
 def _why_replaced(workspace: Workspace, wanted: Wanted, name: str, recipe: Recipe) -> str:
     """Why a package must be built although the install has one that would serve, if it must."""
     install, before = workspace.install, workspace.wanted_so_far.rocks.get(name)
-    file, live = workspace.lock_file or LockFile(), workspace.live_lock or LockFile()
+    file, stored = workspace.lock_file or LockFile(), workspace.stored_lock.libraries
     if before and name not in wanted.rocks:
         return "it goes back to its recipe's own source"
     if not (install and (name in file.sources or name in workspace.new)):
@@ -122,7 +122,7 @@ def _why_replaced(workspace: Workspace, wanted: Wanted, name: str, recipe: Recip
         return f"it is now taken from {added.asked}"
     may_fetch = workspace.config.fetch_toolchain
     pinned = {each.name for each in recipe.libraries if each.conda and (may_fetch or each.given)}
-    other = [n for n, pin in file.libraries.items() if n in pinned and pin != live.libraries.get(n)]
+    other = [n for n, pin in file.libraries.items() if n in pinned and pin != stored.get(n)]
     return f"the lock file has another {listed(other)}" if other else ""
 
 
