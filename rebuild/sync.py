@@ -121,7 +121,7 @@ def _carry_out(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> BuildRes
         if not made.plan.changes_anything:
             return BuildResult(made.plan, store.live())
         draft.keep()
-        # A deployment switches by itself, once its nodes have checked the generation.
+        # For a cluster the deployment switches, once its nodes have checked the generation.
         if switched := not workspace.cluster:
             switch(store, draft.number, draft.original)
     return BuildResult(made.plan, draft.number, switched, made.checks, made.changes, context.logs)

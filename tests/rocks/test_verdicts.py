@@ -226,7 +226,8 @@ def test_a_name_means_what_it_meant_on_the_projects_date(plan, tmp_path, day, ow
     changed_hands(tmp_path, tmp_path / "server")
     result = plan({"a.lua": "require 'rnn'"}, date=day)
     assert f"/{owner}/rnn" in sources(result)["rnn"] and bool(result.former) == (owner == "first")
-    summary = result.build.inputs.book.recipes["rnn"].summary
+    (step,) = (step for step in result.build.plan.steps if step.name == "rnn")
+    summary = step.specification.recipe.summary
     assert (summary == "the last of the first") == (owner == "first")
 
 
