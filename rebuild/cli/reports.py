@@ -17,6 +17,7 @@ from rebuild.system.text import listed, read_text, size, some
 
 if TYPE_CHECKING:
     from rebuild.artifact.bundle import Bundle
+    from rebuild.commands.export_import import Imported
     from rebuild.commands.fetch import Fetched
     from rebuild.commands.lock import WrittenLock
     from rebuild.commands.queries import Machine, Verification
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from rebuild.cuda.coverage import InspectedFile
     from rebuild.diagnose.doctor import Diagnosis
     from rebuild.diagnose.finding import Finding
-    from rebuild.generation.from_bundle import Imported
     from rebuild.plan.model import Plan
     from rebuild.recipe.book import RecipeBook
     from rebuild.store.gc import Collected
