@@ -111,6 +111,11 @@ class LockFile(Table):
 
 def read_lock_file(file: Path) -> LockFile:
     """Its relative places count from its own folder."""
+    if os.path.isdir(file):
+        raise UsageError(
+            f"{file} is a folder, not a lock file",
+            f"Name the file, such as {file / DEFAULT_NAME}.",
+        )
     if not os.path.isfile(file):
         raise UsageError(f"there is no lock file {file}", "'rebuild lock' writes one.")
     lock = validate(LockFile, read_toml(file, _LARGEST), file)

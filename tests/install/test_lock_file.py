@@ -74,3 +74,9 @@ def test_a_generations_own_that_is_damaged_can_be_deleted(tmp_path):
     with pytest.raises(RebuildError) as refusal:
         lock_file.stored_lock(tmp_path)
     assert "delete the file" in refusal.value.hint
+
+
+def test_its_folder_is_not_taken_for_a_missing_file(file):
+    with pytest.raises(UsageError, match="is a folder") as refusal:
+        lock_file.read_lock_file(file.parent)
+    assert str(file) in refusal.value.hint
