@@ -61,7 +61,7 @@ def _toml_hint(text: str) -> str:
         line = text.count("\n", 0, odd.start()) + 1
         what = "a Markdown fence" if odd[0] == "```" else "a no-break or invisible space"
         return f"Line {line} has {what}; retype it."
-    return 'Text needs straight quotes: key = "value".'
+    return 'Check that it is the right file, and whole. Text needs straight quotes: key = "value".'
 
 
 def encoding_of(data: bytes) -> str:

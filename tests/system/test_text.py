@@ -77,3 +77,11 @@ def test_wording():
 )
 def test_the_encoding_of_an_untidy_log(data, encoding):
     assert text.encoding_of(data) == encoding
+
+
+@pytest.mark.parametrize("data", ["my notes\n", 'key = "cut sh'])
+def test_quotes_are_not_the_only_suspect_in_a_wrong_or_cut_file(tmp_path, data):
+    (tmp_path / "a.toml").write_text(data)
+    with pytest.raises(UsageError) as raised:
+        text.read_toml(tmp_path / "a.toml")
+    assert "the right file, and whole" in raised.value.hint
