@@ -89,13 +89,14 @@ def _is_checkout(path: Path, recipes: Mapping[str, Recipe]) -> bool:
 
 def _require_checkout(path: Path, recipes: Mapping[str, Recipe]) -> None:
     expected = [r.source.folder for n, r in recipes.items() if r.source.folder and n != INTERPRETER]
+    hint = (
+        "Name the top of a checkout, or none to use upstream. "
+        "The source is set by --source, REBUILD_SOURCE or rebuild.toml."
+    )
     if not path.is_dir():
-        raise UsageError(f"the source {path} is not a folder", "Give --source a checkout.")
+        raise UsageError(f"the source {path} is not a folder", hint)
     if expected and not _is_checkout(path, recipes):
-        raise UsageError(
-            f"{path} is not laid out like torch/distro: it has no {expected[0]}",
-            "Give --source the top of the checkout, or leave it out to use upstream.",
-        )
+        raise UsageError(f"{path} is not laid out like torch/distro: it has no {expected[0]}", hint)
 
 
 def _holds_what_was_built(
