@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import shlex
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -122,10 +123,11 @@ class Store:
     def require_install(self) -> Install:
         if install := self.live_install():
             return install
-        raise RebuildError(
-            f"there is no Torch7 install at {self.prefix}",
-            "Name it with --prefix, or build one: rebuild torch-stack",
-        )
+        hint = "Name it with --prefix, or build one: rebuild project DIR --fetch-toolchain"
+        # People think of torch/distro's checkout, ~/torch, as their install.
+        if is_lua_tree(inner := self.prefix / "install"):
+            hint = f"There is one inside it: --prefix {shlex.quote(str(inner))}"
+        raise RebuildError(f"there is no Torch7 install at {self.prefix}", hint)
 
     def history(self) -> list[Switch]:
         """The switches that took place. Each is noted beforehand, so the last may not have."""
