@@ -33,7 +33,7 @@ def run(given: Namespace) -> Report:
         except RebuildError as failure:
             return Report(lines, data, failure)
         count = _counted(len(found.tensors), "tensor")
-        lines.append(f"Wrote {count} to {written.path} ({_size(written.size)}).")
+        lines.append(f"Wrote {count} to {written.path} ({_size(written.size)}, safetensors).")
         data["weights"] = {"path": written.path, "bytes": written.size}
     return Report(lines, data)
 

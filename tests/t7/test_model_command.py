@@ -42,6 +42,10 @@ def test_the_form_is_named(tmp_path, form, text):
     assert text in rebuild("model", save(tmp_path / "in.t7", numbers(2, 2), form)).stdout
 
 
+def test_the_format_of_weights_is_named_since_the_suffix_does_not_choose_it(tmp_path):
+    assert "safetensors)" in rebuild("model", CLASSIFIER, "--weights", tmp_path / "w.pth").stdout
+
+
 def test_text_from_the_file_cannot_drive_the_terminal_or_forge_a_line(tmp_path):
     evil = "\x1b[2J\nGPU:  x"
     source = save(tmp_path / "in.t7", {evil: layer(f"cudnn.{evil}"), "s": evil, "o": layer(evil)})
