@@ -47,11 +47,9 @@ def export_bundle(
     resolved, path = configuration.resolve(options), configuration.absolute(file)
     store = Store(resolved.prefix)
     install = store.require_install()
-    inside = any(path.resolve().is_relative_to(own.resolve()) for own in (install.root, store.path))
-    if path.is_dir() or inside or not (path.parent.is_dir() and places.can_write(path.parent)):
-        raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
-    if path.exists() and not path.is_file():
-        raise UsageError(f"{path} is not a regular file", "A bundle cannot go to a pipe or device.")
+    places.require_writable_file(path)
+    if any(path.resolve().is_relative_to(own.resolve()) for own in (install.root, store.path)):
+        raise UsageError(f"{path} is inside the install", "Name a file in another folder.")
     if path.exists() and not resolved.force and not bundle.is_bundle(path):
         raise RebuildError(f"{path} exists and is not a bundle", "Name another, or add --force.")
     check_disk(path.parent, bundle.size_of(install), "the bundle")

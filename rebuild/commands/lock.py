@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.cuda.compat import usable_gpus
-from rebuild.errors import RebuildError, UsageError
+from rebuild.errors import RebuildError
 from rebuild.events import Progress, silent
 from rebuild.install.lock_file import (
     DEFAULT_NAME,
@@ -39,8 +39,7 @@ class WrittenLock:
 def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -> WrittenLock:
     """Write the exact sources, recipes and libraries of the live install into a lock file."""
     config, path = configuration.resolve(options), configuration.absolute(file)
-    if path.is_dir() or not (path.parent.is_dir() and places.can_write(path.parent)):
-        raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
+    places.require_writable_file(path)
     if os.path.lexists(path) and not (config.force or is_lock_file(path)):
         raise RebuildError(f"{path} exists and is not a lock file", "Name another, or add --force.")
     install = Store(config.prefix).require_install()

@@ -117,10 +117,7 @@ def check_output(file: StrPath, out: StrPath, force: bool) -> Path:
     path = _absolute(out)
     if path.exists() and _absolute(file).exists() and path.samefile(_absolute(file)):
         raise UsageError(f"{path} is the model itself, which is never overwritten", "Name another.")
-    if path.exists() and not path.is_file():
-        raise UsageError(f"{path} is not a regular file", "Name the file to write.")
-    if not (path.parent.is_dir() and places.can_write(path.parent)):
-        raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
+    places.require_writable_file(path)
     if os.path.lexists(path) and not force:
         raise RebuildError(f"{path} exists", "Name another, or add --force.")
     return path

@@ -11,11 +11,11 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.diagnose.finding import Finding
 from rebuild.install.linking import linked_cuda
-from rebuild.install.package_status import InstalledPackage, installed_packages
+from rebuild.install.package_status import InstalledPackage, installed_packages, served_targets
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
-from rebuild.resolve.target_choice import cards_to_serve
+from rebuild.resolve.target_choice import cards_to_serve, keeping
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Examination:
         words = [self.command("repair")]
         words += [f"--recipes {shlex.quote(str(folder))}" for folder in config.recipes]
         if config.targets and config.targets_by == "flag":
-            words.append(f"--arch {config.targets}")
+            served = served_targets(self.packages.values())
+            words.append(f"--arch {keeping(config.targets, served)}")
         return " ".join(words)
 
     def rock_of(self, path: Path) -> str:

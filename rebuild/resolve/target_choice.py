@@ -1,16 +1,17 @@
 """Where the targets come from: the user, the install, and the cards that it must serve."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Arch, Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.cuda.releases import Version
+from rebuild.cuda.releases import Version, releases_for
 from rebuild.cuda.targets import EXAMPLES, TargetList
 from rebuild.errors import UsageError
 from rebuild.install.package_status import InstalledPackage, served_targets
 from rebuild.plan.inputs import PlanInputs
+from rebuild.resolve.toolkit_fit import FETCHABLE
 from rebuild.system.text import listed
 
 THE_INSTALL = "the install"
@@ -89,6 +90,15 @@ def cards_to_serve(config: Configuration, gpus: GpuSurvey, toolkit: Version | No
     named = config.own_targets or TargetList(())
     targets = named.spelled_out(toolkit if named.everything else None)
     return sorted({*(target.arch.chip for target in targets), *gpus.archs})
+
+
+def keeping(named: TargetList, own: Sequence[Target]) -> TargetList:
+    """Named targets take the place of the install's, so advice names those that can stay too."""
+    kept = [] if named.everything else [*named.targets]
+    for target in reversed(own) if kept else ():
+        able = (releases_for(each.arch) for each in (*kept, target))
+        kept += [target] if set(FETCHABLE).intersection(*able) else []
+    return TargetList(merge_targets(kept)) if kept else named
 
 
 def _of_this_machine(gpus: GpuSurvey) -> str:

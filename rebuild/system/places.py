@@ -44,6 +44,16 @@ def can_write(folder: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK)
 
 
+def require_writable_file(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        kind = "a folder" if path.is_dir() else "a pipe or device"
+        raise UsageError(f"{path} is {kind}", "Name the file to write.")
+    if not path.parent.is_dir():
+        raise UsageError(f"there is no folder {path.parent}", "Make it, or name another.")
+    if not can_write(path.parent):
+        raise UsageError(f"cannot write the file {path}", "Name a file in a folder of yours.")
+
+
 def nearest_existing(path: Path) -> Path:
     return next(place for place in (path, *path.parents) if os.path.exists(place))
 

@@ -80,7 +80,7 @@ def test_a_card_without_code(built, cards):
 
 
 def test_named_targets_stand_for_the_cards(healthy):
-    assert "--arch 8.6" in only_finding(healthy, "arch-mismatch", "--arch", "8.6")["remedy"]
+    assert "--arch 5.2,6.1,8.6" in only_finding(healthy, "arch-mismatch", "--arch", "8.6")["remedy"]
 
 
 @pytest.mark.parametrize(

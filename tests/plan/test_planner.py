@@ -8,11 +8,13 @@ import pytest
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.gpus import Gpu, GpuSurvey
 from rebuild.cuda.releases import Version
+from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
 from rebuild.install.lock_file import LockFile
 from rebuild.plan.estimate import seconds_left
 from rebuild.plan.inputs import Cluster
 from rebuild.recipe.loader import load_recipes
+from rebuild.resolve.target_choice import keeping
 from rebuild.sources.checkout import Folder
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import Tools
@@ -402,3 +404,17 @@ def test_what_each_step_waits_for():
 )
 def test_the_estimate_follows_cores_memory_targets_and_the_cache(more, low, high):
     assert low < seconds_left(plan(**{"arch": "6.1"} | more)) < high
+
+
+@pytest.mark.parametrize(
+    ("named", "own", "advised"),
+    [
+        ("9.0", "5.2 6.1", "5.2,6.1,9.0"),
+        ("9.0", "3.5 6.1", "6.1,9.0"),
+        ("3.5", "6.1", "3.5"),
+        ("6.1", "6.1+PTX", "6.1+PTX"),
+        ("all", "6.1", "all"),
+    ],
+)
+def test_advice_keeps_the_installs_targets_that_a_fetched_toolkit_can_build(named, own, advised):
+    assert str(keeping(parse_targets(named), targets_in(own))) == advised

@@ -1,6 +1,7 @@
 import os
 import pwd
 
+from rebuild.errors import UsageError
 from rebuild.system import places
 
 
@@ -16,3 +17,12 @@ def test_a_containers_user_may_have_no_home(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(pwd, "getpwuid", {os.getuid() + 1: None}.__getitem__)
     assert places.cache_folder().is_relative_to("/nonexistent")
+
+
+@pytest.mark.parametrize(
+    ("name", "complaint"),
+    [(".", "is a folder"), ("/dev/null", "a pipe or device"), ("absent/x", "there is no folder")],
+)
+def test_a_file_that_cannot_be_written_is_refused_with_the_cause(tmp_path, name, complaint):
+    with pytest.raises(UsageError, match=complaint):
+        places.require_writable_file(tmp_path / name)
