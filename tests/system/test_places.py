@@ -1,6 +1,8 @@
 import os
 import pwd
 
+import pytest
+
 from rebuild.errors import UsageError
 from rebuild.system import places
 
