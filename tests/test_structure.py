@@ -85,6 +85,8 @@ def test_the_code_names_no_rock():
         files_with(quoted, *PARTS[PARTS.index("commands") : PARTS.index("configuration")], "rocks")
         == []
     )
+    # A saved model's classes have names such as nn.Sequential, which are no rocks.
+    assert files_with(rf"""(["'])({"|".join(rocks)})\1""", "t7") == []
 
 
 def test_the_product_does_not_know_the_test_rig():

@@ -1,7 +1,7 @@
 """What is known of Torch's classes: the rocks in classes.toml, the layers in layers.toml."""
 
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
@@ -50,6 +50,12 @@ def rule_for(class_name: str) -> LayerRule:
 def is_listed(name: str, list_name: str) -> bool:
     """Whether a pattern in one of the lists of layers.toml matches."""
     return any(fnmatchcase(name, pattern) for pattern in _data("layers")["lists"][list_name])
+
+
+def kernels_of(rocks: Iterable[str]) -> set[str]:
+    """The further rocks that their layers need on a GPU."""
+    kernels = _data("layers")["kernels"]
+    return {kernels[rock] for rock in rocks if rock in kernels}
 
 
 def rock_of(class_name: str) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from rebuild.t7.objects import Function, Instance, Storage, Table, Tensor, Value, all_objects
-from rebuild.t7.rules import is_listed, rock_of
+from rebuild.t7.rules import is_listed, kernels_of, rock_of
 from rebuild.t7.structure import Position, is_layer, number_text
 from rebuild.t7.weights import NamedTensor, layer_settings
 
@@ -44,14 +44,14 @@ def needs_of(root: Value) -> ModelNeeds:
             tensors = (value for value in found.fields.values() if isinstance(value, Tensor))
             layers_on_gpu |= any(tensor.kind.cuda for tensor in tensors)
     rocks = {rock for name in classes if (rock := rock_of(name))}
-    # nn's layers have their CUDA kernels in cunn.
-    if layers_on_gpu and "nn" in rocks:
-        rocks.add("cunn")
+    on_gpu = any(is_listed(rock, "gpu_rocks") for rock in rocks)
+    if layers_on_gpu:
+        rocks |= kernels_of(rocks)
     return ModelNeeds(
         dict(sorted(classes.items())),
         tuple(sorted(rocks)),
         tuple(sorted(name for name in classes if not rock_of(name))),
-        "cutorch" in rocks or any(is_listed(name, "gpu_only") for name in classes),
+        on_gpu or any(is_listed(name, "gpu_only") for name in classes),
         interpreters.total(),
         tuple(sorted(interpreters)),
     )
