@@ -101,7 +101,7 @@ def _side_rows(scripts: Sequence[Script], verbose: bool) -> Iterator[tuple[str, 
         yield from map(_script_row, scripts)
         return
     if ready := [script.path for script in scripts if script.status == "ready"]:
-        yield "ready", ready[0], f"and {some(ready[1:])}" if ready[1:] else ""
+        yield "ready", ready[0], f"also {some(ready[1:])}" if ready[1:] else ""
     yield from (_script_row(script) for script in scripts if script.status != "ready")
 
 

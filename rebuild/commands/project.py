@@ -135,10 +135,11 @@ def _for_the_cpu(model: ModelFile, root: Path) -> ModelFile:
 
 
 def _command_to_run(scripts: Sequence[Script], survey: Survey, prefix: Path) -> str:
-    runnable = (s.path for s in scripts if s.main and s.can_run and not s.path.endswith(".ipynb"))
+    runnable = (s for s in scripts if s.main and s.can_run and not s.path.endswith(".ipynb"))
     if not (script := next(runnable, None)):
         return ""
-    folder = survey.tree.root / survey.tree.start_folder(script)
-    name = os.path.relpath(survey.tree.root / script, folder)
-    start = shlex.join([f"{prefix}/bin/th", f"./{name}" if name.startswith("-") else name])
+    folder = survey.tree.root / survey.tree.start_folder(script.path)
+    name = os.path.relpath(survey.tree.root / script.path, folder)
+    th = (f"{prefix}/bin/th", f"./{name}" if name.startswith("-") else name)
+    start = shlex.join([*script.variables, *th, *script.arguments])
     return f"cd {shlex.quote(str(folder))} && {start}"

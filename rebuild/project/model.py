@@ -72,6 +72,7 @@ class Script:
     """`needs` are the modules that keep it from being ready, or the line that makes it unsure.
 
     `why` says that in words, or remarks on a ready one, and `hint` is the next step.
+    `variables` before its command and `arguments` after it keep a main script on the CPU.
     """
 
     path: str
@@ -80,6 +81,8 @@ class Script:
     needs: tuple[str, ...] = ()
     why: str = ""
     hint: str = ""
+    variables: tuple[str, ...] = ()
+    arguments: tuple[str, ...] = ()
 
     @property
     def can_run(self) -> bool:

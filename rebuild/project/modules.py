@@ -51,10 +51,11 @@ class ModuleFinder:
 
     def side_modules(self) -> list[Module]:
         """No server is asked for them, and nothing is fetched."""
-        found = []
-        for name, use in sorted(_without_built_in(self._survey.side_trace.uses).items()):
+        found, uses = [], _without_built_in(self._survey.side_trace.uses)
+        of_its_rock = self._of_its_own_rock(uses)
+        for name, use in sorted(uses.items()):
             module = Module(name, None, "unknown", use.need, tuple(sorted(use.sites)), side=True)
-            if self._is_own(name, use):
+            if of_its_rock.get(name) or self._is_own(name, use):
                 found.append(self._as_own(module, use.own))
             elif refused := self._refused(module):
                 found.append(refused)
@@ -77,20 +78,27 @@ class ModuleFinder:
         """What that lists, and the project itself if it requires what only its build gives."""
         if not (spec := self._own_rockspec):
             return
-        tops = _tops_of(spec)
-        inner = {"init.lua", *(file for files in spec.modules.values() for file in files)}
-        for name, use in uses.items():
-            if top_of(name) in tops and not self._tree.is_loadable(name):
-                # If only the rock's own files require it, the scripts do without the rock.
-                self._settled[name] = use.sites.keys() <= inner
-                if not self._settled[name] and spec.name not in self._resolver.given:
-                    self._resolver.given[spec.name] = from_folder(self.root, spec)
+        self._settled = self._of_its_own_rock(uses)
+        if not all(self._settled.values()) and spec.name not in self._resolver.given:
+            self._resolver.given[spec.name] = from_folder(self.root, spec)
         file = str(spec.file.relative_to(self.root))
         for need in spec.dependencies if not self._survey.named else ():
             if need.name not in ("lua", *known().provided):
                 name, surely = need.name, Need.SOMETIMES
                 module = Module(name, name, "missing", surely, (file,), is_a_rock=True)
                 yield self._refused(module) or self._resolved(module, need)
+
+    def _of_its_own_rock(self, uses: dict[str, Use]) -> dict[str, bool]:
+        """The modules that only its build gives, each with whether scripts do without it.
+
+        They do if only the rock's own files require it.
+        """
+        if not (spec := self._own_rockspec):
+            return {}
+        tops = _tops_of(spec)
+        inner = {"init.lua", *(file for files in spec.modules.values() for file in files)}
+        built = (name for name in uses if top_of(name) in tops and not self._tree.is_loadable(name))
+        return {name: uses[name].sites.keys() <= inner for name in built}
 
     @cached_property
     def _own_rockspec(self) -> Rockspec | None:

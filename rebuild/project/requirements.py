@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from rebuild.project.dating import date_of
 from rebuild.project.model import Advice, Module
 from rebuild.project.modules import ModuleFinder
 from rebuild.project.readme import Address
-from rebuild.project.survey import Survey, read_project
+from rebuild.project.survey import Survey, always_requiring, read_project
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.resolve.added_rocks import fetch_again
@@ -60,7 +60,8 @@ def requirements_of(
     if not _builds_for_gpu(workspace):
         modules = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in modules]
         side = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in side]
-    needed = (recipes.get(module.rock or "") for module in modules if not module.obstacle)
+        modules = _sparing_gpu_scripts(modules, survey)
+    needed = (recipes.get(m.rock or "") for m in modules if not (m.obstacle or m.side))
     names = list(dict.fromkeys([*conventions().prompt, *filter(None, needed), *edited]))
     addresses = {rock: at for rock, at in finder.addresses.taken.items() if rock in names}
     for rock, address in addresses.items():
@@ -113,3 +114,16 @@ def _unless_a_namesake(module: Module, workspace: Workspace, day: date, advice: 
 def _on_the_cpu(module: Module, recipe: str | None, book: RecipeBook) -> Module:
     order = book.in_order([recipe]) if recipe else ()
     return module.without_a_gpu() if any(book.recipes[name].gpu for name in order) else module
+
+
+def _sparing_gpu_scripts(modules: list[Module], survey: Survey) -> list[Module]:
+    """Beside a script that can run here, those that need a GPU count as side scripts."""
+    of_a_gpu = (m.name for m in modules if m.obstacle == "no-gpu" and not m.is_a_rock)
+    stopped = always_requiring(survey.trace, of_a_gpu)
+    others = [script for script in survey.served if script not in stopped]
+    if survey.named or len(others) in (0, len(survey.served)):
+        return modules
+    uses = survey.tree.trace(others).uses
+    return [
+        m if m.name in uses or m.obstacle or m.is_a_rock else replace(m, side=True) for m in modules
+    ]

@@ -16,6 +16,7 @@ from rebuild.rocks.requires import Trace
 from rebuild.t7.glance import Glancer
 
 _A_TRIAL = re.compile(r"(^|/)(tests?|specs?|examples?|demos?)/", re.IGNORECASE)
+_A_START = re.compile(r"(^|/)(main|train|run|doall)[^/]*$", re.IGNORECASE)
 _MODEL_ENDINGS = (".t7", ".t7b", ".net", ".th", ".th7", ".model")
 # A folder may hold a data set of such files, or a thousand checkpoints.
 _MOST_MODELS = 200
@@ -50,7 +51,8 @@ def read_project(paths: Sequence[Path], is_elsewhere: Callable[[str], bool]) -> 
     if not (main := named or started or _nearest_the_top(scripts)):
         raise UsageError(f"{root} has no Lua files", "Give a Torch7 project's folder.")
     trace = tree.trace(main)
-    hopeless = _unsupported(trace)
+    foreign = (n for n, use in trace.uses.items() if not use.own)
+    hopeless = always_requiring(trace, (n for n in foreign if top_of(n) in known().unavailable))
     if len(served := [script for script in main if script not in hopeless]) < len(main):
         trace = tree.trace(served)
     others = sorted({*main, *started, *scripts} - {*served})
@@ -60,9 +62,9 @@ def read_project(paths: Sequence[Path], is_elsewhere: Callable[[str], bool]) -> 
     )
 
 
-def _unsupported(trace: Trace) -> set[str]:
-    """The files that always come to require what no rock gives."""
-    uses = (u for n, u in trace.uses.items() if top_of(n) in known().unavailable and not u.own)
+def always_requiring(trace: Trace, modules: Iterable[str]) -> set[str]:
+    """The files that always come to require one of these."""
+    uses = (trace.uses[module] for module in modules)
     sites = {f: load.need for u in uses for f, load in u.sites.items() if load.need == Need.ALWAYS}
     return {file for file, (need, _) in trace.spread(sites).items() if need == Need.ALWAYS}
 
@@ -87,7 +89,12 @@ def _nearest_the_top(scripts: Sequence[str]) -> list[str]:
     """Those in the top folder. If it has none, those nearest to it that are no tests or demos."""
     scripts = [script for script in scripts if not _A_TRIAL.search(script)] or scripts
     depth = min((script.count("/") for script in scripts), default=0)
-    return [script for script in scripts if script.count("/") == depth]
+    return sorted((script for script in scripts if script.count("/") == depth), key=_likeliest)
+
+
+def _likeliest(script: str) -> tuple[bool, bool]:
+    """The first gets the report's command. A file with a capital is mostly a leftover class."""
+    return not _A_START.search(script), posixpath.basename(script)[0].isupper()
 
 
 def _script_among(words: Sequence[str]) -> str:

@@ -6,11 +6,14 @@ import posixpath
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from rebuild.errors import UsageError
 from rebuild.install.rocks import is_lua_script
+from rebuild.project.cpu_options import CpuOptions, Settings, cpu_options, read_settings
+from rebuild.rocks.lua_source import Need
+from rebuild.rocks.lua_tokens import Tokens
 from rebuild.rocks.requires import NATIVE, USUAL_PATHS, LuaTree
 
 _SIGNS_OF_A_TOP = (".git", "README.md", "README")
@@ -26,6 +29,7 @@ class ProjectTree(LuaTree):
     def __init__(self, root: Path, is_elsewhere: Callable[[str], bool]) -> None:
         super().__init__(root, is_elsewhere)
         self._folders = {"", *map(posixpath.dirname, self.everything)}
+        self._settings = cache(self._read_settings)
 
     @cached_property
     def code_files(self) -> list[str]:
@@ -53,6 +57,15 @@ class ProjectTree(LuaTree):
     def start_folder(self, script: str) -> str:
         """The top, unless the script finds more of its files from its own folder."""
         return max(("", posixpath.dirname(script)), key=lambda f: self._count_found(script, f))
+
+    def options_for_the_cpu(self, script: str) -> CpuOptions | None:
+        reached = self.trace([script]).reached
+        return cpu_options([self._settings(f) for f in reached if reached[f] > Need.SOMETIMES])
+
+    def _read_settings(self, name: str) -> Settings:
+        with suppress(OSError):
+            return read_settings(Tokens(self._code_of(name).decode(errors="replace")))
+        return Settings()
 
     def _count_found(self, script: str, folder: str) -> int:
         code, count = self.read(script), 0

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rebuild.project.cpu_options import CpuOptions
 from rebuild.project.model import STOPS_FROM, Advice, Module, Obstacle, Script, Verdict
 from rebuild.project.survey import Survey
 from rebuild.recipe.conventions import conventions
@@ -21,10 +22,6 @@ _VERDICTS: dict[Obstacle, Verdict] = {
     "not-wanted": "lacks",
     "no-gpu": "needs-gpu",
     "uncompiled": "needs-make",
-}
-_REMARKS: dict[Obstacle, str] = {
-    "no-gpu": "on the CPU, which its options may have to ask for",
-    "unsupported": "without its windows",
 }
 
 
@@ -63,6 +60,9 @@ class Judge:
     def scripts(self, modules: Sequence[Module], side_modules: Sequence[Module]) -> list[Script]:
         """The main ones come first, in the order in which they were named."""
         survey = self.survey
+        # Naming a side script would not bring what was sought in vain for a main one.
+        sought = {module.name: module for module in modules if module.obstacle == "absent"}
+        side_modules = [sought.get(module.name, module) for module in side_modules]
         found = {
             **self._judge_all(survey.served, survey.trace, modules),
             **self._judge_all(survey.others, survey.side_trace, side_modules),
@@ -79,14 +79,24 @@ class Judge:
         for path in paths:
             verdict = self._stopped(path, hits[path]) or self._on_gpu(path, on_gpu.get(path))
             verdict = verdict or self._unsure(path, hits[path], doubts.get(path))
-            found[path] = Script(path, path in main, *(verdict or _ready(hits[path])))
+            cpu = self._cpu_options(path, hits[path], verdict) if path in main else None
+            verdict = verdict or _ready(hits[path], cpu)
+            found[path] = Script(path, path in main, *verdict, *(cpu or CpuOptions()))
         return found
+
+    def _cpu_options(
+        self, path: str, hits: Sequence[_Hit], verdict: _Finding | None
+    ) -> CpuOptions | None:
+        can_run = not verdict or verdict.status == "unsure"
+        if can_run and any(hit.obstacle == "no-gpu" for hit in hits):
+            return self.survey.tree.options_for_the_cpu(path)
+        return None
 
     def _stopped(self, path: str, hits: Sequence[_Hit]) -> _Finding | None:
         stops = [hit for hit in hits if hit.need >= STOPS_FROM[hit.obstacle]]
         if not stops:
             return None
-        stops.sort(key=lambda hit: list(_VERDICTS).index(hit.obstacle))
+        stops.sort(key=_rank)
         first, needs = stops[0], tuple(hit.module.name for hit in stops)
         alike = (hit.module for hit in stops if hit.obstacle == first.obstacle)
         names = some(dict.fromkeys(top_of(module.name) or module.name for module in alike))
@@ -134,9 +144,22 @@ class Judge:
         return (_Line(need, f"{file}:{line}") for line, need in lines)
 
 
-def _ready(hits: Sequence[_Hit]) -> _Finding:
-    met = {hit.obstacle for hit in hits if hit.need > Need.OPTIONAL}
-    return _Finding("ready", why="; ".join(text for o, text in _REMARKS.items() if o in met))
+def _rank(hit: _Hit) -> tuple[bool, int]:
+    """A rock that is only waiting for its side script to be named is the least of its troubles."""
+    is_unsought = hit.obstacle == "absent" and hit.module.side and not hit.module.hint
+    return is_unsought, list(_VERDICTS).index(hit.obstacle)
+
+
+def _ready(hits: Sequence[_Hit], cpu: CpuOptions | None) -> _Finding:
+    met, remarks = {hit.obstacle for hit in hits if hit.need > Need.OPTIONAL}, []
+    if cpu:
+        typed = " ".join([*cpu.variables, *cpu.arguments])
+        remarks.append(f"on the CPU, with {typed}" if typed else "on the CPU")
+    elif "no-gpu" in met:
+        remarks.append("on the CPU, which its options may have to ask for")
+    if "unsupported" in met:
+        remarks.append("without its windows")
+    return _Finding("ready", why="; ".join(remarks))
 
 
 def _hits(trace: Trace, modules: Sequence[Module], paths: set[str]) -> Mapping[str, list[_Hit]]:

@@ -16,6 +16,10 @@ class RockTables(Table):
     requires: frozenset[str]
     lenient_requires: frozenset[str]
     gpu_methods: frozenset[str]
+    gpu_functions: frozenset[str]
+    gpu_options: str
+    cpu_options: str
+    cpu_choices: dict[str, dict[str, str]]
     gpu_modules: frozenset[str]
     provided: frozenset[str]
     always_installed: frozenset[str]

@@ -73,14 +73,14 @@ class _Reader:
         self.loads: list[tuple[Kind, str, Place, int]] = []
         self.computed: list[tuple[Place, int]] = []
         self.on_gpu: list[tuple[Place, int]] = []
-        self.file_names = sorted(filter(_LUA_FILE.search, self.found.strings))
+        self.file_names = sorted(filter(_is_a_files_name, self.found.strings))
         self.runs_a_variable = False
 
     def read(self) -> LuaFile:
         tokens, flow, found, tables = self.tokens, self.flow, self.found, known()
-        requiring = (name.rpartition(".")[2] for name in tables.requires | tables.lenient_requires)
-        notable = {*requiring, *tables.gpu_methods, *_RUNS_A_FILE, *_RUNS_A_COMMAND}
-        notable |= {"load", "path", "cpath"}
+        functions = tables.requires | tables.lenient_requires | tables.gpu_functions
+        notable = {name.rpartition(".")[2] for name in functions}
+        notable |= {*tables.gpu_methods, *_RUNS_A_FILE, *_RUNS_A_COMMAND, "load", "path", "cpath"}
         for at, word in enumerate(tokens.code):
             if word in STEERS:
                 flow.step(at, word)
@@ -115,9 +115,14 @@ class _Reader:
             found.opened.add(library)
         elif name in ("package.path", "package.cpath") and tokens[at + 1] == "=":
             found.paths += _search_paths(tokens, at + 2)
-        elif word in known().gpu_methods and tokens[at - 1] == ":" and self.flow.is_a_call(at):
+        elif self._is_of_a_gpu(at) and self.flow.is_a_call(at):
             self.on_gpu.append((_at_most(place, self._need_in_its_line(at)), at))
         found.runs_commands |= word in _RUNS_A_COMMAND
+
+    def _is_of_a_gpu(self, at: int) -> bool:
+        if self.tokens[at - 1] == ":":
+            return self.tokens[at] in known().gpu_methods
+        return self.tokens.name_ending(at) in known().gpu_functions
 
     def _whole_or_start(self, at: int) -> tuple[str, bool]:
         """The string that the argument starts with, and whether that is all of it.
@@ -144,14 +149,14 @@ class _Reader:
         is_a_call, is_dofile = self.flow.is_a_call(at), tokens[at] == "dofile"
         inside = range(at + 2, tokens.closing(at + 1, _LONGEST_ARGUMENTS) if is_a_call else 0)
         texts = [text, *(tokens.strings.get(n, "") for n in inside)]
-        if names := [*filter(_LUA_FILE.search, texts)]:
+        if names := [*filter(_is_a_files_name, texts)]:
             self.loads.append(("file", names[-1], place, at))
         elif text and is_whole:
             self.loads += [("file", text, place, at)] if is_dofile else []
         elif text.strip():
             self.loads.append(("prefix", text, _at_most(place, Need.SOMETIMES), at))
             self.computed.append((place, at))
-        elif is_a_call and self.file_names:
+        elif is_a_call and self.file_names and not any(map(_LUA_FILE.search, texts)):
             self.runs_a_variable = True
         elif is_a_call and is_dofile:
             self.computed.append((place, at))
@@ -163,6 +168,11 @@ class _Reader:
         choices = (n for n in earlier if tokens[n] in ("and", "or"))
         is_chosen = any(tokens.line(n) == tokens.line(at) for n in choices)
         return Need.SOMETIMES if is_chosen else Need.ALWAYS
+
+
+def _is_a_files_name(text: str) -> bool:
+    """As against the end of one, as in `kind .. '-net.lua'`."""
+    return bool(_LUA_FILE.search(text)) and not text.startswith(("-", "_"))
 
 
 def _at_most(place: Place, need: Need) -> Place:

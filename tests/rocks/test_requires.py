@@ -70,6 +70,7 @@ def test_what_a_file_loads(code, expected):
         ("x = 1\r\nrequire(opt.framework)", [2]),
         ("for _, m in ipairs{'a'} do\n--[[\n]] require(m)\nend", [3]),
         ("require('nets.' .. kind)\ndofile(config)", [1, 2]),
+        ("paths.dofile(kind .. '-gen.lua')\ndofile(here .. 'b.lua')", [1]),
         ("require(gpu and 'a' or 'b')", [1]),
         ("function require(name) end local old = require obj:include(x)", []),
         ("f = 'b.lua' dofile(f)", []),

@@ -12,13 +12,15 @@ from hypothesis import strategies as st
 
 import rebuild
 from rebuild.cli.project_report import project_report
+from rebuild.project.cpu_options import cpu_options, read_settings
 from rebuild.project.dating import date_of
 from rebuild.project.readme import read_instructions
 from rebuild.rocks.acquire import Acquirer
+from rebuild.rocks.lua_tokens import Tokens
 from rebuild.rocks.server_history import ServerHistory, repository_of
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.t7.glance import Glancer
-from tests.rocks.making import changed_hands, commit, commit_on, git, offer, rock
+from tests.rocks.making import changed_hands, commit, commit_on, git, offer, rock, rockspec
 from tests.servers import serving
 from tests.support import PROJECT, write
 
@@ -76,6 +78,8 @@ def test_a_verdict_for_each_script(plan, tmp_path):
         "gone.lua": ("dofile '../nowhere/y.lua'", "unsure"),
         "gpu.lua": ("require 'lib.gpu'", "needs-gpu"),
         "moves.lua": ("pcall(require, 'cunn') function main() x:cuda() end main()", "needs-gpu"),
+        "device.lua": ("pcall(require, 'cunn') cutorch.setDevice(1)", "needs-gpu"),
+        "waits.lua": ("if gpu then cutorch.synchronize() end timer.synchronize()", "ready"),
         "sibling.lua": ("dofile('../sibling/x.lua')", "needs-gpu"),
         "path.lua": ("package.path = package.path .. ';../util/?.lua' require 'far'", "needs-gpu"),
         "link.lua": ("require 'link.deep'", "needs-gpu"),
@@ -116,6 +120,18 @@ TWO = {"train.lua": "", "tools/b.lua": ABSENT}
         ({"b.lua": GPU, "t/a.lua": ""}, [], "*b.lua:needs-gpu t/a.lua:ready", False),
         ({"src/a.lua": "require(x)", "test/b.lua": ABSENT}, [], "*src/a.lua:unsure test/", True),
         ({"a.lua": "require 'b'", "b.lua": "require 'a'"}, [], "*a.lua:ready", True),
+        (
+            dict.fromkeys(("Layer.lua", "plot.lua", "train.lua"), ""),
+            [],
+            "*train.lua:ready *plot.lua:ready *Layer.lua:ready",
+            True,
+        ),
+        (
+            {"a.lua": "", "t/b.lua": f"require 'optim' {GPU}"},
+            [],
+            "*a.lua:ready t/b.lua:needs-gpu",
+            True,
+        ),
     ],
 )
 def test_the_main_scripts_decide(plan, files, named, expected, works):
@@ -136,6 +152,81 @@ def test_nothing_is_built_for_a_side_script_or_one_that_can_never_run(plan, tmp_
     lines = [" ".join(line.split()) for line in project_report(result).lines]
     assert "will be built wanted" in lines
     assert sum(line.startswith("cannot be had absent,") for line in lines) == 1
+
+
+def test_nothing_is_built_for_a_gpu_script_beside_one_that_can_run(plan):
+    result = plan({"a.lua": "require 'nn'", "b.lua": f"require 'optim' {GPU}"})
+    assert verdicts(result) == "*a.lua:ready *b.lua:needs-gpu" and result.works
+    assert {"nn", "optim"} & sources(result).keys() == {"nn"}
+
+
+def test_a_side_script_is_not_sent_after_what_was_sought_in_vain(plan):
+    main, side = plan({"a.lua": ABSENT, "t/b.lua": ABSENT}).scripts
+    assert side.hint == main.hint and "rebuild add URL" in side.hint
+
+
+def test_the_files_of_a_projects_own_rock_do_not_lack_it(plan):
+    spec = rockspec("cells", build='type = "builtin", modules = {["cells.Gate"] = "Gate.lua"}')
+    files = {"cells-1.0-1.rockspec": spec, "init.lua": "require 'cells.Gate'", "Gate.lua": ""}
+    result = plan(files | {"a.lua": "", "README": "th a.lua"})
+    assert {script.status for script in result.scripts} == {"ready"}
+
+
+FROM_VARIABLES = "for key in pairs(o) do o[key] = os.getenv(key) or o[key] end"
+
+
+@pytest.mark.parametrize(
+    ("code", "typed"),
+    [
+        ("c:option('-gpu', 0) x = o.gpu >= 0", "-gpu -1"),
+        ("c:option('--gpuid', 1, 'which') x = o.gpuid ~= -1 or o.gpuid == 0", "--gpuid -1"),
+        ("c:option('-gpu', '0', 'or -1 for none') x = o.gpu > 0", "-gpu -1"),
+        ("c:option('-use_cuda', 1) x = o.use_cuda == 1", "-use_cuda 0"),
+        ("c:option('-cuda', true)", "-cuda"),
+        ("c:option('-cpu', false) c:option('-backend', 'cudnn')", "-cpu -backend nn"),
+        (
+            f"o = {{gpu = 1, cudnn = 1}} {FROM_VARIABLES} x = o.gpu > 0, o.cudnn > 0",
+            "gpu=0 cudnn=0",
+        ),
+        ("c:option('-gpu', -1) c:option('--cuda', false)", ""),
+        ("c:option('-gpu', 0) x = o.gpu > 0", ""),
+        ("c:option('-gpu', 1)", None),
+        ("-- c:option('-gpu', 0)\nx = o.gpu >= 0", None),
+        ("c:option('-layers', 2) c:option('-verbose', true) x = o.layers > 0", None),
+        ("o = {gpu = 1} x = os.getenv('HOME'), o.gpu > 0", None),
+    ],
+)
+def test_what_keeps_a_script_on_the_cpu(code, typed):
+    found = cpu_options([read_settings(Tokens(code))])
+    assert (found and " ".join([*found.variables, *found.arguments])) == typed
+
+
+@given(
+    st.lists(
+        st.sampled_from(
+            [*[":option(", "'-gpu'", ",", "-", "1", ")", "{", "gpu", "=", ">", "getenv(k)"], "'"]
+        )
+    )
+)
+def test_any_options_can_be_read(words):
+    found = cpu_options([read_settings(Tokens(" ".join(words)))])
+    assert not found or {*found.variables, *found.arguments} <= {
+        "-gpu",
+        "-1",
+        "0",
+        "gpu=0",
+        "gpu=-1",
+    }
+
+
+@pytest.mark.parametrize(
+    ("arch", "command"), [(None, "cudnn=0 {th} a.lua -gpu -1"), ("6.1", "{th} a.lua")]
+)
+def test_the_command_asks_for_the_cpu_where_there_is_no_gpu(plan, tmp_path, arch, command):
+    script = f"require 'options' if o.gpu >= 0 or o.cudnn == 1 then {GPU} end"
+    options = f"c:option('-gpu', 0) o = {{cudnn = 1}} {FROM_VARIABLES}"
+    result = plan({"a.lua": script, "options.lua": options}, arch=arch)
+    assert result.command.partition(" && ")[2] == command.format(th=tmp_path / "install/bin/th")
 
 
 def test_the_report_fits_on_a_screen_and_ends_with_the_command(plan, tmp_path):
@@ -190,7 +281,7 @@ def test_what_a_readme_says(tmp_path, encoding):
 
 @given(st.lists(st.sampled_from([*README.split(), "\n", "-b", "\0"]), max_size=30).map(" ".join))
 def test_any_readme_can_be_read(tmp_path_factory, text):
-    file = write(tmp_path_factory.getbasetemp() / "README", text)
+    file = write(tmp_path_factory.getbasetemp() / "readme/README", text)
     found = read_instructions(file.parent, [file.name])
     assert all(":" in address.place for address in found.addresses)
 
