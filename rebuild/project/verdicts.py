@@ -23,6 +23,8 @@ _VERDICTS: dict[Obstacle, Verdict] = {
     "no-gpu": "needs-gpu",
     "uncompiled": "needs-make",
 }
+# Reading a script's options takes following its files once more.
+_MOST_WITH_OPTIONS = 50
 
 
 class _Hit(NamedTuple):
@@ -79,7 +81,7 @@ class Judge:
         for path in paths:
             verdict = self._stopped(path, hits[path]) or self._on_gpu(path, on_gpu.get(path))
             verdict = verdict or self._unsure(path, hits[path], doubts.get(path))
-            cpu = self._cpu_options(path, hits[path], verdict) if path in main else None
+            cpu = self._cpu_options(path, hits[path], verdict)
             verdict = verdict or _ready(hits[path], cpu)
             found[path] = Script(path, path in main, *verdict, *(cpu or CpuOptions()))
         return found
@@ -88,7 +90,8 @@ class Judge:
         self, path: str, hits: Sequence[_Hit], verdict: _Finding | None
     ) -> CpuOptions | None:
         can_run = not verdict or verdict.status == "unsure"
-        if can_run and any(hit.obstacle == "no-gpu" for hit in hits):
+        is_main = path in self.survey.main[:_MOST_WITH_OPTIONS]
+        if is_main and can_run and any(hit.obstacle == "no-gpu" for hit in hits):
             return self.survey.tree.options_for_the_cpu(path)
         return None
 
