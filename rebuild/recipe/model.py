@@ -385,14 +385,17 @@ class Check(Table):
     lua: str = _key(
         ...,
         "The code. It may call `close(got, want)`, `skip(reason)` and `differs(text)`. The last "
-        "fails at the shipped pins, where `pinned` is true, and elsewhere is a warning.",
+        "fails at the shipped pins, and elsewhere is a warning. For code that uses it, `pinned` "
+        "tells which.",
     )
     prelude: File | None = _key(None, "A Lua file that is put before it.")
     data: File | None = _key(None, "A text file, which the code finds in the variable `data`.")
     lua_heap: Heap | None = _key(None, "Run it only for this heap.")
     of_interpreter: bool = _key(False, "A failure is the interpreter's fault, not the package's.")
     gpu: bool = _key(False, "Run it on each model of GPU that is present.")
-    warning: str = _key("", "Given this, a failure is only a warning, with this text.")
+    warning: str = _key(
+        "", "Given this, a failure is only a warning, with this text, unless `pinned` is true."
+    )
 
 
 class Suite(Table):

@@ -76,22 +76,25 @@ def lua_checks(
                 code = f"{opening}\n{load.requiring_code(install, recipe)}"
                 yield LuaCheck(name, "loads with CUDA", code, True, excuse)
         for check in (c for c in recipe.checks if c.lua_heap in (None, heap or install.lua_heap)):
-            warning = check.warning
+            is_pinned = "differs" in _text(check) and is_at_the_pins(install, book, name)
+            warning = "" if is_pinned else check.warning
             if (check.of_interpreter or name == INTERPRETER) and INTERPRETER in carried:
                 warning = warning or _NOT_TORCHS
             elif name in carried and _may_lack_a_cure(install, book, name, check.name):
                 warning = warning or _UNCURED
-            yield LuaCheck(name, check.name, _code(check, install, book, name), check.gpu, warning)
+            code = f"pinned = {str(is_pinned).lower()} {_code(check, install, book, name)}"
+            yield LuaCheck(name, check.name, code, check.gpu, warning)
+
+
+def _text(check: model.Check) -> str:
+    return f"{read_text(check.prelude)}\n{check.lua}" if check.prelude else check.lua
 
 
 def _code(check: model.Check, install: Install, book: RecipeBook, name: str) -> str:
     if _lacks_the_edit(check, install, book, name):
         return f"skip({literal(_UNEDITED)})"
-    prelude = read_text(check.prelude) if check.prelude else ""
-    code = f"{prelude}\n{check.lua}" if prelude else check.lua
     data = f"data = {literal(read_text(check.data))} " if check.data else ""
-    is_pinned = "differs" in code and is_at_the_pins(install, book, name)
-    return f"pinned = {str(is_pinned).lower()} {data}{code}"
+    return data + _text(check)
 
 
 def _lacks_the_edit(check: model.Check, install: Install, book: RecipeBook, name: str) -> bool:

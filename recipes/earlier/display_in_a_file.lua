@@ -1,6 +1,8 @@
 -- Added by rebuild: without Qt, each window of image.display is a PNG file.
 local lacks_qt, display_in_a_file
 do
+   -- Scripts may use the global of this name for a switch of their own.
+   local debug = require 'debug'
    local MOST_FILES = 32
    local has_qt, folder, has_failed
    -- The files, each with its number, name and owner. The one that was written last comes last.

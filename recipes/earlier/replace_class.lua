@@ -1,6 +1,8 @@
 -- Added by rebuild: a class may take the place of an earlier one of the same name.
 local make_room_for_class
 do
+   -- Scripts may use the global of this name for a switch of their own.
+   local debug = require 'debug'
    -- Only the classes of torch.class are in here. Those of C, such as the tensors, must stay.
    local has_a_parent, announced = {}, {}
 

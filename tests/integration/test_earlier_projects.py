@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from rebuild.install.tree import Install
 from rebuild.recipe.loader import load_recipes
 from rebuild.verify.lua import run_lua
+from rebuild.verify.lua_checks import lua_checks, run_on_cpu
 from tests.integration import plain
 from tests.integration.rig import copy_of_mini_torch, mirror_of_the_pins, worked_on
 from tests.support import MINI_TORCH, PROJECT, Run, lua, rebuild, write
@@ -87,6 +89,19 @@ require 'nngraph'
 local input = nn.Identity()(); nn.Tanh()(input); nn.gModule({{input}}, {{input}})
 assert(draw() == first)""")
     assert run.stdout == "image"
+
+
+def test_a_script_may_have_a_global_called_debug(script, tmp_path):
+    script(f"{SHOW} debug = true torch.class('torch.Mine', 'torch.Tester'); image.display(a)")
+    assert pictures(tmp_path) == {"01-image-display.png": 2}
+
+
+def test_a_machine_without_libpng_gets_a_warning_with_the_reason(stack):
+    install = Install(Path(stack.json["prefix"]).resolve())
+    (check,) = (c for c in lua_checks(install, BOOK, ["image"]) if c.name == PROOFS["image"][0])
+    absent = "package.preload.libpng = function() error('libpng16.so.16: cannot open') end "
+    (result,) = run_on_cpu(install, [replace(check, code=absent + check.code)])
+    assert result.status == "warning" and "libpng16.so.16: cannot open" in result.detail
 
 
 def test_a_file_that_is_run_again_says_so_once_and_clones_get_its_class(script, tmp_path):

@@ -1,6 +1,7 @@
 """An install gives Torch7's results, and one that does not is found and mended."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
@@ -82,6 +83,19 @@ compare('mine')'''
     *_, script = lua_checks(install, load_recipes([tmp_path]), ["moses"])
     (result,) = run_on_cpu(install, [script])
     assert result.status == status and detail in result.detail
+
+
+@pytest.mark.parametrize(("pinned", "status"), [(False, "warning"), (True, "failed")])
+@pytest.mark.parametrize("package", ["torch", "nn"])
+def test_a_crash_in_a_computation_fails_only_at_the_pins(
+    built, monkeypatch, package, pinned, status
+):
+    monkeypatch.setattr("rebuild.verify.lua_checks.is_at_the_pins", lambda *_: pinned)
+    install = Install(PROJECT.joinpath(built.json["prefix"]).resolve())
+    (script,) = (s for s in lua_checks(install, load_recipes(), [package]) if s.name == NUMBERS)
+    crash = "require 'torch'; function torch.manualSeed() os.exit(134) end "
+    (result,) = run_on_cpu(install, [replace(script, code=crash + script.code)])
+    assert result.status == status and "stopped early" in result.detail
 
 
 @pytest.mark.thorough
