@@ -1,16 +1,21 @@
 """Faults with which programs still end well, but not with the results that Torch7 gave."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from rebuild import migrations
 from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding, Helps
 from rebuild.install.relink import find_relinks
 from rebuild.plan.conditions import due_cures, missing_cures
-from rebuild.recipe.model import INTERPRETER, Cure
+from rebuild.recipe.model import INTERPRETER, Cure, Library
+from rebuild.rocks.knowledge import library_for
+from rebuild.toolchain import registry
+from rebuild.toolchain.libraries import is_accepted
 from rebuild.verify.check import Check
 from rebuild.verify.lua_checks import cannot_start
 
+_LACKING = "build-dependency-missing"
 _INCOMPATIBLE = "interpreter-incompatible"
 
 
@@ -63,6 +68,22 @@ def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], li
     return faults, unchecked
 
 
+def wrong_libraries(exam: Examination) -> Iterator[Fault]:
+    """Fetched before the table knew that their version gives wrong results."""
+    for name, package in exam.install.packages.items():
+        for library in exam.book.recipes[name].libraries if name in exam.packages else ():
+            table = None if library.accepted or library.given else library_for(library.name)
+            file = package.libraries.get(library.name)
+            if not (table and file and (toolchain := registry.fetched_root(Path(file)))):
+                continue
+            today = Library.model_validate(table)
+            if today.accepted and not is_accepted(today, toolchain / "include"):
+                summary = f"{name} may give wrong results with its {library.name}."
+                evidence = f"it uses {file}; {today.accepted.otherwise}"
+                remedy = f"Install a right {library.name}, then run: {exam.command('add')} {name}"
+                yield Fault(Finding(_LACKING, "after-fix", summary, evidence, f"{remedy} --force"))
+
+
 def second_best_libraries(exam: Examination) -> tuple[list[Fault], list[Check]]:
     """Where the machine has only its own second-best build, that is a warning and no fault."""
     faults, warnings = [], []
@@ -74,7 +95,7 @@ def second_best_libraries(exam: Examination) -> tuple[list[Fault], list[Check]]:
         if in_reach or relink.toolchain:
             helps: Helps = "yes" if relink.folder else "after-fix"
             evidence = f"{relink.binary.name} loads {relink.loaded}"
-            finding = Finding("build-dependency-missing", helps, summary, evidence, remedy)
+            finding = Finding(_LACKING, helps, summary, evidence, remedy)
             faults.append(Fault(finding, tolerable=True, relinkable=in_reach))
         else:
             warnings.append(Check(relink.package, name, "warning", f"{summary} Run: {remedy}"))

@@ -58,6 +58,7 @@ def examine(exam: Examination) -> tuple[list[Fault], list[Check]]:
     may_run_kernels = not faults
     faults += [*damage.shadowed(exam), *damage.private_libraries(exam)]
     faults += [*damage.different_dates(exam), *damage.mismatched_bindings(exam)]
+    faults += behaviour.wrong_libraries(exam)
     curable, warnings = behaviour.second_best_libraries(exam)
     tried: list[Check] = []
     of_cures: list[Check] = []

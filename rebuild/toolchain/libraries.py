@@ -117,7 +117,7 @@ def _fetched(library: Library) -> list[Path]:
 
 def _files_in(prefix: Path | None, library: Library, compiler: Compiler | None) -> Iterator[Path]:
     header = library.header
-    if not _is_accepted(library, (prefix or Path("/usr")) / "include"):
+    if not is_accepted(library, (prefix or Path("/usr")) / "include"):
         return
     if not library.link:
         yield from _unlinked_file(prefix, library)
@@ -145,7 +145,7 @@ def _unlinked_file(prefix: Path | None, library: Library) -> Iterator[Path]:
         yield header
 
 
-def _is_accepted(library: Library, include: Path) -> bool:
+def is_accepted(library: Library, include: Path) -> bool:
     if not (accepted := library.accepted):
         return True
     try:

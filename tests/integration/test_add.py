@@ -145,6 +145,7 @@ def test_a_users_recipe_gets_the_cures_by_one_key(old, tmp_path):
     assert lua(old, "print(require('tinyjson').encode{1, 2})") == "[1,2]"
 
 
+@pytest.mark.thorough
 def test_adoption_covers_the_rocks_of_the_checkout(built, tmp_path):
     old = plain.distro()
     checkout = old.parent

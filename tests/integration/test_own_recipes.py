@@ -90,6 +90,7 @@ def test_a_rock_that_names_no_architecture_gets_every_target(recipes, tmp_path):
     assert file["sass"] == ["6.1", "8.6"]
 
 
+@pytest.mark.thorough
 def test_a_rock_gets_cufft_beside_the_installs_own_toolkit(prefix, tmp_path):
     compiling = "nvcc -Xcompiler -fPIC -c a.cu && c++ -shared -o $(LUA_LIBDIR)/libmine.so a.o"
     compiling += " -lcufft -L$CUDA_PATH/lib -lcudart"

@@ -32,6 +32,7 @@ def repair(prefix, into, *words, **more):
     return rebuild("repair", "--prefix", prefix, "--into", into, "--json", *words, **more)
 
 
+@pytest.mark.thorough
 def test_the_entry_point_mends_a_copy_and_needs_no_gpu(square, tmp_path, home):
     prefix, programs = tmp_path / "image/install", tmp_path / "bin"
     rebuild("square", *square, *TARGETS, "--prefix", prefix)

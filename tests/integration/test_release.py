@@ -171,12 +171,14 @@ def test_repair_gives_it_torchs_behaviour_and_keeps_every_rock(old):
 
 
 @pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="needs a machine with no GPU")
+@pytest.mark.thorough
 def test_repair_mends_it_on_a_machine_with_no_gpu_too(old):
     run = rebuild("repair", "--prefix", old.prefix, "--fetch-toolchain", "--json", status=1)
     assert [finding["cause"] for finding in run.json["remaining"]] == ["no-device"]
     assert (worked_on(run), lua(old.prefix, LENGTH)) == (["luajit", "nn", "cunn"], "1")
 
 
+@pytest.mark.thorough
 def test_for_a_target_from_7_on_repair_also_rebuilds_cunn_but_not_cutorch(old):
     rebuild("rollback", "--prefix", old.prefix)
     run = rebuild("repair", "--prefix", old.prefix, "--arch", "7.0", "--fetch-toolchain", "--json")

@@ -168,3 +168,20 @@ def test_work_by_hand_is_named_before_it_is_replaced_or_removed(bare, tmp_path):
         assert f"{modules}/{name}.lua" in warning
         kept = Path(warning.rpartition(", in ")[2].removesuffix("."), modules, f"{name}.lua")
         assert kept.read_text() == "return 'edited'"
+
+
+@pytest.mark.parametrize(("version", "causes"), [(1530, ["build-dependency-missing"]), (153, [])])
+def test_doctor_finds_a_fetched_library_that_is_now_known_to_be_wrong(
+    bare, tmp_path, monkeypatch, version, causes
+):
+    """The recipe is as release 0.2 derived it."""
+    monkeypatch.setenv("REBUILD_MIRROR", str(channel := tmp_path / "conda-forge"))
+    write(tmp_path / "made/include/matio.h", "")
+    write(tmp_path / "made/include/matio_pubconf.h", f"#define MATIO_VERSION {version}\n")
+    compile_to(tmp_path / "made/lib/libmatio.so", "int read_mat;", "-shared")
+    publish(channel, tmp_path / "made", "libmatio", "1.5")
+    library = 'name = "libmatio"\nheader = "matio.h"\nlink = ["matio"]\nconda = ["libmatio"]'
+    recipe = f'source.path = "{rock(tmp_path, "mine")}"\n[[libraries]]\n{library}'
+    write(tmp_path / "own/mine.toml", recipe)
+    rebuild("mine", "--recipes", tmp_path / "own", "--fetch-toolchain")
+    assert rebuild("doctor", "--json", status=len(causes)).causes == causes

@@ -260,6 +260,7 @@ def test_a_node_is_locked_until_the_deployment_ends(nodes, square, tmp_path, sto
     assert "locked" not in rebuild(*there, status=2 if stopped else 1).stderr
 
 
+@pytest.mark.thorough
 def test_an_added_rock_travels_and_follows_the_targets(nodes, square, tmp_path):
     prefix, rock = nodes.private / "torch", tmp_path / "cube"
     write(rock / "cube.cu", 'extern "C" __global__ void cube(float *x) { *x *= *x * *x; }\n')
