@@ -30,7 +30,22 @@ def find_reasons(inputs: PlanInputs) -> dict[str, str]:
         if why:
             reasons[name] = why
     _spread(reasons, inputs)
+    # These leave its libraries and headers as they are, so nothing above it is compiled again.
+    for name in wanted - reasons.keys() if not request.mend_only else ():
+        if _lacks_only_our_lua_edits(name, inputs):
+            reasons[name] = "its recipe has new edits to its Lua files"
     return reasons
+
+
+def _lacks_only_our_lua_edits(name: str, inputs: PlanInputs) -> bool:
+    """A user's edit might be to a Lua file that writes C for the packages above."""
+    book, conditions, found = inputs.book, inputs.lock.conditions, inputs.facts.installed.get(name)
+    if not (found and found.package) or book.users_files[name]:
+        return False
+    if inputs.lock.sources[name].origin != found.package.origin:
+        return False
+    without = recipe_digest(book, name, conditions, with_lua_edits=False)
+    return found.package.specification == without != recipe_digest(book, name, conditions)
 
 
 def _own_reason(name: str, found: InstalledPackage, inputs: PlanInputs) -> str:
@@ -61,6 +76,7 @@ def _moved_on(name: str, package: Package | None, inputs: PlanInputs) -> str:
         return "its source changed"
     if package.specification:
         same = package.specification == recipe_digest(book, name, inputs.lock.conditions)
+        same = same or _lacks_only_our_lua_edits(name, inputs)
     else:
         # Release 0.1 noted none. What it built from our recipes needs no more than the cures.
         same = not book.users_files[name]

@@ -37,13 +37,15 @@ _ONLY_FOR_PEOPLE: dict[str, Any] = {
 }
 
 
-def recipe_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
+def recipe_digest(
+    book: RecipeBook, name: str, conditions: Conditions, *, with_lua_edits: bool = True
+) -> str:
     """Defaults are left out, so that a release that adds a key rebuilds nothing."""
-    recipe = book.recipes[name]
+    recipe, settings = book.recipes[name], _settings_data(book, name, conditions, optional=False)
     keys = recipe.model_dump(include=_DECIDING, exclude_defaults=True)
     deciding = [
         {key: value for key, value in keys.items() if value or key != "source"},
-        _settings_data(book, name, conditions, optional=False),
+        [setting for setting in settings if with_lua_edits or not _only_edits_lua(setting)],
         [
             (library.header, library.link, library.conda, list(map(str, library.prefixes)))
             + ("opened",) * library.opened
@@ -61,6 +63,11 @@ def optional_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
     """Of the settings that change what is built, but are no reason to build it again."""
     data = _settings_data(book, name, conditions, optional=True)
     return digest_text(json.dumps(data, sort_keys=True, default=book.contents.get)) if data else ""
+
+
+def _only_edits_lua(setting: dict[str, Any]) -> bool:
+    edits = setting["edits"] if setting.keys() == {"edits"} else ()
+    return bool(edits) and all(edit["file"].endswith(".lua") for edit in edits)
 
 
 def _settings_data(

@@ -14,6 +14,7 @@ import pytest
 from rebuild import explain_log
 from rebuild.cli import arguments
 from tests.integration import plain
+from tests.integration.rig import mirror_of_the_pins
 from tests.support import MINI_TORCH, rebuild, stand_in_gpus, write
 
 pytestmark = pytest.mark.skipif(
@@ -182,7 +183,8 @@ def test_an_upgrade_took_a_library_of_an_added_rock(ours):
 
 
 @pytest.mark.thorough
-def test_the_heap_is_full(ours):
+def test_the_heap_is_full(ours, tmp_path, monkeypatch):
+    monkeypatch.setenv("REBUILD_MIRROR", mirror_of_the_pins(tmp_path / "mirror")["REBUILD_MIRROR"])
     hoard = "local t = {} for i = 1, 24 do t[i] = require('ffi').new('char[?]', 1e8) end"
     ours.is_rid_of(f"luajit -e {shlex.quote(hoard)}", "luajit-heap-limit")
 

@@ -214,6 +214,17 @@ def test_a_changed_recipe_rebuilds_if_its_build_changes_but_not_in_a_repair(
     assert builds(BUILT, book=book, mend_only=True) == {}
 
 
+def test_our_new_edits_to_lua_files_compile_nothing_above(book_with):
+    torch = BOOK.recipes["torch"]
+    settings = tuple(setting for setting in torch.settings if not setting.edits)
+    recipes = {**BOOK.recipes, "torch": torch.model_copy(update={"settings": settings})}
+    earlier = after(plan(book=replace(BOOK, recipes=recipes)))
+    assert builds(earlier) == {"torch": "its recipe has new edits to its Lua files"}
+    assert builds(earlier, mend_only=True) == {}
+    assert "cutorch" in builds(earlier, book=book_with(torch='summary = "Mine"'))
+    assert "cutorch" in builds(earlier, checkout=checkout(torch={"digest": "second"}))
+
+
 def test_optional_settings_rebuild_nothing_but_are_in_the_key_of_all_above():
     cutorch = BOOK.recipes["cutorch"]
     needed = tuple(setting for setting in cutorch.settings if not setting.optional)
