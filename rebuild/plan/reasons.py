@@ -40,7 +40,8 @@ def find_reasons(inputs: PlanInputs) -> dict[str, str]:
 def _lacks_only_our_lua_edits(name: str, inputs: PlanInputs) -> bool:
     """A user's edit might be to a Lua file that writes C for the packages above."""
     book, conditions, found = inputs.book, inputs.lock.conditions, inputs.facts.installed.get(name)
-    if not (found and found.package) or book.users_files[name]:
+    has_edits = any(setting.edits for setting in book.recipes[name].settings)
+    if not (found and found.package and has_edits) or book.users_files[name]:
         return False
     if inputs.lock.sources[name].origin != found.package.origin:
         return False
@@ -92,9 +93,8 @@ def _unwanted_toolkit(package: Package, inputs: PlanInputs) -> str:
         same = in_range(version, release_named(named))
     else:
         # The path may be that of a wrapper, and only the toolkit itself says where it lives.
-        same = not (named and tools.toolkits) or tools.toolkits[0].path == Path(
-            package.toolkit_path
-        )
+        chosen = tools.toolkits[0].path if named and tools.toolkits else None
+        same = chosen in (None, Path(package.toolkit_path))
     if not same:
         return f"built with CUDA {version}, not with the toolkit asked for"
     if (driver := inputs.driver_limit) and not runs_machine_code(driver, version):
@@ -153,13 +153,15 @@ def _reason_in_gpu_code(found: InstalledPackage, recipe: Recipe, conditions: Con
 def _spread(reasons: dict[str, str], inputs: PlanInputs) -> None:
     """Adds what the builds drag in: below them, what may not match; above, what links to them."""
     recipes, installed = inputs.book.recipes, inputs.facts.installed
+    dependants: dict[str, list[str]] = {}
+    for name in (name for name in inputs.lock.sources if name in installed):
+        for dependency in recipes[name].depends:
+            dependants.setdefault(dependency, []).append(name)
     pending = list(reasons)
     for name in pending:
-        dragged = {
-            other: f"compiled against {name}, which is rebuilt"
-            for other in inputs.lock.sources
-            if other in installed and name in recipes[other].depends
-        }
+        dragged = dict.fromkeys(
+            dependants.get(name, ()), f"compiled against {name}, which is rebuilt"
+        )
         for need in (need for need in recipes[name].needs if need in inputs.lock.sources):
             if need not in installed:
                 dragged[need] = f"not installed, and {name} needs it"

@@ -37,14 +37,10 @@ def channel(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def bare(built, tmp_path, monkeypatch):
+def bare(old, tmp_path, monkeypatch):
     """With toolchains of its own."""
-    (tmp_path / "server").mkdir()
-    monkeypatch.setenv("REBUILD_SERVER", str(tmp_path / "server"))
-    monkeypatch.setenv("REBUILD_PREFIX", str(tmp_path / "torch/install"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
-    monkeypatch.setenv("REBUILD_CACHE", str(tmp_path / "cache"))
-    return plain.bare(tmp_path / "torch/install")
+    return old
 
 
 def song(folder):
