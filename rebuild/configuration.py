@@ -118,6 +118,10 @@ class Configuration(Options):
         return Version.parse(self.driver_cuda) if self.driver_cuda else None
 
     @property
+    def tools_by_path(self) -> list[str]:
+        return [tool for tool in (self.compiler, self.toolkit) if tool and not is_version(tool)]
+
+    @property
     def fetcher(self) -> SourceFetcher:
         return SourceFetcher.of(self.cache, self.mirror)
 

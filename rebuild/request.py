@@ -11,15 +11,9 @@ if TYPE_CHECKING:
 StrPath = str | os.PathLike[str]
 
 
-def _option(kind: str, value: str, text: str, short: str = "") -> "Any":
-    """`kind` says how it is checked; `value` and `text` are for --help."""
-    return field(
-        default=None, metadata={"kind": kind, "value": value, "text": text, "short": short}
-    )
-
-
-def _switch(text: str) -> "Any":
-    return _option("switch", "", text)
+def _option(kind: str, text: str, short: str = "") -> "Any":
+    """`kind` says how it is typed and checked; `text` is for --help."""
+    return field(default=None, metadata={"kind": kind, "text": text, "short": short})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,44 +24,44 @@ class Options:
     """
 
     arch: str | Sequence[str] | None = _option(
-        "targets", "LIST", "targets: 6.1,5.2, sm_86, 8.6+PTX, 'GTX 1080', all"
+        "targets", "targets: 6.1,5.2, sm_86, 8.6+PTX, 'GTX 1080', all"
     )
     prefix: StrPath | None = _option(
-        "path", "DIR", "the install (default: the one on PATH, else ~/torch/install)"
+        "path", "the install (default: the one on PATH, else ~/torch/install)"
     )
-    source: StrPath | None = _option(
-        "path", "DIR", "build from this checkout, laid out like torch/distro"
+    source: StrPath | None = _option("path", "build from this checkout, laid out like torch/distro")
+    upstream: bool | None = _option(
+        "switch", "build the pinned commits, not the checkout used before"
     )
-    upstream: bool | None = _switch("build the pinned commits, not the checkout used before")
-    recipes: StrPath | Sequence[StrPath] | None = _option("paths", "DIR", "add or override recipes")
+    recipes: StrPath | Sequence[StrPath] | None = _option("paths", "add or override recipes")
     forget: str | Sequence[str] | None = _option(
-        "names", "NAME", "stop using your recipe or amendment of this name"
+        "names", "stop using your recipe or amendment of this name"
     )
     server: StrPath | Sequence[StrPath] | None = _option(
-        "places", "URL|DIR", "a rocks server, in place of Torch's and luarocks.org"
+        "places", "a rocks server, in place of Torch's and luarocks.org"
     )
-    toolkit: StrPath | None = _option("tool", "PATH|VERSION", "the CUDA toolkit to use")
-    compiler: StrPath | None = _option("tool", "PATH|VERSION", "the gcc to use")
+    toolkit: StrPath | None = _option("tool", "the CUDA toolkit to use")
+    compiler: StrPath | None = _option("tool", "the gcc to use")
     driver_cuda: str | None = _option(
-        "version", "X.Y", "the CUDA level of the driver that will run the code"
+        "version", "the CUDA level of the driver that will run the code"
     )
-    fetch_toolchain: bool | None = _switch(
-        "get missing tools from conda-forge, CUDA under NVIDIA's licence"
+    fetch_toolchain: bool | None = _option(
+        "switch", "get missing tools from conda-forge, CUDA under NVIDIA's licence"
     )
     mirror: StrPath | None = _option(
-        "place", "DIR|URL", "a folder that 'rebuild fetch' wrote, or a site's copy of conda-forge"
+        "place", "a folder that 'rebuild fetch' wrote, or a site's copy of conda-forge"
     )
-    ptx: bool | None = _switch("add PTX, which also serves cards newer than the toolkit")
-    lua_heap: str | None = _option(
-        "heap", "small|large", "LuaJIT's heap (default: as it is, at first small)"
-    )
+    ptx: bool | None = _option("switch", "add PTX, which also serves cards newer than the toolkit")
+    lua_heap: str | None = _option("heap", "LuaJIT's heap (default: as it is, at first small)")
     cache: StrPath | None = _option(
-        "path", "DIR", "the cache, which users may share (default: ~/.cache/rebuild)"
+        "path", "the cache, which users may share (default: ~/.cache/rebuild)"
     )
     jobs: int | None = _option(
-        "count", "N", "jobs at a time, as memory allows (default: one for each core)", "-j"
+        "count", "jobs at a time, as memory allows (default: one for each core)", "-j"
     )
-    force: bool | None = _switch("do it anyway: build again without the cache, or overwrite a file")
+    force: bool | None = _option(
+        "switch", "do it anyway: build again without the cache, or overwrite a file"
+    )
 
 
 def flag_of(name: str) -> str:

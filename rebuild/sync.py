@@ -35,7 +35,8 @@ from rebuild.verify.check import Check, VerificationError
 class BuildResult:
     """`generation` is the one that this run made, if it has `logs`; else the live one.
 
-    If one of the `checks` has failed, it made none, and `failure` says so.
+    With a `failure` it made none: one of the `checks` has failed, or, if there are no checks, no
+    toolkit builds the targets.
     """
 
     plan: Plan
@@ -79,8 +80,8 @@ def sync(workspace: Workspace, request: Request) -> BuildResult:
     """A round after failed checks takes the finished packages from the cache."""
     while True:
         inputs, plan = _plan(workspace, request)
-        if workspace.dry_run or not plan.changes_anything:
-            return BuildResult(plan, workspace.store.live())
+        if workspace.dry_run or inputs.lock.no_toolkit or not plan.changes_anything:
+            return BuildResult(plan, workspace.store.live(), failure=inputs.lock.no_toolkit)
         result = _carry_out(workspace, inputs, plan)
         if not (result.failure and (again := next_request(inputs, result.plan, result.checks))):
             return result
@@ -98,13 +99,14 @@ def _plan(workspace: Workspace, request: Request) -> tuple[PlanInputs, Plan]:
     """One that is to be carried out has its tools at hand."""
     inputs = resolve(workspace, request)
     plan = compare(inputs)
-    if plan.changes_anything and workspace.refusal:
-        raise workspace.refusal
-    if plan.changes_anything and not workspace.dry_run:
-        _require_room(workspace, plan)
-        while plan.toolchain.downloads:
-            inputs = fetch_tools(workspace, inputs, plan)
-            plan = compare(inputs)
+    if plan.changes_anything and not inputs.lock.no_toolkit:
+        if workspace.refusal:
+            raise workspace.refusal
+        if not workspace.dry_run:
+            _require_room(workspace, plan)
+            while plan.toolchain.downloads:
+                inputs = fetch_tools(workspace, inputs, plan)
+                plan = compare(inputs)
     return inputs, plan
 
 
@@ -130,8 +132,8 @@ def _carry_out(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> BuildRes
 def _require_room(workspace: Workspace, plan: Plan) -> None:
     live, store = workspace.install, workspace.store
     needed = files.tree_size(live.root) * (2 if store.is_plain() else 1) if live else 0
-    for step, spec in ((step, step.specification) for step in plan.work if step.specification):
-        share = 1 if step.action == "build" else 1 / 3
+    for step in plan.work:
+        spec, share = step.specification, 1 if step.action == "build" else 1 / 3
         needed += int(spec.recipe.build.disk_mb * 1e6 * share * (len(spec.targets) or 1))
         if step.action == "build" and spec.recipe.build.compiles and not workspace.config.jobs:
             plan.budget.check_memory(step.name, spec.memory_mb)

@@ -1,14 +1,24 @@
-"""Puts an artifact into an install. Building and restoring both end here, and so does a sandbox."""
+"""What a build yields and the cache gives back, and how that goes into an install or a sandbox."""
 
 import os
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from rebuild.artifact.model import Artifact
 from rebuild.install import relocate
 from rebuild.system import deletion, files
 
 Place = Callable[[Path, Path], None]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """The files `names` lie in `folder`, as they would in an install. Its text files take that
+    install to be at `built_at`; its libraries' search paths are relative."""
+
+    folder: Path
+    names: tuple[str, ...]
+    built_at: str
 
 
 def merge(artifact: Artifact, root: Path, place: Place = files.link_or_copy) -> dict[str, str]:

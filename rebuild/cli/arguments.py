@@ -3,7 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
-from dataclasses import Field, fields
+from dataclasses import fields
 
 from rebuild import __version__
 from rebuild.cli import streams
@@ -32,20 +32,23 @@ def _value(metavar: str, text: str, **more: object) -> "dict[str, Any]":
     return {"metavar": metavar, "help": text, **more}
 
 
-def _argument_for(option: "Field[Any]") -> "tuple[str, dict[str, Any]]":
-    about = option.metadata
-    names = f"{about['short']} {flag_of(option.name)}".strip()
-    if about["kind"] == "switch":
-        return names, _flag(about["text"])
-    return names, _value(about["value"], about["text"], **_HANDLING.get(about["kind"], {}))
-
-
-_HANDLING: "dict[str, dict[str, Any]]" = {
-    "targets": {"action": "append"},
-    "names": {"action": "append"},
-    "paths": {"action": "append"},
-    "places": {"action": "append"},
-    "count": {"type": int},
+# How each kind of option is typed.
+_KINDS: "dict[str, dict[str, Any]]" = {
+    "targets": {"metavar": "LIST", "action": "append"},
+    "names": {"metavar": "NAME", "action": "append"},
+    "path": {"metavar": "DIR"},
+    "paths": {"metavar": "DIR", "action": "append"},
+    "place": {"metavar": "DIR|URL"},
+    "places": {"metavar": "URL|DIR", "action": "append"},
+    "tool": {"metavar": "PATH|VERSION"},
+    "version": {"metavar": "X.Y"},
+    "heap": {"metavar": "small|large"},
+    "count": {"metavar": "N", "type": int},
+    "switch": _flag(""),
+}
+_COMMON = {
+    f"{about['short']} {flag_of(name)}".strip(): _KINDS[about["kind"]] | {"help": about["text"]}
+    for name, about in ((option.name, option.metadata) for option in fields(Options))
 }
 _ARGUMENTS = {
     "names": _value("NAME", "recipes or stacks; see 'rebuild recipes'", nargs="+"),
@@ -67,7 +70,7 @@ _ARGUMENTS = {
     "number": _value("N", "the generation (default: the one live before)", nargs="?", type=int),
     "numbers": _value("N", "remove only these generations", nargs="*", type=int),
     "shell": {"choices": ["bash", "zsh", "tcsh"], "help": "the shell"},
-    **dict(map(_argument_for, fields(Options))),
+    **_COMMON,
     "--dry-run": _flag("only say what would be done"),
     "--with": _value(
         "CONDA-SPEC",
@@ -97,15 +100,15 @@ _ARGUMENTS = {
     "--build-on": {"choices": ["here", "slurm"], "help": "where to compile (default: here)"},
     "--build-partition": _value("P", "the Slurm partition for --build-on slurm"),
     "--wait": _value("DURATION", "wait this long for busy or power-saved nodes: 90s, 30m, 2h"),
-    "--slurm-option": _value("OPTION", "add this to every job: --account=lab", action="append"),
+    "--slurm-option": _value(
+        "OPTION", "add this to every job: --account=lab", action="append", dest="slurm_options"
+    ),
     "--strict": _flag("count kernels that were not run as a failure"),
     "--json": _flag("print one JSON object"),
     "-v --verbose": _flag("show more, and the builds' output"),
     "-q --quiet": _flag("show no progress"),
 }
-_BUILDING = " ".join(
-    o.metadata["short"] or flag_of(o.name) for o in fields(Options) if o.name != "server"
-)
+_BUILDING = " ".join(names.split()[0] for names in _COMMON if names != "--server")
 _EVERYWHERE = "--json -v -q"
 _NODES = "--slurm --partition --nodes --ssh-config --timeout --wait --slurm-option"
 
@@ -237,6 +240,9 @@ _OPTIONS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **keys: "Any") -> None:
+        super().__init__(formatter_class=_formatter, allow_abbrev=False, **keys)
+
     def error(self, message: str) -> "NoReturn":
         raise UsageError(message, f"See '{self.prog} --help'.")
 
@@ -253,17 +259,12 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
 
 def make_parser(only: str = "") -> argparse.ArgumentParser:
     """With `only`, just that command is set up; the rest would cost start-up time."""
-    common: dict[str, Any] = {
-        "formatter_class": _formatter,
-        "allow_abbrev": False,
-    }
     top = _Parser(
         prog="rebuild",
         description="Rebuild Lua Torch7 for your GPUs, prove it, and keep the old install."
         "\n'rebuild NAME' is short for 'rebuild build NAME'.",
         epilog="examples:\n  rebuild torch-stack --arch 6.1,5.2 --fetch-toolchain"
         "\n  rebuild repair",
-        **common,
     )
     top.add_argument("--version", action="version", version=f"rebuild {__version__}")
     groups = {"": top.add_subparsers(metavar="COMMAND", required=True)}
@@ -271,13 +272,8 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
         if only in COMMANDS and only != command.split()[0]:
             continue
         group, _, name = command.rpartition(" ")
-        parser = groups[group].add_parser(
-            name,
-            help=job,
-            description=f"{job[0].upper()}{job[1:]}.",
-            epilog=f"example:\n  rebuild {example}",
-            **common,
-        )
+        about, epilog = f"{job[0].upper()}{job[1:]}.", f"example:\n  rebuild {example}"
+        parser = groups[group].add_parser(name, help=job, description=about, epilog=epilog)
         parser.set_defaults(command=command)
         if command == "cluster":
             groups[command] = parser.add_subparsers(metavar="JOB", required=True)

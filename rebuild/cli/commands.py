@@ -5,16 +5,13 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 from contextlib import closing
-from typing import TYPE_CHECKING
+from typing import Any
 
 import rebuild
 from rebuild.cli import reports
 from rebuild.cli.arguments import chosen, make_parser
 from rebuild.cli.output import Report
 from rebuild.cli.project_report import project_report
-
-if TYPE_CHECKING:
-    from rebuild.events import Progress
 
 # Options that go to a function under their own names. The parser gives each command only its own.
 _KEYWORDS = """dry_run with_packages without_packages date full test_timeout into gpu_optional
@@ -42,88 +39,77 @@ def run(given: Namespace) -> Report:
     from rebuild.cli.progress import Display
 
     with closing(Display(verbose=bool(given.verbose), quiet=bool(given.quiet))) as progress:
-        if given.command.startswith("cluster"):
-            return _on_cluster(given, options, progress)
-        return _on_install(given, options, progress)
+        call = _on_cluster if given.command.startswith("cluster") else _on_install
+        return call(given, options, chosen(given, *_KEYWORDS.split()) | {"progress": progress})
 
 
-def _on_install(given: Namespace, options: rebuild.Options, progress: Progress) -> Report:
-    more = chosen(given, *_KEYWORDS.split())
+def _on_install(given: Namespace, options: rebuild.Options, more: dict[str, Any]) -> Report:
     match given.command:
         case "build" if not given.dry_run:
-            return reports.build(rebuild.build(given.names, options, progress=progress))
+            return reports.build(rebuild.build(given.names, options, **more))
         case "build" | "plan":
-            return reports.plan(rebuild.plan_build(given.names, options), verbose=given.verbose)
+            return reports.plan(rebuild.plan_build(given.names, options), given.verbose)
         case "add":
-            added = rebuild.add_rocks(given.rocks, options, progress=progress, **more)
-            return reports.build(added, verbose=given.verbose)
+            return reports.build(rebuild.add_rocks(given.rocks, options, **more), given.verbose)
         case "remove":
-            gone = rebuild.remove_rocks(given.installed, options, progress=progress, **more)
-            return reports.build(gone)
+            return reports.build(rebuild.remove_rocks(given.installed, options, **more))
         case "project":
-            done = rebuild.build_project(given.project, options, progress=progress, **more)
-            return project_report(done, verbose=given.verbose)
+            return project_report(
+                rebuild.build_project(given.project, options, **more), given.verbose
+            )
         case "lock":
             return reports.locked(rebuild.lock_install(given.lock, options))
         case "sync":
-            made = rebuild.sync_install(given.lock, options, progress=progress, **more)
-            return reports.build(made, verbose=given.verbose)
+            return reports.build(rebuild.sync_install(given.lock, options, **more), given.verbose)
         case "fetch":
-            filled = rebuild.fetch(given.wanted, given.to, options, progress=progress, **more)
-            return reports.fetched(filled)
+            return reports.fetched(rebuild.fetch(given.wanted, given.to, options, **more))
         case "exec":
-            status = rebuild.run_in_build_environment(given.words, options, progress=progress)
+            status = rebuild.run_in_build_environment(given.words, options, **more)
             return Report([], {"status": status}, status=status)
         case "recipes":
             book = rebuild.list_recipes(options)
             return reports.recipe(book, given.name) if given.name else reports.recipes(book)
         case "verify":
-            return reports.verification(rebuild.verify_install(options, progress=progress, **more))
+            return reports.verification(rebuild.verify_install(options, **more))
         case "doctor":
             return reports.diagnosis(rebuild.doctor(options))
         case "repair":
-            return reports.repair(rebuild.repair(options, progress=progress, **more))
+            return reports.repair(rebuild.repair(options, **more))
         case "generations":
             return reports.generations(rebuild.list_generations(options))
         case "rollback":
             return reports.rollback(rebuild.rollback(given.number, options))
         case "gc":
+            limits = chosen(given, "keep_days", "dry_run")
             if given.cache_size is not None:
-                more["cache_bytes"] = int(given.cache_size * 1e9)
-            collected = rebuild.collect_garbage(given.numbers, options, **more)
+                limits["cache_bytes"] = int(given.cache_size * 1e9)
+            collected = rebuild.collect_garbage(given.numbers, options, **limits)
             return reports.collection(collected, bool(given.dry_run))
         case "export":
-            return reports.export(rebuild.export_bundle(given.file, options, progress=progress))
+            return reports.export(rebuild.export_bundle(given.file, options, **more))
         case _:
-            return reports.imported(rebuild.import_bundle(given.file, options, progress=progress))
+            return reports.imported(rebuild.import_bundle(given.file, options, **more))
 
 
-def _on_cluster(given: Namespace, options: rebuild.Options, progress: Progress) -> Report:
+def _on_cluster(given: Namespace, options: rebuild.Options, more: dict[str, Any]) -> Report:
     from rebuild.cli import cluster_reports
     from rebuild.cluster.refusal import GroupsError
 
-    more = chosen(given, *_KEYWORDS.split())
-    nodes = rebuild.Nodes(
-        **chosen(given, "slurm", "partition", "nodes", "ssh_config", "timeout", "wait"),
-        slurm_options=given.slurm_option or (),
-    )
+    nodes = rebuild.Nodes(**chosen(given, *rebuild.Nodes.__dataclass_fields__))
     match given.command:
         case "cluster survey":
-            found = rebuild.survey_cluster(nodes, probe=not given.no_probe, progress=progress)
+            found = rebuild.survey_cluster(nodes, probe=not given.no_probe, **more)
             return cluster_reports.survey(found)
         case "cluster verify":
-            checked = rebuild.verify_cluster(nodes, options, progress=progress, **more)
-            return cluster_reports.outcome(checked)
+            return cluster_reports.outcome(rebuild.verify_cluster(nodes, options, **more))
         case "cluster rollback":
-            back = rebuild.rollback_cluster(nodes, given.number, options, progress=progress)
+            back = rebuild.rollback_cluster(nodes, given.number, options, **more)
             return cluster_reports.rollback(back)
         case "cluster gc":
-            cleaned = rebuild.collect_cluster_garbage(
-                nodes, given.numbers, options, progress=progress, **more
-            )
+            cleaned = rebuild.collect_cluster_garbage(nodes, given.numbers, options, **more)
             return cluster_reports.cleanup(cleaned, dry_run=bool(given.dry_run))
     try:
-        done = rebuild.deploy_cluster(given.names, nodes, options, progress=progress, **more)
+        done = rebuild.deploy_cluster(given.names, nodes, options, **more)
     except GroupsError as error:
         display = [f"--{name}" for name in chosen(given, "json", "verbose", "quiet")]
         return cluster_reports.refusal(error, display)

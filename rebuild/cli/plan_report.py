@@ -10,7 +10,7 @@ from rebuild.cli.parts import strings, table
 from rebuild.system.text import listed, roughly, size, some
 
 if TYPE_CHECKING:
-    from rebuild.plan.model import Plan, Specification, Step
+    from rebuild.plan.model import Plan, Specification, WorkStep
     from rebuild.recipe.model import Setting
 
 
@@ -68,9 +68,8 @@ def plan_data(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _has_another_source(step: Step, plan: Plan) -> bool:
+def _has_another_source(step: WorkStep, plan: Plan) -> bool:
     """Than the checkout, or what we ship."""
-    assert step.source
     in_checkout = plan.checkout and step.source.location.startswith(f"{plan.checkout}/")
     return not (in_checkout or step.is_as_shipped)
 
@@ -121,8 +120,7 @@ def _specification_data(spec: Specification) -> dict[str, Any]:
     }
 
 
-def _specification_rows(step: Step) -> Iterator[tuple[str, object]]:
-    assert step.specification
+def _specification_rows(step: WorkStep) -> Iterator[tuple[str, object]]:
     facts: dict[str, Any] = {"source": step.source, "key": step.key}
     facts |= {"waits_for": list(step.waits_for), "links_after": list(step.links_after)}
     for name, value in (facts | _specification_data(step.specification)).items():

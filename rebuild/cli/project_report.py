@@ -20,7 +20,7 @@ _ROWS, _NAMES = 6, 12
 _MODULE_KEYS = ("name", "rock", "status", "optional", "planned", "files", "problem", "hint")
 
 
-def project_report(result: ProjectResult, *, verbose: bool = False) -> Report:
+def project_report(result: ProjectResult, verbose: bool = False) -> Report:
     built = reports.build(result.build, verbose=verbose)
     is_a_plan = result.build.plan.changes_anything and not result.build.switched
     main = [script for script in result.scripts if script.main]

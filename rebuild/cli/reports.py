@@ -32,12 +32,12 @@ if TYPE_CHECKING:
     from rebuild.sync import BuildResult
 
 
-def plan(planned: Plan, *, verbose: bool = False) -> Report:
+def plan(planned: Plan, verbose: bool = False) -> Report:
     ending = [] if planned.changes_anything else ["Nothing to do."]
     return Report([*plan_lines(planned, verbose=verbose), *ending], plan_data(planned))
 
 
-def build(result: BuildResult, *, verbose: bool = False) -> Report:
+def build(result: BuildResult, verbose: bool = False) -> Report:
     data = plan_data(result.plan) | {
         "generation": result.generation,
         "switched": result.switched,

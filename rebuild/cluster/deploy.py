@@ -20,7 +20,6 @@ from rebuild.install.tree import Install
 from rebuild.plan.model import Plan, Planned
 from rebuild.recipe.book import RecipeBook
 from rebuild.resolve.resolution import fetch_needs
-from rebuild.resolve.toolkit_refusal import NoToolkitError
 from rebuild.resolve.workspace import Workspace
 from rebuild.store.prefix import check_usable
 from rebuild.store.switch import Snapshot, discard, exclusive, switch
@@ -106,14 +105,11 @@ class Deployment:
         grouped = (node for group in groups for node in group.nodes)
         if len(groups) > 1 and not common_toolkits(grouped) and not self.config.ptx:
             raise GroupsError(survey, commands)
-        try:
-            with self._dry_run(survey) as workspace:
-                request = workspace.request(self.invocation.names)
-                return sync(workspace, request).plan, workspace.load_book(request)
-        except NoToolkitError as error:
-            if len(groups) > 1:
-                raise GroupsError(survey, commands, error) from None
-            raise
+        with self._dry_run(survey) as workspace:
+            planned = sync(workspace, request := workspace.request(self.invocation.names))
+            if refusal := planned.failure:
+                raise GroupsError(survey, commands, refusal) if len(groups) > 1 else refusal
+            return planned.plan, workspace.load_book(request)
 
     def _build(self, plan: Plan, survey: Survey) -> int | None:
         progress, names = self.session.progress, self.invocation.names

@@ -85,4 +85,4 @@ def _releases_for(
 def _can_be_fetched(release: Version) -> bool:
     """The planner is asked, so that a group is never promised what it would refuse."""
     needs = ToolkitRequirements(TargetList(()), version=str(release), may_fetch=True)
-    return isinstance(choose_toolkit(needs, [], []), Choice)
+    return isinstance(choose_toolkit(needs, []), Choice)

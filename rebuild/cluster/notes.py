@@ -15,6 +15,7 @@ from rebuild.cluster.model import Node
 from rebuild.install.tree import Install
 from rebuild.store.layout import Store
 from rebuild.system import files
+from rebuild.system.text import text_or_nothing
 
 _STRICT = " strict"
 # With one node down for good, every run follows a failed one; the others are still due in the end.
@@ -27,7 +28,7 @@ class VerifiedNodes:
     def __init__(self, store: Store, install: Install, *, strict: bool = False) -> None:
         self._mode = _STRICT if strict else ""
         self._file = store.path / "logs" / install.root.name / "verified-on"
-        lines = self._file.read_text(errors="replace").splitlines() if self._file.is_file() else []
+        lines = text_or_nothing(self._file).splitlines()
         self._lines = {line.partition(" ")[0]: line for line in lines}
 
     def recall(self, node: Node) -> Node | None:

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from rebuild.cluster import slurm_requests as requests
-from rebuild.cluster.gres import parse_gres
 from rebuild.cluster.model import Answer, Engine, Node, fold, last_line
 from rebuild.cluster.slurm_client import Client
-from rebuild.cluster.slurm_inventory import FORMAT, Row, node_of, read_rows
+from rebuild.cluster.slurm_inventory import FORMAT, Row, node_of, parse_gres, read_rows
 from rebuild.cluster.slurm_queue import Queue, WatchedJob
 from rebuild.cluster.slurm_requests import own_reservations, this_user
 from rebuild.errors import RebuildError, UsageError

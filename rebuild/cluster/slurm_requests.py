@@ -10,8 +10,7 @@ from contextlib import suppress
 
 from ClusterShell.NodeSet import NodeSet, NodeSetException
 
-from rebuild.cluster.gres import parse_gres
-from rebuild.cluster.slurm_inventory import Row
+from rebuild.cluster.slurm_inventory import Row, parse_gres
 from rebuild.errors import UsageError
 
 ANY_GPU = "--gres=gpu:1"

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rebuild import configuration
-from rebuild.cuda.compat import usable_gpus
+from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import RebuildError, UsageError, did_you_mean
 from rebuild.events import Progress, silent, task
 from rebuild.install.package_status import installed_packages

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from rebuild import configuration
-from rebuild.cuda.compat import usable_gpus
+from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
 from rebuild.plan.model import Plan
 from rebuild.request import Options
-from rebuild.sync import BuildResult, opened, sync, sync_or_fail
+from rebuild.sync import BuildResult, opened, sync_or_fail
 
 
 def build(
@@ -22,7 +22,7 @@ def build(
 def plan_build(names: str | Iterable[str], options: Options | None = None) -> Plan:
     """What `build` would do, and why. It writes nothing, and fetches no package."""
     with opened(configuration.resolve(options), usable_gpus(), silent, dry_run=True) as workspace:
-        return sync(workspace, workspace.request(_several(names))).plan
+        return sync_or_fail(workspace, workspace.request(_several(names))).plan
 
 
 def _several(names: str | Iterable[str]) -> list[str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rebuild import configuration
 from rebuild.artifact import archive, bundle
 from rebuild.cuda.arch import Target
-from rebuild.cuda.compat import usable_gpus
+from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent, task
 from rebuild.install.package_status import installed_packages
@@ -25,7 +25,7 @@ from rebuild.system import places
 from rebuild.system.glibc import this_machine
 from rebuild.system.resources import check_disk
 from rebuild.system.text import some
-from rebuild.verify.all_checks import check_packages
+from rebuild.verify.all_checks import Verifier
 from rebuild.verify.check import Check, require_passed
 
 
@@ -73,7 +73,7 @@ def import_bundle(
         with task(progress, "checks", "verify"):
             book = recipes_of(install, config)
             names = list(installed_packages(install, book))
-            checks = check_packages(install, book, names, targets, gpus, carried=names)
+            checks = Verifier(install, book, targets, gpus, carried=names).check_packages(names)
             require_passed(checks)
         return tuple(checks)
 

@@ -4,31 +4,30 @@ import os
 import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from rebuild import configuration
 from rebuild.commands.add import adding, giving, specs_in, words_in
 from rebuild.commands.project import lock_file_in
 from rebuild.configuration import Configuration
-from rebuild.cuda.arch import Target, merge_targets
+from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey, detect_gpus
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent, task
 from rebuild.install.lock_file import LockFile, is_lock_file, read_lock_file
 from rebuild.install.record import Origin, Wanted
+from rebuild.plan.lock import Lock
 from rebuild.project.model import Module
 from rebuild.project.requirements import requirements_of
 from rebuild.project.tree import root_of
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.request import Options, StrPath
-from rebuild.resolve.bare_machine import BareMachineLock, resolve_for_bare_machine
+from rebuild.resolve.bare_machine import left_to_the_machine, resolve_for_bare_machine
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.rockspec import home_of, rockspecs_in
 from rebuild.rocks.servers import users_folder
-from rebuild.scheduler.run import SOURCES_AT_ONCE
-from rebuild.sources.fetcher import SourceFetcher
-from rebuild.system import files, process
+from rebuild.sources.work_copy import fetch_commits
+from rebuild.system import files
 from rebuild.system.download import file_name
 from rebuild.system.mirror import Mirror, copy_whole, filling
 from rebuild.toolchain.model import Download
@@ -83,21 +82,21 @@ def fetch(
         workspace = Workspace(config, None, gpus, progress, Path(scratch), keeper=keeper)
         if lock_file:
             workspace.obey(lock_file)
-        parts, lacking = _fetch_sources(workspace, words, specs)
+        lock, lacking = _fetch_sources(workspace, words, specs)
         _keep_rockspecs(workspace, keeper)
-        downloads = tuple(dict.fromkeys(d for part in parts for d in part.downloads))
+        downloads = lock.toolchain.downloads
         with channel.opened(config.mirror, Path(scratch, "index")) as conda_forge:
             fetch_into(keeper, downloads, conda_forge, progress)
-    sources = {name: origin for part in parts for name, origin in part.sources.items()}
+    sources = {name: source.origin for name, source in lock.sources.items() if source.origin}
     return Fetched(
         path=folder,
         size=files.tree_size(folder),
-        targets=merge_targets([target for part in parts for target in part.targets]),
-        toolkit=next((part.toolkit for part in parts if part.toolkit), ""),
+        targets=lock.conditions.targets,
+        toolkit=str(lock.toolchain.version or ""),
         toolchains=downloads,
         sources={name: origin for name, origin in sources.items() if origin.kind != "folder"},
         carry_too=_own_folders(sources.values(), config),
-        not_fetched=tuple(dict.fromkeys(n for part in parts for n in part.left_to_the_machine)),
+        not_fetched=left_to_the_machine(lock, config),
         lacking=tuple(lacking),
     )
 
@@ -117,7 +116,7 @@ def _lock_file_among(words: list[str], progress: Progress) -> tuple[LockFile | N
 
 def _fetch_sources(
     workspace: Workspace, words: Sequence[str], specs: Sequence[str]
-) -> tuple[list[BareMachineLock], list[Module]]:
+) -> tuple[Lock, list[Module]]:
     recipes = workspace.resolver.catalogue.book.files
     paths = {word: configuration.absolute(word) for word in words if word.lower() not in recipes}
     places = {word: path for word, path in paths.items() if _is_a_place(path)}
@@ -130,28 +129,26 @@ def _fetch_sources(
             needed = requirements_of([path], workspace)
             names += needed.recipes
             lacking += [m for m in needed.modules if m.is_lacking and m.status != "own"]
-    parts = [_fetch_commits(workspace, names, wanted)]
+    lock = _fetch_commits(workspace, names, wanted)
     # A folder with a rockspec may be meant for `project` as well as for `add`.
     for path in (path for word, path in places.items() if word not in projects):
         try:
-            more = requirements_of([path], workspace).recipes
-            parts.append(_fetch_commits(workspace, [*names, *more], wanted))
+            more = [*names, *requirements_of([path], workspace).recipes]
+            lock, names = _fetch_commits(workspace, more, wanted), more
         except RebuildError as error:
             workspace.warn(f"{path} is fetched as a rock, and not as a project: {error.message}")
-    return parts, lacking
+    return lock, lacking
 
 
-def _fetch_commits(workspace: Workspace, names: Sequence[str], wanted: Wanted) -> BareMachineLock:
+def _fetch_commits(workspace: Workspace, names: Sequence[str], wanted: Wanted) -> Lock:
     """The workspace's fetcher copies all that it gets into the mirror."""
-    needed = resolve_for_bare_machine(workspace, workspace.request(names, wanted))
-    pinned = [
-        partial(_export, workspace.acquirer.fetcher, origin)
-        for name, origin in needed.sources.items()
-        if origin.kind == "git" and name not in workspace.new
-    ]
+    lock = resolve_for_bare_machine(workspace, workspace.request(names, wanted))
     with task(workspace.progress, "sources", "fetch"):
-        process.in_parallel(pinned, SOURCES_AT_ONCE)
-    return needed
+        pinned = (
+            source.origin for name, source in lock.sources.items() if name not in workspace.new
+        )
+        fetch_commits(pinned, workspace.acquirer.fetcher)
+    return lock
 
 
 def _keep_rockspecs(workspace: Workspace, keeper: Mirror) -> None:
@@ -174,11 +171,6 @@ def _is_project(path: Path) -> bool:
     homes = [home_of(file) for file in rockspecs_in(path).values()]
     scripts = (path / name for name, _ in files.walk(path) if name.endswith(".lua"))
     return not homes or any(not any(map(script.is_relative_to, homes)) for script in scripts)
-
-
-def _export(fetcher: SourceFetcher, origin: Origin) -> None:
-    with tempfile.TemporaryDirectory() as passing:
-        fetcher.export_commit(origin.location, origin.identity, Path(passing))
 
 
 def _own_folders(origins: Iterable[Origin], config: Configuration) -> tuple[str, ...]:

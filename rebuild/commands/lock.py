@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild import configuration
-from rebuild.cuda.compat import usable_gpus
+from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import RebuildError
 from rebuild.events import Progress, silent
 from rebuild.install.lock_file import (

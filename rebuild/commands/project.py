@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.configuration import Configuration
-from rebuild.cuda.compat import usable_gpus
+from rebuild.cuda.gpus import usable_gpus
 from rebuild.events import Event, Progress, silent, task
 from rebuild.install.lock_file import DEFAULT_NAME, LockFile, read_lock_file
 from rebuild.project.dating import parse_date

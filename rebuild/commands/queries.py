@@ -5,9 +5,8 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.cuda.arch import Target
-from rebuild.cuda.compat import usable_gpus
 from rebuild.cuda.compilers import Compiler, find_compilers
-from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.gpus import GpuSurvey, usable_gpus
 from rebuild.cuda.toolkits import Toolkit, find_toolkits
 from rebuild.diagnose.doctor import Diagnosis, diagnose
 from rebuild.errors import RebuildError
@@ -21,7 +20,7 @@ from rebuild.resolve.target_choice import targets_to_verify
 from rebuild.store.layout import Store
 from rebuild.system.resources import measure
 from rebuild.toolchain.registry import fetched
-from rebuild.verify.all_checks import check_packages, check_suites
+from rebuild.verify.all_checks import Verifier
 from rebuild.verify.check import Check
 from rebuild.verify.lua_checks import cannot_start
 from rebuild.verify.suites import SuiteLimits
@@ -75,17 +74,17 @@ def verify_install(
     if list(installed) == [INTERPRETER] and not install.interpreter_package:
         raise RebuildError(f"{resolved.prefix} has no package that we know", "Check --prefix.")
     targets, origin = targets_to_verify(resolved, gpus, installed.values(), install.toolkit)
-    names = list(installed)
+    verifier = Verifier(install, book, targets, gpus)
     checks = [
         Check(name, "files", "failed", f"missing or damaged: {', '.join(gone[:3])}")
         for name, found in installed.items()
         if (gone := found.missing + found.damaged)
     ]
-    checks += check_packages(install, book, names, targets, gpus)
+    checks += verifier.check_packages(list(installed))
     if full and not cannot_start(checks):
         machine = measure()
         limits = SuiteLimits(test_timeout, resolved.jobs or machine.cores, machine.memory)
-        checks += check_suites(install, book, names, targets, gpus, limits, progress)
+        checks += (c for name in installed for c in verifier.run_suite(name, limits, progress))
     return Verification(resolved.prefix, targets, origin, tuple(checks))
 
 

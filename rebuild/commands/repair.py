@@ -6,8 +6,7 @@ from pathlib import Path
 
 from rebuild import configuration
 from rebuild.configuration import Configuration
-from rebuild.cuda.compat import usable_gpus
-from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.gpus import GpuSurvey, usable_gpus
 from rebuild.diagnose import machine
 from rebuild.diagnose.doctor import examine, failed_checks, lost_link
 from rebuild.diagnose.examination import Examination, Fault
@@ -22,7 +21,6 @@ from rebuild.recipe.model import INTERPRETER
 from rebuild.request import Options, StrPath
 from rebuild.resolve.known_recipes import recipes_for
 from rebuild.resolve.target_choice import THE_INSTALL
-from rebuild.resolve.toolkit_refusal import NoToolkitError
 from rebuild.store import copying
 from rebuild.store.history import roll_back
 from rebuild.store.layout import Store
@@ -87,21 +85,11 @@ class _Mender:
             _mend_link(store, lost, self.progress, self.dry_run)
         exam = self._examination()
         found, checks = examine(exam)
-        built, left = BuildResult(_idle_plan(exam), store.live(), checks=tuple(checks)), found
-        try:
-            if mended := self._mend(exam, found):
-                built, hidden, left = mended
-                found = [*found, *hidden]
-        except ReadOnlyError as error:
-            error.hint = f"Mend a copy: {exam.repair} --into DIR. {error.hint}"
-            raise
-        except NoToolkitError as error:
-            if not found or not all(fault.tolerable for fault in found):
-                raise
-            self.progress(Event("warning", f"The install works, and stays on PTX: {error.message}"))
+        idle = BuildResult(_idle_plan(exam), store.live(), checks=tuple(checks))
+        built, hidden, left = self._mend(exam, found) or (idle, [], found)
         return RepairResult(
             built,
-            found=(*filter(None, [lost]), *(fault.finding for fault in found)),
+            found=(*filter(None, [lost]), *(fault.finding for fault in (*found, *hidden))),
             remaining=tuple(fault.finding for fault in left),
             blocking=tuple(fault.finding for fault in left if not fault.tolerable),
         )
@@ -182,11 +170,19 @@ class _Mender:
         # What is only added must not stand in the way of the rest.
         added = frozenset(reasons) - exam.packages.keys()
         with opened(config, gpus, self.progress, dry_run=self.dry_run) as workspace:
-            workspace.refusal = None if self.for_a_copy else workspace.refusal
+            if isinstance(refusal := workspace.refusal, ReadOnlyError):
+                refusal.hint = f"Mend a copy: {exam.repair} --into DIR. {refusal.hint}"
+            workspace.refusal = None if self.for_a_copy else refusal
             request = workspace.request(
                 [*names, *sorted(added)], mend_only=True, rebuild_reasons=reasons, optional=added
             )
-            return sync(workspace, request)
+            result = sync(workspace, request)
+        if result.checks or not result.failure:
+            return result
+        if not faults or not all(fault.tolerable for fault in faults):
+            raise result.failure
+        workspace.warn(f"The install works, and stays on PTX: {result.failure.message}")
+        return None
 
 
 def _together(first: BuildResult, second: BuildResult) -> BuildResult:

@@ -1,5 +1,6 @@
 """The GPUs of a machine: from nvidia-smi, else NVML, else the kernel. Each fails somewhere."""
 
+import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -10,7 +11,8 @@ from pathlib import Path
 from rebuild.cuda import cards, releases
 from rebuild.cuda.arch import Arch
 from rebuild.cuda.releases import Version
-from rebuild.system import process
+from rebuild.system import places, process
+from rebuild.system.text import text_or_nothing
 
 # Drivers up to 470 reject compute_cap, and with it the whole query.
 QUERIES = (
@@ -20,6 +22,8 @@ QUERIES = (
 # What CUDA opens first: on Linux, and under WSL.
 DEVICE_FILES = ("dev/nvidiactl", "dev/dxg")
 _SECONDS_FOR_SMI = 30
+# On these cards cuda-compat fails with error 804.
+_WITHOUT_COMPAT = re.compile(r"geforce|titan|\bgtx\b", re.IGNORECASE)
 _ROOT = Path("/")
 
 
@@ -34,17 +38,22 @@ class Gpu:
 
 @dataclass(frozen=True)
 class GpuSurvey:
-    """`problem` is what a broken driver said. Its cards are listed all the same."""
+    """`problem` is what a broken driver said. Its cards are listed all the same.
+
+    cuda-compat is a newer libcuda, with which an older data-centre driver runs a newer toolkit.
+    `compat` is then the driver that it came from, and `driver` is still the kernel's.
+    """
 
     gpus: tuple[Gpu, ...] = ()
     driver: str = ""
     source: str = ""
     problem: str = ""
     device_files: bool = False
+    compat: str = ""
 
     @property
     def driver_cuda(self) -> Version | None:
-        return releases.level_of_driver(self.driver)
+        return releases.level_of_driver(self.compat or self.driver)
 
     @property
     def archs(self) -> list[Arch]:
@@ -69,6 +78,15 @@ class GpuSurvey:
 
 def detect_gpus() -> GpuSurvey:
     return replace(_ask(), device_files=any((_ROOT / name).exists() for name in DEVICE_FILES))
+
+
+def usable_gpus() -> GpuSurvey:
+    """This machine's, at the CUDA level that a program started from here would get."""
+    survey = detect_gpus()
+    if not survey.driver or any(_WITHOUT_COMPAT.search(gpu.name) for gpu in survey.gpus):
+        return survey
+    compat = _loaded_libcuda().resolve().name.removeprefix("libcuda.so.")
+    return replace(survey, compat=compat) if _branch(compat) > _branch(survey.driver) else survey
 
 
 def shareable_memory(device: str) -> int:
@@ -153,14 +171,15 @@ def _ask_kernel() -> GpuSurvey:
     names = {
         path.parent.name.lower(): model[1].strip()
         for path in _ROOT.glob("proc/driver/nvidia/gpus/*/information")
-        if (model := re.search(r"^Model:(.*)", _read(path), re.MULTILINE))
+        if (model := re.search(r"^Model:(.*)", text_or_nothing(path), re.MULTILINE))
     }
     devices = {
-        slot.name: _read(slot / "device")
+        slot.name: text_or_nothing(slot / "device")
         for slot in _ROOT.glob("sys/bus/pci/devices/*")
-        if _read(slot / "vendor") == "0x10de" and _read(slot / "class")[:6] in ("0x0300", "0x0302")
+        if text_or_nothing(slot / "vendor") == "0x10de"
+        and text_or_nothing(slot / "class")[:6] in ("0x0300", "0x0302")
     }
-    return read_kernel_facts(names, devices, _read(_ROOT / "proc/driver/nvidia/version"))
+    return read_kernel_facts(names, devices, text_or_nothing(_ROOT / "proc/driver/nvidia/version"))
 
 
 def read_kernel_facts(names: dict[str, str], devices: dict[str, str], module: str) -> GpuSurvey:
@@ -177,8 +196,17 @@ def read_kernel_facts(names: dict[str, str], devices: dict[str, str], module: st
     return GpuSurvey(tuple(gpus), driver[1] if driver else "", source)
 
 
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace").strip()
-    except OSError:
-        return ""
+def _branch(driver: str) -> int:
+    number = re.match(r"[0-9]{3,4}\b", driver)
+    return int(number[0]) if number else 0
+
+
+def _loaded_libcuda() -> Path:
+    """As the loader looks: in LD_LIBRARY_PATH, then in its cache, which containers set up."""
+    for folder in places.folders_in("LD_LIBRARY_PATH"):
+        if os.path.isfile(folder / "libcuda.so.1"):
+            return folder / "libcuda.so.1"
+    ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin:/usr/bin")
+    listing = process.run([ldconfig, "-p"], timeout=30).stdout if ldconfig else ""
+    entry = re.search(r"^\s*libcuda\.so\.1 \([^)]*64.*?\) => (.+)", listing, re.MULTILINE)
+    return Path(entry[1] if entry else os.devnull)

@@ -12,6 +12,7 @@ from rebuild.cuda.arch import Arch
 from rebuild.cuda.releases import Version
 from rebuild.system import glibc, process
 from rebuild.system.glibc import Glibc
+from rebuild.system.text import text_or_nothing
 
 _VARIABLES = ("CUDA_HOME", "CUDA_PATH", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CONDA_PREFIX")
 _USUAL_PLACES = ("usr/local/cuda*", "opt/cuda*", "opt/nvidia/cuda*")
@@ -142,16 +143,16 @@ def _libraries(root: Path, folders: tuple[Path, ...], version: Version) -> froze
 
 def _first_clash(root: Path) -> Glibc | None:
     """Read from the header, since later releases have mended it, and so have many users."""
-    headers = (root / "include/crt/math_functions.h", root / "include/math_functions.h")
-    text = next((header.read_bytes() for header in headers if header.is_file()), b"")
-    clashes = (v for name, v in _CLASHING.items() if f" {name}(double x);".encode() in text)
-    return min(clashes, default=None)
+    text = _header(root, "math_functions.h")
+    return min((v for name, v in _CLASHING.items() if f" {name}(double x);" in text), default=None)
 
 
 def _newest_gcc(root: Path) -> tuple[int, int] | None:
     """From the test in host_config.h. `(12, 99)` means every gcc 12."""
-    for header in (root / "include/crt/host_config.h", root / "include/host_config.h"):
-        text = header.read_text(errors="replace") if header.is_file() else ""
-        if test := re.search(r"#\s*if\s+__GNUC__ > (\d+)(?:.*__GNUC_MINOR__ > (\d+))?", text):
-            return int(test[1]), int(test[2] or 99)
-    return None
+    pattern = r"#\s*if\s+__GNUC__ > (\d+)(?:.*__GNUC_MINOR__ > (\d+))?"
+    test = re.search(pattern, _header(root, "host_config.h"))
+    return (int(test[1]), int(test[2] or 99)) if test else None
+
+
+def _header(root: Path, name: str) -> str:
+    return "\n".join(text_or_nothing(root / folder / name) for folder in ("include/crt", "include"))

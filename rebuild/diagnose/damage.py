@@ -16,7 +16,7 @@ from rebuild.recipe.model import INTERPRETER
 from rebuild.store import launcher
 from rebuild.system import elf, places
 from rebuild.system.scripts import literal
-from rebuild.system.text import listed, some
+from rebuild.system.text import listed, some, text_or_nothing
 from rebuild.toolchain import registry
 from rebuild.verify import lua
 from rebuild.verify.lua_checks import SECONDS_TO_START
@@ -175,7 +175,7 @@ def _always_comes_first(install: Install) -> bool:
 def mismatched_bindings(exam: Examination) -> Iterator[Fault]:
     for bindings in conventions().bindings:
         file = exam.install.root / f"share/lua/{exam.install.lua_version}" / bindings.file
-        text = file.read_text(errors="replace") if file.is_file() else ""
+        text = text_or_nothing(file)
         if wanted := re.search(bindings.version, text):
             yield from _mismatch(exam, bindings, wanted[1], overridable=bindings.variable in text)
 
@@ -243,8 +243,7 @@ def _add_afresh(exam: Examination, rock: str) -> str:
 
 
 def _library_path(exam: Examination) -> list[Path]:
-    entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    return [exam.install.root / "lib", *(Path(e) for e in entries if os.path.isabs(e))]
+    return [exam.install.root / "lib", *places.folders_in("LD_LIBRARY_PATH")]
 
 
 def _day(moment: float) -> str:

@@ -21,7 +21,7 @@ from rebuild.store.layout import Store
 from rebuild.store.switch import is_interrupted
 from rebuild.system.text import listed
 from rebuild.verify import load
-from rebuild.verify.all_checks import run_on_gpus
+from rebuild.verify.all_checks import Verifier
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import check_interpreter, culprits
 from rebuild.verify.lua_checks import cannot_start, cure_checks, lua_checks, run_on_cpu
@@ -80,9 +80,8 @@ def _try_packages(exam: Examination, *, with_kernels: bool) -> tuple[list[Check]
         install, cure_checks(install, book, [n for n in names if n not in unusable])
     )
     if with_kernels and all(check.status != "failed" for check in (*checks, *of_cures)):
-        on_gpu = [script for script in scripts if script.on_gpu]
-        targets = [Target(arch) for arch in exam.cards]
-        checks += run_on_gpus(install, on_gpu, targets, exam.gpus, built=False)
+        verifier = Verifier(install, book, [*map(Target, exam.cards)], exam.gpus)
+        checks += verifier.run_on_gpus([script for script in scripts if script.on_gpu])
     return checks, of_cures
 
 

@@ -46,10 +46,9 @@ class Examination:
     @cached_property
     def runtime(self) -> Version | None:
         """The CUDA that it runs on: from the record, else from the names of what it links."""
-        packages = (found.package for found in self.packages.values() if found.package)
-        versions = [Version.parse(package.toolkit) for package in packages if package.toolkit]
+        versions = [found.package.cuda for found in self.packages.values() if found.package]
         linked = linked_cuda(code.path for code in self.install.gpu_libraries)
-        return max([*versions, *filter(None, [linked])], default=None)
+        return max(filter(None, [*versions, linked]), default=None)
 
     @cached_property
     def cards(self) -> list[Arch]:

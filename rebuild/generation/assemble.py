@@ -33,7 +33,7 @@ from rebuild.store.bundle_libraries import bring_libraries
 from rebuild.system import deletion, files
 from rebuild.system.text import listed, some
 from rebuild.toolchain import registry
-from rebuild.verify.all_checks import check_carried_rocks, check_packages
+from rebuild.verify.all_checks import Verifier, check_carried_rocks
 from rebuild.verify.check import Check
 from rebuild.verify.lua_checks import SYMBOLS, lua_checks, run_on_cpu
 
@@ -206,7 +206,7 @@ def _verify(context: BuildContext, live: Install | None, earlier: list[Check]) -
     targets = plan.targets or served_targets(installed[n] for n in names if n in installed)
     done, carried = {(c.package, c.name) for c in earlier}, installed.keys() - changed
     checks, gpus = [*earlier], context.inputs.facts.gpus
-    for check in check_packages(install, book, names, targets, gpus, carried=carried):
+    for check in Verifier(install, book, targets, gpus, carried).check_packages(names):
         # It was compiled for an interpreter that had more functions, and will stop at one of those.
         is_stranded = INTERPRETER in changed and check.package in carried & draft.packages.keys()
         if is_stranded and (check.name, check.status) == (SYMBOLS, "warning"):

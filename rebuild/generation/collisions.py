@@ -52,7 +52,6 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
     held = {n: own for n, own in held.items() if n not in (*results, *context.plan.removed)}
     failures = {}
     for step in (step for step in context.plan.work if step.name in results):
-        assert step.specification
         name, brought = step.name, run_time.opened_libraries(step.specification)
         own = {*results[name].artifact.names}
         for other, theirs in held.items():

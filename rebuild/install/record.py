@@ -9,6 +9,7 @@ from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.install import relocate
 from rebuild.install.linking import RUNTIME_FOLDER
@@ -78,6 +79,10 @@ class Package(StoredModel):
     skipped_cures: tuple[str, ...] = ()
     libraries: dict[str, str] = {}
     files: dict[_Inside, str] = {}
+
+    @property
+    def cuda(self) -> Version | None:
+        return Version.parse(self.toolkit) if self.toolkit else None
 
 
 class AddedRock(StoredModel):

@@ -73,7 +73,7 @@ def anchor_outward_links(root: Path, former_root: Path) -> None:
 
 def has_compiled_in_path(path: Path) -> bool:
     """Whether a binary's constants hold the path of a sandbox or of some generation."""
-    return elf.is_elf(path) and bool(_COMPILED_END.search(elf.read_constants(path)))
+    return elf.is_elf(path) and bool(_COMPILED_END.search(elf.read_section(path, ".rodata")))
 
 
 def relocate_binary(root: Path, name: str) -> bool:

@@ -162,8 +162,7 @@ class Install:
     @property
     def toolkit(self) -> Version | None:
         """The CUDA that we built it with."""
-        used = (package.toolkit for package in self.packages.values() if package.targets)
-        return max(map(Version.parse, used), default=None)
+        return max(filter(None, (package.cuda for package in self.packages.values())), default=None)
 
     @property
     def runs_on_luajit(self) -> bool:

@@ -87,7 +87,6 @@ def _of_sources(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     """No rock is ever downgraded in silence."""
     replaced = []
     for step in plan.work:
-        assert step.source
         found, choice = inputs.facts.installed.get(step.name), inputs.lock.sources[step.name]
         was_a_commit = found and found.package and found.package.origin.kind == "git"
         if inputs.book.recipes[step.name].source.kept or step.name in inputs.facts.locked:

@@ -3,12 +3,11 @@
 from collections.abc import Container, Iterator
 from dataclasses import replace
 
-from rebuild.plan.cache_keys import cache_keys
 from rebuild.plan.cautions import cautions
 from rebuild.plan.inputs import PlanInputs
-from rebuild.plan.model import Plan, Step
+from rebuild.plan.model import Plan, Step, WorkStep
 from rebuild.plan.reasons import find_reasons
-from rebuild.plan.specify import specify
+from rebuild.plan.specify import cache_keys, specify
 from rebuild.recipe.model import INTERPRETER
 from rebuild.system.text import listed, some
 
@@ -17,7 +16,7 @@ NEW_PLACE = "The install is in a new place; a new generation gets the right path
 
 def compare(inputs: PlanInputs) -> Plan:
     lock, facts, config = inputs.lock, inputs.facts, inputs.config
-    install, toolkit, last = facts.install, lock.toolchain.toolkit, facts.last_gpu_build
+    install, toolkit = facts.install, lock.toolchain.toolkit
     moves = tuple(str(r) for r in install.relinks if r.library not in lock.toolchain.second_best)
     plan = Plan(
         prefix=config.prefix,
@@ -25,8 +24,8 @@ def compare(inputs: PlanInputs) -> Plan:
         targets_from=lock.targets_from,
         steps=_steps(inputs),
         toolchain=lock.toolchain,
-        toolkit=str(toolkit.version) if toolkit else last.toolkit if last else "",
-        toolkit_path=str(toolkit.path) if toolkit else last.toolkit_path if last else "",
+        toolkit=str(toolkit.version if toolkit else facts.cuda or ""),
+        toolkit_path=str(toolkit.path) if toolkit else facts.toolkit_path,
         checkout=lock.checkout,
         budget=facts.machine.budget(config.jobs),
         pace=facts.pace,
@@ -69,11 +68,11 @@ def _steps(inputs: PlanInputs) -> tuple[Step, ...]:
         late, own = specification.recipe.build.links_after, specification.recipe.source
         changed = (*found.edited, *found.damaged) if found else ()
         is_the_recipes = origin.identity in own.commits or origin.location == str(own.path)
-        return Step(
+        return WorkStep(
             name,
             "restore" if name not in uncached and keys[name] in facts.cached else "build",
             reasons[name],
-            origin,
+            source=origin,
             replaces=(*changed, *facts.install.in_the_way.get(name, ())),
             key=keys[name],
             specification=specification,

@@ -36,8 +36,8 @@ def due_cures(book: RecipeBook, name: str, package: Package | None) -> list[Cure
     """Those that it would get if it were built today, for the same targets and toolkit."""
     conditions = Conditions()
     if package:
-        cuda = Version.parse(package.toolkit) if package.toolkit else None
-        conditions = Conditions(tuple(map(Target.parse, package.targets)), cuda, package.lua_heap)
+        targets = tuple(map(Target.parse, package.targets))
+        conditions = Conditions(targets, package.cuda, package.lua_heap)
     return [s.cure for s in book.settings_of(name) if s.cure and conditions.meet(s.when)]
 
 

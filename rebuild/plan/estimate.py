@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rebuild.plan.model import Plan, Specification, Step
+from rebuild.plan.model import Plan, Specification, WorkStep
 from rebuild.recipe.model import Build
 
 # Copying and checking a generation, or configuring and installing one package.
@@ -87,16 +87,16 @@ def pace_of(files: Iterable[File], assumed: float) -> float:
     return shown_by(done + overdue)
 
 
-def _built(step: Step) -> Specification | None:
+def _built(step: WorkStep) -> Specification | None:
     return step.specification if step.action == "build" else None
 
 
-def _has_times(step: Step) -> bool:
+def _has_times(step: WorkStep) -> bool:
     spec = _built(step)
     return bool(spec and (spec.recipe.build.seconds != Build().seconds or spec.slow_files))
 
 
-def _left(step: Step, work: Work, pace: float) -> _Left:
+def _left(step: WorkStep, work: Work, pace: float) -> _Left:
     if not (spec := _built(step)):
         return _Left(0, 0, 0)
     if not work.files:

@@ -122,9 +122,17 @@ class Facts:
         return self.cluster.oldest_node if self.cluster else None
 
     @property
-    def last_gpu_build(self) -> Package | None:
-        packages = (found.package for found in self.installed.values())
-        return next((package for package in packages if package and package.toolkit), None)
+    def cuda(self) -> Version | None:
+        """What the install's GPU code was built with."""
+        return next((package.cuda for package in self._with_a_toolkit), None)
+
+    @property
+    def toolkit_path(self) -> str:
+        return next((package.toolkit_path for package in self._with_a_toolkit), "")
+
+    @property
+    def _with_a_toolkit(self) -> list[Package]:
+        return [f.package for f in self.installed.values() if f.package and f.package.toolkit]
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ class Lock:
     """`sources` is in install order. With `upstream` and no `checkout`, the pins were asked for.
 
     It `has_targets` if a GPU package is concerned. `toolkit` is the path of the one that GPU code
-    must have, once any is to be built. `left_out` cannot be had.
+    must have, once any is to be built; `no_toolkit` says why none fits. `left_out` cannot be had.
     """
 
     book: RecipeBook
@@ -47,6 +47,7 @@ class Lock:
     has_targets: bool = False
     targets_from: str = ""
     toolkit: str = ""
+    no_toolkit: RebuildError | None = None
     toolchain: Toolchain = field(default_factory=Toolchain)
     manual_build_env: Specification | None = None
     left_out: Mapping[str, RebuildError] = field(default_factory=dict)

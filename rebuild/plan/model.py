@@ -92,7 +92,6 @@ class Step:
     """`replaces` lists files that were edited by hand, and that this step would overwrite.
 
     It starts when the steps `waits_for` are done, and links when those in `links_after` are.
-    `is_as_shipped`: its source is the one that our own recipe names.
     """
 
     name: str
@@ -100,16 +99,23 @@ class Step:
     reason: str
     source: Origin | None = None
     replaces: tuple[str, ...] = ()
-    key: str = ""
     specification: Specification | None = None
     waits_for: tuple[str, ...] = ()
     links_after: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkStep(Step):
+    """One that builds or restores. `is_as_shipped`: its source is the one that our recipe names."""
+
+    source: Origin
+    specification: Specification
+    key: str
     is_as_shipped: bool = False
 
     def package(self, edits: Iterable[str] = (), skipped: Collection[str] = ()) -> Package:
         """What the record says of it once it is done, but for its files. `skipped` are cures."""
         spec = self.specification
-        assert spec and self.source
         return Package(
             key=self.key,
             specification=spec.digest,
@@ -165,8 +171,8 @@ class Plan:
         return arch_flags.environment(self.targets)
 
     @property
-    def work(self) -> list[Step]:
-        return [step for step in self.steps if step.action != "keep"]
+    def work(self) -> list[WorkStep]:
+        return [step for step in self.steps if isinstance(step, WorkStep)]
 
     @property
     def changes_anything(self) -> bool:

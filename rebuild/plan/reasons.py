@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rebuild.configuration import is_version, release_named
-from rebuild.cuda.releases import Version, runs_machine_code
+from rebuild.cuda.releases import runs_machine_code
 from rebuild.install.package_status import InstalledPackage
 from rebuild.install.record import Package
 from rebuild.plan.conditions import Conditions, missing_cures
@@ -86,9 +86,8 @@ def _moved_on(name: str, package: Package | None, inputs: PlanInputs) -> str:
 
 def _unwanted_toolkit(package: Package, inputs: PlanInputs) -> str:
     named, tools = inputs.config.toolkit, inputs.facts.tools
-    if not package.toolkit:
+    if not (version := package.cuda):
         return ""
-    version = Version.parse(package.toolkit)
     if is_version(named):
         same = in_range(version, release_named(named))
     else:

@@ -1,14 +1,16 @@
-"""Resolves a recipe into the specification of one build."""
+"""Resolves a recipe into the specification of one build, and a key for all that it can see."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from rebuild.install.record import Origin
 from rebuild.plan import arch_flags
 from rebuild.plan.conditions import Conditions
+from rebuild.plan.inputs import Facts, PlanInputs
 from rebuild.plan.model import Specification
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.model import PLACEHOLDER, Setting, When
+from rebuild.recipe.model import INTERPRETER, PLACEHOLDER, Setting, When
 from rebuild.system.files import digest_text
 from rebuild.toolchain.model import Toolchain, Tools
 
@@ -35,6 +37,7 @@ _ONLY_FOR_PEOPLE: dict[str, Any] = {
     "memory_mb": True,
     "edits": {"__all__": {"why", "check"}},
 }
+Builds = Mapping[str, tuple[Origin, Specification]]
 
 
 def recipe_digest(
@@ -59,7 +62,7 @@ def recipe_digest(
     return digest_text(json.dumps(deciding, sort_keys=True, default=book.contents.get))
 
 
-def optional_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
+def _optional_digest(book: RecipeBook, name: str, conditions: Conditions) -> str:
     """Of the settings that change what is built, but are no reason to build it again."""
     data = _settings_data(book, name, conditions, optional=True)
     return digest_text(json.dumps(data, sort_keys=True, default=book.contents.get)) if data else ""
@@ -126,3 +129,41 @@ def resolved_settings(settings: Iterable[Setting], conditions: Conditions) -> tu
         return setting.model_copy(update=changes)
 
     return tuple(resolved(s) for s in settings if conditions.meet(s.when))
+
+
+def cache_keys(inputs: PlanInputs, builds: Builds) -> dict[str, str]:
+    """No path goes into a key: the same tools at another place build the same thing."""
+    facts = inputs.facts
+    system, around = facts.tools.system, (_lua(builds, facts), facts.install.loose_files)
+    keys: dict[str, str] = {}
+    # Each package with all below it: an edited header reaches what is compiled far above.
+    lineage: dict[str, str] = {}
+    for name in inputs.lock.sources:
+        below = [lineage.get(need) for need in inputs.book.recipes[name].needs]
+        if name in builds:
+            origin, spec = builds[name]
+            recipe = spec.digest + _optional_digest(inputs.book, name, inputs.lock.conditions)
+            keys[name] = digest_text(
+                (name, origin.identity, recipe, list(map(str, spec.targets)), below),
+                facts.shims,
+                None if name == INTERPRETER else around,
+                spec.compiler and (system, spec.compiler.version, spec.compiler_digest, spec.lto),
+                spec.toolkit and spec.toolkit.build,
+                [library.identity for library in spec.libraries],
+            )
+            lineage[name] = digest_text(keys[name], "", below)
+        elif found := facts.installed.get(name):
+            key = found.package and found.package.key
+            lineage[name] = digest_text(key, found.edits_digest, below)
+    return keys
+
+
+def _lua(builds: Builds, facts: Facts) -> object:
+    """The interpreter's headers follow from its source, and are the same for either heap."""
+    install, found = facts.install, facts.installed.get(INTERPRETER)
+    tree = install.lua_version, install.has_luarocks_2
+    if INTERPRETER in builds:
+        return tree, builds[INTERPRETER][0].identity, ""
+    if found and found.package:
+        return tree, found.package.origin.identity, found.edits_digest
+    return tree, install.lua_headers

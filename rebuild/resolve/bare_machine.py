@@ -1,37 +1,24 @@
 """Resolves for a machine with no install, no network and no tools."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-from rebuild.configuration import is_version
-from rebuild.cuda.arch import Target
+from rebuild.configuration import Configuration
 from rebuild.cuda.compilers import Compiler
 from rebuild.errors import RebuildError
-from rebuild.install.record import Origin
 from rebuild.plan.inputs import PlanInputs, Request
+from rebuild.plan.lock import Lock
 from rebuild.resolve.choose import resolve_sources
 from rebuild.resolve.gather import gather, with_locked_libraries
 from rebuild.resolve.target_choice import choose_targets
 from rebuild.resolve.tool_choice import choose_cuda, choose_toolchain
-from rebuild.resolve.toolkit_choice import Choice
+from rebuild.resolve.toolkit_choice import Choice, conflict_among
 from rebuild.resolve.toolkit_fit import FETCHED_GCC
-from rebuild.resolve.toolkit_refusal import conflict_among
 from rebuild.resolve.workspace import Workspace
-from rebuild.toolchain.model import Download, Tools
+from rebuild.toolchain.model import Tools
 
 
-@dataclass(frozen=True)
-class BareMachineLock:
-    """`left_to_the_machine` names what cannot be fetched, and must be installed there."""
-
-    downloads: tuple[Download, ...]
-    sources: dict[str, Origin]
-    targets: tuple[Target, ...]
-    toolkit: str
-    left_to_the_machine: tuple[str, ...]
-
-
-def resolve_for_bare_machine(workspace: Workspace, request: Request) -> BareMachineLock:
+def resolve_for_bare_machine(workspace: Workspace, request: Request) -> Lock:
     """A toolkit or a compiler that is named by its path is one that the other machine has."""
     config, book = workspace.config, workspace.load_book(request)
     inputs = resolve_sources(request, config, book, gather(workspace, request, book))
@@ -39,8 +26,7 @@ def resolve_for_bare_machine(workspace: Workspace, request: Request) -> BareMach
     for problem in filter(None, (source.problem for source in sources.values())):
         raise problem
     recipes = [book.recipes[name] for name in sources]
-    theirs = [tool for tool in (config.compiler, config.toolkit) if tool and not is_version(tool)]
-    tools = Tools()
+    tools, theirs = Tools(), config.tools_by_path
     if config.compiler in theirs:
         gcc = Path(config.compiler)
         tools = Tools(compilers=(Compiler(gcc, gcc, (int(FETCHED_GCC), 0, 0)),))
@@ -48,15 +34,16 @@ def resolve_for_bare_machine(workspace: Workspace, request: Request) -> BareMach
     inputs = replace(inputs, facts=replace(inputs.facts, tools=tools))
     needs_cuda = any(recipe.gpu for recipe in recipes) and config.toolkit not in theirs
     cuda = _toolkit(inputs) if needs_cuda else None
-    downloads = choose_toolchain(inputs, sources, cuda, may_fetch=True).toolchain.downloads
-    libraries = {each.name for r in recipes for each in r.libraries if not each.if_present}
-    return BareMachineLock(
-        downloads,
-        sources={name: s.origin for name, s in sources.items() if s.origin},
-        targets=cuda.targets if cuda else (),
-        toolkit=str(cuda.toolkit.version) if cuda else "",
-        left_to_the_machine=(*theirs, *sorted(libraries - {d.name for d in downloads})),
-    )
+    toolchain = choose_toolchain(inputs, sources, cuda, may_fetch=True).toolchain
+    conditions = replace(inputs.lock.conditions, targets=cuda.targets if cuda else ())
+    return replace(inputs.lock, toolchain=toolchain, conditions=conditions)
+
+
+def left_to_the_machine(lock: Lock, config: Configuration) -> tuple[str, ...]:
+    """What cannot be fetched, and must be installed there."""
+    libraries = (each for name in lock.sources for each in lock.book.recipes[name].libraries)
+    names = {library.name for library in libraries if not library.if_present}
+    return (*config.tools_by_path, *sorted(names - {d.name for d in lock.toolchain.downloads}))
 
 
 def _toolkit(inputs: PlanInputs) -> Choice:

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from rebuild.configuration import Configuration, is_version
+from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target, merge_targets
-from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import TargetList
 from rebuild.errors import RebuildError
 from rebuild.install.package_status import served_targets
@@ -20,8 +19,7 @@ from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.source_choice import choose_sources
 from rebuild.resolve.target_choice import TargetChoice, choose_targets
 from rebuild.resolve.tool_choice import ToolChoice, choose_cuda, choose_toolchain, not_to_be_had
-from rebuild.resolve.toolkit_choice import Choice
-from rebuild.resolve.toolkit_refusal import NoToolkit, NoToolkitError
+from rebuild.resolve.toolkit_choice import Choice, NoToolkit
 from rebuild.system.text import listed, some
 
 
@@ -36,8 +34,8 @@ def resolve_sources(
     """With the install's own targets and toolkit, for now. `upstream` passes over any checkout."""
     upstream = upstream or bool(config.upstream)
     checkout, sources = choose_sources(request, config, book, facts, upstream=upstream)
-    cuda = Version.parse(last.toolkit) if (last := facts.last_gpu_build) else None
-    conditions = Conditions(served_targets(facts.installed.values()), cuda, request.wanted.lua_heap)
+    served = served_targets(facts.installed.values())
+    conditions = Conditions(served, facts.cuda, request.wanted.lua_heap)
     lock = Lock(book, sources, conditions, checkout, upstream, left_out=request.left_out)
     return PlanInputs(request, config, facts, lock)
 
@@ -45,9 +43,9 @@ def resolve_sources(
 def needs_tools(inputs: PlanInputs) -> bool:
     """Whether this machine's tools must be known. With nothing to do, they need not."""
     config, (inputs, targets) = inputs.config, _resolve_targets(inputs)
-    by_path = any(tool and not is_version(tool) for tool in (config.toolkit, config.compiler))
     relinks = inputs.facts.install.relinks and config.fetch_toolchain
-    return bool(by_path or relinks or _is_open_ended(inputs, targets) or find_reasons(inputs))
+    is_open = config.tools_by_path or relinks or _is_open_ended(inputs, targets)
+    return bool(is_open or find_reasons(inputs))
 
 
 def resolve_tools(inputs: PlanInputs) -> PlanInputs:
@@ -55,7 +53,14 @@ def resolve_tools(inputs: PlanInputs) -> PlanInputs:
     inputs, targets = _resolve_targets(inputs)
     cuda = None
     if targets and (_is_open_ended(inputs, targets) or _builds_gpu_code(inputs)):
-        inputs, cuda = _resolve_toolkit(_with_sources_that_build(inputs, targets), targets)
+        inputs = _with_sources_that_build(inputs, targets)
+        asked, choice = _choose_toolkit(inputs, targets)
+        if isinstance(choice, NoToolkit):
+            return _with(inputs, no_toolkit=_refusal(inputs, choice))
+        inputs, cuda = (
+            _with_toolkit(inputs, choice, _of_the_targets(targets, asked, choice)),
+            choice,
+        )
     may_fetch = bool(inputs.config.fetch_toolchain)
     _require_possible(inputs, reasons := find_reasons(inputs))
     tools = choose_toolchain(inputs, reasons, cuda, may_fetch=may_fetch)
@@ -106,58 +111,54 @@ def _toolkit_for(inputs: PlanInputs, asked: TargetList) -> Choice | NoToolkit:
     return choose_cuda(inputs, asked, may_fetch=bool(inputs.config.fetch_toolchain))
 
 
+def _obstacles(inputs: PlanInputs) -> tuple[str, ...]:
+    limits = ((s.origin, limit) for s in inputs.lock.sources.values() for limit in s.limits)
+    return tuple(f"{origin} needs CUDA {limit.cuda}: {limit.why}." for origin, limit in limits)
+
+
 def _with_sources_that_build(inputs: PlanInputs, targets: TargetChoice) -> PlanInputs:
     """If a checkout that the user did not name is too old for the toolkits, the pins are used."""
-    obstacles = tuple(
-        f"{source.origin} needs CUDA {limit.cuda}: {limit.why}."
-        for source in inputs.lock.sources.values()
-        for limit in source.limits
-    )
-    if not obstacles or isinstance(refusal := _toolkit_for(inputs, targets.asked), Choice):
+    request, config, facts = inputs.request, inputs.config, inputs.facts
+    obstacles = () if config.source or facts.locked else _obstacles(inputs)
+    if not obstacles or isinstance(_toolkit_for(inputs, targets.asked), Choice):
         return inputs
-    if inputs.config.source or inputs.facts.locked:
-        hint = f"{obstacles[0]} Use --upstream in place of --source. {refusal.hint}"
-        raise NoToolkitError(refusal.message, hint.strip())
-    pinned = resolve_sources(
-        inputs.request, inputs.config, inputs.book, inputs.facts, upstream=True
-    )
+    pinned = resolve_sources(request, config, inputs.book, facts, upstream=True)
     return _with(_resolve_targets(pinned)[0], warnings=obstacles)
 
 
-def _resolve_toolkit(inputs: PlanInputs, targets: TargetChoice) -> tuple[PlanInputs, Choice]:
-    asked, cuda = targets.asked, _toolkit_for(inputs, targets.asked)
-    if isinstance(cuda, NoToolkit):
-        asked, cuda = _without_spare_targets(inputs, targets, cuda)
-    warnings = (*inputs.lock.warnings, *_of_the_targets(targets, asked.targets, cuda))
-    conditions = replace(inputs.lock.conditions, targets=cuda.targets, cuda=cuda.toolkit.version)
-    inputs = _with(inputs, conditions=conditions, warnings=warnings)
-    last = inputs.facts.last_gpu_build
-    if _builds_gpu_code(inputs) or (last and last.toolkit != str(cuda.toolkit.version)):
-        inputs = _with(inputs, toolkit=str(cuda.toolkit.path))
-    return inputs, cuda
-
-
-def _without_spare_targets(
-    inputs: PlanInputs, targets: TargetChoice, refusal: NoToolkit
-) -> tuple[TargetList, Choice]:
-    """Only a repair may drop any, and it keeps as many as it can, the newest first."""
+def _choose_toolkit(
+    inputs: PlanInputs, targets: TargetChoice
+) -> tuple[Sequence[Target], Choice | NoToolkit]:
+    """Only a repair may drop targets, and it keeps as many as it can, the newest first."""
+    if isinstance(for_all := _toolkit_for(inputs, targets.asked), Choice) or not targets.spare:
+        return targets.asked.targets, for_all
     kept = [target for target in targets.asked.targets if target not in targets.spare]
-    hint = refusal.hint
-    if targets.spare:
-        hint += (
-            f" The install's {some(targets.spare, 9)} stay, since other machines may need them; to "
-            f"drop them, add --arch {TargetList(tuple(kept))}."
+    if not inputs.request.mend_only:
+        hint = (
+            f"{for_all.hint} The install's {some(targets.spare, 9)} stay, since other machines may "
+            f"need them; to drop them, add --arch {TargetList(tuple(kept))}."
         )
-    if inputs.request.mend_only and targets.spare:
-        for target in reversed(targets.spare):
-            more = TargetList(merge_targets([*kept, target]))
-            kept += [target] if isinstance(_toolkit_for(inputs, more), Choice) else []
-        cuda = _toolkit_for(inputs, fewer := TargetList(merge_targets(kept)))
-        if isinstance(cuda, Choice):
-            return fewer, cuda
-        # If the flag would keep them all, that is the download to announce.
-        refusal, hint = (refusal, refusal.hint) if refusal.fetching_helps else (cuda, cuda.hint)
-    raise NoToolkitError(refusal.message, hint.strip())
+        return (), for_all._replace(hint=hint)
+    for target in reversed(targets.spare):
+        more = TargetList(merge_targets([*kept, target]))
+        kept += [target] if isinstance(_toolkit_for(inputs, more), Choice) else []
+    for_fewer = _toolkit_for(inputs, fewer := TargetList(merge_targets(kept)))
+    # If the flag would keep them all, that is the download to announce.
+    announces_all = isinstance(for_fewer, NoToolkit) and for_all.fetching_helps
+    return fewer.targets, for_all if announces_all else for_fewer
+
+
+def _refusal(inputs: PlanInputs, why: NoToolkit) -> RebuildError:
+    advice = [f"{text} Use --upstream in place of --source." for text in _obstacles(inputs)[:1]]
+    return RebuildError(why.message, " ".join([*advice, why.hint]).strip())
+
+
+def _with_toolkit(inputs: PlanInputs, cuda: Choice, warnings: Iterable[str]) -> PlanInputs:
+    conditions = replace(inputs.lock.conditions, targets=cuda.targets, cuda=cuda.toolkit.version)
+    inputs = _with(inputs, conditions=conditions, warnings=(*inputs.lock.warnings, *warnings))
+    if _builds_gpu_code(inputs) or inputs.facts.cuda not in (None, cuda.toolkit.version):
+        return _with(inputs, toolkit=str(cuda.toolkit.path))
+    return inputs
 
 
 def _of_the_targets(targets: TargetChoice, kept: Sequence[Target], cuda: Choice) -> Iterator[str]:

@@ -8,7 +8,6 @@ from pathlib import Path
 from rebuild.artifact.cache import PackageCache
 from rebuild.configuration import Configuration
 from rebuild.cuda import toolkits
-from rebuild.cuda.releases import Version
 from rebuild.install.linking import fetched_libraries
 from rebuild.install.lock_file import LockFile
 from rebuild.install.package_status import InstalledPackage, installed_packages, loose_files
@@ -84,12 +83,12 @@ def with_tools(
 def tools_for(
     config: Configuration, install: Install | None, facts: Facts, recipes: Collection[Recipe]
 ) -> Tools:
-    last, linked = facts.last_gpu_build, linked_folders(install.root) if install else []
+    linked = linked_folders(install.root) if install else []
     tools = find_tools(
         recipes,
         toolkit=config.toolkit,
         compiler=config.compiler,
-        last_toolkit=last.toolkit_path if last else "",
+        last_toolkit=facts.toolkit_path,
         in_use=_prefixes_in_use(install, linked) if install else (),
         linked=linked,
         node=facts.oldest_node,
@@ -178,8 +177,8 @@ def _edits(install: Install, installed: Mapping[str, InstalledPackage], name: st
 
 def _glibc_needed(install: Install, package: Package) -> glibc.Glibc | None:
     needs = [glibc.needed_by(install.root / file for file in package.files)]
-    if package.toolkit and package.toolkit_path:
-        needs += [toolkits.glibc_needed(Path(package.toolkit_path), Version.parse(package.toolkit))]
+    if package.cuda and package.toolkit_path:
+        needs += [toolkits.glibc_needed(Path(package.toolkit_path), package.cuda)]
     return max(filter(None, needs), default=None)
 
 

@@ -9,8 +9,8 @@ from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Specification
 from rebuild.plan.specify import resolved_settings
 from rebuild.recipe.model import Gpu, Recipe, Source
-from rebuild.resolve.tool_choice import choose_cuda, fitting_compilers
-from rebuild.resolve.toolkit_choice import Choice, choose_compiler
+from rebuild.resolve.tool_choice import choose_compiler, choose_cuda, fitting_compilers
+from rebuild.resolve.toolkit_choice import Choice
 
 
 def specify_manual_build_env(inputs: PlanInputs) -> Specification:
@@ -36,10 +36,8 @@ def specify_manual_build_env(inputs: PlanInputs) -> Specification:
 
 def _toolkit(inputs: PlanInputs) -> Toolkit | None:
     facts, targets = inputs.facts, inputs.lock.conditions.targets
-    last = None if inputs.config.toolkit else facts.last_gpu_build
-    for toolkit in facts.tools.toolkits:
-        builds_them = all(toolkit.builds(target.arch) for target in targets)
-        if last and last.toolkit_path == str(toolkit.path) and builds_them:
+    for toolkit in () if inputs.config.toolkit else facts.tools.toolkits:
+        if str(toolkit.path) == facts.toolkit_path and all(toolkit.builds(t.arch) for t in targets):
             return toolkit
     # No package's demands count: it is for any rock.
     bare = replace(inputs, lock=replace(inputs.lock, sources={}))

@@ -1,9 +1,7 @@
 """Turns what is wanted into a lock: rocks and recipes, then sources, targets and tools."""
 
-import tempfile
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from rebuild.errors import RebuildError
 from rebuild.events import task
@@ -11,7 +9,7 @@ from rebuild.install.lock_file import LockFile
 from rebuild.install.package_status import find_package
 from rebuild.install.record import AddedRock, Wanted
 from rebuild.plan.inputs import PlanInputs, Request
-from rebuild.plan.model import Plan, Step
+from rebuild.plan.model import Plan
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
 from rebuild.resolve.added_rocks import fetch_again
@@ -20,10 +18,9 @@ from rebuild.resolve.departures import departures, missing_secrets
 from rebuild.resolve.gather import gather, with_tools
 from rebuild.resolve.manual_build_tools import specify_manual_build_env
 from rebuild.resolve.workspace import Workspace
-from rebuild.scheduler.run import SOURCES_AT_ONCE
-from rebuild.sources.work_copy import make_work_copy, to_keep
+from rebuild.sources.work_copy import fetch_commits, to_keep
 from rebuild.store.draft import linked_toolchains
-from rebuild.system import glibc, places, process
+from rebuild.system import glibc, places
 from rebuild.system.text import listed, size
 from rebuild.toolchain import registry
 
@@ -78,16 +75,10 @@ def fetch_needs(workspace: Workspace, plan: Plan) -> None:
     """Toolchain and sources side by side, so that an unreachable repository shows at once."""
     from rebuild.toolchain.fetch import fetch
 
-    def fill_clone(step: Step) -> None:
-        assert step.source and step.specification
-        if step.source.kind == "git" and not step.specification.recipe.source.kept:
-            with tempfile.TemporaryDirectory() as scratch:
-                make_work_copy(step.source, Path(scratch, "copy"), workspace.config.fetcher)
-
     claim, cluster = workspace.store.fetch_claim, workspace.cluster
     claim.touch()
-    clones = [partial(fill_clone, step) for step in plan.work]
-    cloning = partial(process.in_parallel, clones, SOURCES_AT_ONCE)
+    pinned = [step.source for step in plan.work if not step.specification.recipe.source.kept]
+    cloning = partial(fetch_commits, pinned, workspace.config.fetcher)
     hosts = (cluster.oldest_node if cluster else None, glibc.this_machine())
     oldest, mirror = min(filter(None, hosts), default=None), workspace.config.mirror
     fetch(plan.toolchain.downloads, workspace.progress, cloning, claim, mirror, oldest)

@@ -66,9 +66,7 @@ def _named_and_cards(
     for_gpus = config.force or any(inputs.book.recipes[n].gpu for n in request.rebuild_reasons)
     if (config.own_targets and for_gpus) or not (has_own or local):
         return config.targets, local, _of_this_machine(gpus)
-    last = inputs.facts.last_gpu_build
-    cards = cards_to_serve(config, gpus, Version.parse(last.toolkit) if last else None)
-    return None, tuple(map(Target, cards)), where
+    return None, tuple(map(Target, cards_to_serve(config, gpus, inputs.facts.cuda))), where
 
 
 def targets_to_verify(

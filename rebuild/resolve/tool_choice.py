@@ -1,18 +1,18 @@
 """Which of this machine's tools a build uses, and what must be fetched for it."""
 
-from collections.abc import Collection, Iterable, Mapping
+import platform
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from rebuild.configuration import is_version, release_named
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.targets import TargetList
+from rebuild.cuda.toolkits import Toolkit
 from rebuild.errors import RebuildError
 from rebuild.plan.inputs import PlanInputs
 from rebuild.recipe.model import Library, Recipe, in_range
-from rebuild.resolve import toolkit_choice
-from rebuild.resolve.toolkit_choice import Choice
+from rebuild.resolve.toolkit_choice import Choice, NoToolkit, choose_toolkit
 from rebuild.resolve.toolkit_fit import FETCHED_GCC, ToolkitRequirements, unfitness
-from rebuild.resolve.toolkit_refusal import NoToolkit
 from rebuild.system.glibc import dotted, is_too_old
 from rebuild.system.text import listed
 from rebuild.toolchain.model import (
@@ -47,13 +47,14 @@ class ToolChoice:
 
 def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Choice | NoToolkit:
     config, facts, sources = inputs.config, inputs.facts, inputs.lock.sources
-    tools, last, nodes = facts.tools, facts.last_gpu_build, facts.cluster
+    tools, nodes = facts.tools, facts.cluster
     gpu = {name: g for name in sources if (g := inputs.book.recipes[name].gpu)}
     # This machine's driver matters only if the build is for one of its cards.
     local, stated = facts.gpus.archs, inputs.driver_limit
     ours = asked.everything or any(t.serves(arch) for t in asked.targets for arch in local)
     needs = ToolkitRequirements(
         targets=asked,
+        compilers=_named_compilers(inputs),
         ptx=bool(config.ptx),
         libraries=frozenset(library for needs in gpu.values() for library in needs.libraries),
         ranges=(
@@ -63,7 +64,7 @@ def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Ch
         driver=stated or (facts.gpus.driver_cuda if ours else None),
         gpus=tuple(t.arch.chip for t in asked.targets) if stated else tuple(local),
         version=release_named(config.toolkit),
-        preferred=last.toolkit_path if last else "",
+        preferred=facts.toolkit_path,
         may_fetch=may_fetch,
         fetched=frozenset(tools.fetched),
         on_offer=tools.on_offer,
@@ -72,9 +73,7 @@ def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Ch
         node=facts.oldest_node,
         driver_node=nodes.driver_node if nodes and stated and stated == nodes.oldest_driver else "",
     )
-    by_path = bool(config.toolkit) and not is_version(config.toolkit)
-    compilers = _named_compilers(inputs)
-    return toolkit_choice.choose_toolkit(needs, tools.toolkits, compilers, fetch=not by_path)
+    return choose_toolkit(needs, tools.toolkits, fetch=config.toolkit not in config.tools_by_path)
 
 
 def choose_toolchain(
@@ -126,10 +125,12 @@ def _programs(
         missing |= {name: cuda.extras[name] for name, folder in extras.items() if not folder}
         if cuda.download:
             missing["a CUDA toolkit"] = cuda.download
-        prefixes = {n: toolkit_choice.prefix_in(f, tools.system) for n, f in extras.items() if f}
+        # Where conda-forge puts the headers and libraries of CUDA.
+        inner = "targets/x86_64-linux" if "x86_64" in tools.system else "targets/sbsa-linux"
+        prefixes = {name: folder / inner for name, folder in extras.items() if folder}
         toolchain = Toolchain(toolkit=cuda.toolkit, toolkit_extras=prefixes, ccache=tools.ccache)
     if any(recipe.build.compiles for recipe in recipes):
-        compiler = toolkit_choice.choose_compiler(toolchain.toolkit, fitting_compilers(inputs))
+        compiler = choose_compiler(toolchain.toolkit, fitting_compilers(inputs))
         if not compiler:
             missing[_GCC] = _compiler_download(inputs, toolchain)
         if not tools.make:
@@ -145,6 +146,10 @@ def _programs(
 def fitting_compilers(inputs: PlanInputs) -> list[Compiler]:
     """Those that fit --compiler and the nodes. The one that built the install comes first."""
     return [c for c in _named_compilers(inputs) if not unfitness(c, None, inputs.facts.oldest_node)]
+
+
+def choose_compiler(toolkit: Toolkit | None, compilers: Sequence[Compiler]) -> Compiler | None:
+    return next((c for c in compilers if not unfitness(c, toolkit)), None)
 
 
 def gcc_to_fetch(named: str | None, tools: Tools) -> str:
@@ -181,7 +186,10 @@ def _compiler_download(inputs: PlanInputs, toolchain: Toolchain) -> Download | N
             troubles[0],
             f"Add --fetch-toolchain: conda-forge's gcc builds for glibc {dotted(OLD_GLIBC)}.",
         )
-    return toolkit_choice.compiler_download(version) if version else None
+    # The oldest C library that conda-forge has, so that the result runs on old nodes too.
+    sysroot = f"sysroot_linux-{platform.machine().replace('x86_64', '64')}={dotted(OLD_GLIBC)}"
+    specs = f"gcc={version}", f"gxx={version}", sysroot
+    return Download(f"gcc-{version}", specs, 150) if version else None
 
 
 def _on_offer(downloads: Iterable[Download | None], tools: Tools) -> list[Download]:

@@ -1,6 +1,6 @@
 """Whether one toolkit, installed or on conda-forge, meets a build's needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,6 +47,7 @@ class ToolkitRequirements:
     """
 
     targets: TargetList
+    compilers: Sequence[Compiler] = ()
     ptx: bool = False
     libraries: frozenset[str] = frozenset()
     ranges: tuple[tuple[str, str], ...] = ()
@@ -62,16 +63,93 @@ class ToolkitRequirements:
     node: Host | None = None
     driver_node: str = ""
 
+    def met_by(self, toolkits: Iterable[Toolkit]) -> list[Toolkit]:
+        return [toolkit for toolkit in toolkits if not self.objection(toolkit)]
 
-def targets_with(toolkit: Toolkit, needs: ToolkitRequirements) -> tuple[Target, ...]:
-    """The targets as this toolkit would build them: `all` spelt out, and --ptx applied."""
-    desktop = [chip for chip in toolkit.chips if not chip.is_tegra]
-    targets = [*needs.targets.targets, *(Target(c) for c in desktop if needs.targets.everything)]
-    if needs.ptx and targets and desktop:
-        newest = max(desktop)
-        targets = [Target(newest) if target.arch.chip > newest else target for target in targets]
-        targets.append(Target(max(target.arch for target in targets).chip, ptx=True))
-    return merge_targets(targets)
+    def objection(self, toolkit: Toolkit) -> str:
+        if self.version and not in_range(toolkit.version, self.version):
+            return f"is not the {self.version} that was asked for"
+        return "; ".join(filter(None, [*self._objections(toolkit), self._lack_of_gcc(toolkit)]))
+
+    def targets_with(self, toolkit: Toolkit) -> tuple[Target, ...]:
+        """The targets as this toolkit would build them: `all` spelt out, and --ptx applied."""
+        desktop = [chip for chip in toolkit.chips if not chip.is_tegra]
+        targets = [*self.targets.targets, *(Target(c) for c in desktop if self.targets.everything)]
+        if self.ptx and targets and desktop:
+            newest = max(desktop)
+            targets = [Target(newest) if t.arch.chip > newest else t for t in targets]
+            targets.append(Target(max(target.arch for target in targets).chip, ptx=True))
+        return merge_targets(targets)
+
+    def extra_libraries(self, toolkit: Toolkit) -> dict[str, Download]:
+        """The install's own toolkit is added to, since another would mean compiling all again."""
+        if str(toolkit.path) != self.preferred or toolkit.version not in FETCHABLE:
+            return {}
+        extras, may_fetch = {}, self.may_fetch and self._is_on_offer(toolkit.version)
+        for name in sorted(self.libraries - toolkit.libraries - {"cudart"}):
+            specs = f"cuda-version={toolkit.version}", f"lib{name.lower()}-dev"
+            extra = Download(
+                f"{name.lower()}-for-cuda-{toolkit.version}", specs, _EXTRA_MB, _LICENCE
+            )
+            if may_fetch or extra.folder_name in self.fetched:
+                extras[name] = extra
+        return extras
+
+    def on_conda_forge(self, version: Version) -> Toolkit:
+        return Toolkit(
+            path=_NOWHERE,
+            version=version,
+            chips=releases.chips_of(version),
+            nvcc=_NOWHERE,
+            root=_NOWHERE,
+            libraries=self.libraries | {"cudart"},
+            newest_gcc=(FETCHABLE[version][1], 99),
+            needs_glibc=OLD_GLIBC if releases.runs_on_glibc(version, OLD_GLIBC) else NEWER_GLIBC,
+            clashes_with=(2, 41) if version.major < 13 else (2, 42),
+        )
+
+    def download(self, version: Version) -> Download:
+        libraries = [f"lib{name.lower()}-dev" for name in sorted(self.libraries - {"cudart"})]
+        specs = (f"cuda-version={version}", *_COMPILER_PACKAGES, *_RUNTIME_PACKAGES, *libraries)
+        return Download(f"cuda-{version}", specs, FETCHABLE[version][0], _LICENCE)
+
+    def _objections(self, toolkit: Toolkit) -> Iterator[str]:
+        version, driver, targets = toolkit.version, self.driver, self.targets_with(toolkit)
+        if unbuilt := [target.arch for target in targets if not toolkit.builds(target.arch)]:
+            span = f"{min(toolkit.chips)} to {max(toolkit.chips)}" if toolkit.chips else "nothing"
+            yield f"cannot build {listed(unbuilt, 'or')} (it builds {span})"
+        at_hand = {*toolkit.libraries, *self.extra_libraries(toolkit)}
+        if lacking := sorted({"cudart", *self.libraries} - at_hand):
+            yield f"is incomplete: it lacks {listed(lacking)}"
+        for name, bounds in self.ranges:
+            if not in_range(version, bounds):
+                yield f"is outside the CUDA {bounds} that {name} needs"
+        if driver and not releases.runs_machine_code(driver, version):
+            which = f"that of the node {self.driver_node}" if self.driver_node else "this one"
+            yield f"needs a newer driver than {which}, which is at CUDA {driver}"
+        elif driver and version > driver and any(_needs_ptx(gpu, targets) for gpu in self.gpus):
+            where = f" on the node {self.driver_node}" if self.driver_node else ""
+            yield f"writes PTX that a driver at CUDA {driver} cannot read{where}"
+        # An installed toolkit has shown that it runs here.
+        hosts = (self.node, self.host if toolkit.path == _NOWHERE else None)
+        if old := next((host for host in hosts if is_too_old(host, toolkit.needs_glibc)), None):
+            yield f"needs glibc {dotted(toolkit.needs_glibc)}, and {old}"
+        if toolkit.path == _NOWHERE and not self._is_on_offer(version):
+            yield "is not in the mirror"
+
+    def _is_on_offer(self, version: Version) -> bool:
+        return self.on_offer is None or self.download(version).name in self.on_offer
+
+    def _lack_of_gcc(self, toolkit: Toolkit) -> str:
+        may_fetch = self.may_fetch and self.gcc and not is_too_old(self.node, OLD_GLIBC)
+        if may_fetch and _accepts(toolkit, tuple(map(int, self.gcc.split(".")))):
+            return ""
+        accepted = (compiler for compiler in self.compilers if _accepts(toolkit, compiler.version))
+        if troubles := [unfitness(compiler, toolkit, self.node) for compiler in accepted]:
+            return f"has no compiler here: {troubles[0]}" if all(troubles) else ""
+        newest = ".".join(str(part) for part in toolkit.newest_gcc or () if part != 99)
+        found = listed([f"gcc {c.release}" for c in self.compilers] or ["no gcc with g++"])
+        return f"accepts no compiler here (up to gcc {newest or '?'}; found {found})"
 
 
 def unfitness(compiler: Compiler, toolkit: Toolkit | None, node: Host | None = None) -> str:
@@ -89,108 +167,12 @@ def unfitness(compiler: Compiler, toolkit: Toolkit | None, node: Host | None = N
     return ""
 
 
-def extra_libraries(toolkit: Toolkit, needs: ToolkitRequirements) -> dict[str, Download]:
-    """The install's own toolkit is added to, since another would mean compiling all again."""
-    if str(toolkit.path) != needs.preferred or toolkit.version not in FETCHABLE:
-        return {}
-    offered = {
-        name: Download(
-            f"{name.lower()}-for-cuda-{toolkit.version}",
-            (f"cuda-version={toolkit.version}", f"lib{name.lower()}-dev"),
-            _EXTRA_MB,
-            _LICENCE,
-        )
-        for name in sorted(needs.libraries - toolkit.libraries - {"cudart"})
-    }
-    may_fetch = needs.may_fetch and _is_on_offer(toolkit.version, needs)
-    return {n: d for n, d in offered.items() if may_fetch or d.folder_name in needs.fetched}
-
-
 def _accepts(toolkit: Toolkit, gcc: tuple[int, ...]) -> bool:
     # The C++ that Thrust is written in sets the lower limit.
     oldest = 7 if toolkit.version >= (13, 0) else 6 if toolkit.version >= (12, 0) else 4
     return gcc[0] >= oldest and (not toolkit.newest_gcc or gcc[:2] <= toolkit.newest_gcc)
 
 
-def objection(toolkit: Toolkit, needs: ToolkitRequirements, compilers: Sequence[Compiler]) -> str:
-    version, driver = toolkit.version, needs.driver
-    targets = targets_with(toolkit, needs)
-    objections = []
-    if needs.version and not in_range(version, needs.version):
-        return f"is not the {needs.version} that was asked for"
-    if unbuilt := [target.arch for target in targets if not toolkit.builds(target.arch)]:
-        span = f"{min(toolkit.chips)} to {max(toolkit.chips)}" if toolkit.chips else "nothing"
-        objections.append(f"cannot build {listed(unbuilt, 'or')} (it builds {span})")
-    at_hand = {*toolkit.libraries, *extra_libraries(toolkit, needs)}
-    if lacking := sorted({"cudart", *needs.libraries} - at_hand):
-        objections.append(f"is incomplete: it lacks {listed(lacking)}")
-    objections += [
-        f"is outside the CUDA {bounds} that {name} needs"
-        for name, bounds in needs.ranges
-        if not in_range(version, bounds)
-    ]
-    if driver and not releases.runs_machine_code(driver, version):
-        which = f"that of the node {needs.driver_node}" if needs.driver_node else "this one"
-        objections.append(f"needs a newer driver than {which}, which is at CUDA {driver}")
-    elif driver and version > driver and _rely_on_ptx(needs.gpus, targets):
-        where = f" on the node {needs.driver_node}" if needs.driver_node else ""
-        objections.append(f"writes PTX that a driver at CUDA {driver} cannot read{where}")
-    if toolkit.needs_glibc and (old := _too_old_for(toolkit, needs)):
-        objections.append(f"needs glibc {dotted(toolkit.needs_glibc)}, and {old}")
-    if toolkit.path == _NOWHERE and not _is_on_offer(version, needs):
-        objections.append("is not in the mirror")
-    return "; ".join(filter(None, [*objections, _lack_of_a_compiler(toolkit, needs, compilers)]))
-
-
-def _too_old_for(toolkit: Toolkit, needs: ToolkitRequirements) -> Host | None:
-    """An installed toolkit has shown that it runs here."""
-    hosts = (needs.node, needs.host if toolkit.path == _NOWHERE else None)
-    return next((host for host in hosts if is_too_old(host, toolkit.needs_glibc)), None)
-
-
-def _is_on_offer(version: Version, needs: ToolkitRequirements) -> bool:
-    return needs.on_offer is None or toolkit_download(version, needs).name in needs.on_offer
-
-
-def _lack_of_a_compiler(
-    toolkit: Toolkit, needs: ToolkitRequirements, compilers: Sequence[Compiler]
-) -> str:
-    may_fetch = needs.may_fetch and needs.gcc and not is_too_old(needs.node, OLD_GLIBC)
-    if may_fetch and _accepts(toolkit, tuple(map(int, needs.gcc.split(".")))):
-        return ""
-    troubles = [
-        unfitness(c, toolkit, needs.node) for c in compilers if _accepts(toolkit, c.version)
-    ]
-    if troubles:
-        return f"has no compiler here: {troubles[0]}" if all(troubles) else ""
-    newest = ".".join(str(part) for part in toolkit.newest_gcc or () if part != 99)
-    found = listed(f"gcc {c.release}" for c in compilers) if compilers else "no gcc with g++"
-    return f"accepts no compiler here (up to gcc {newest or '?'}; found {found})"
-
-
-def _rely_on_ptx(gpus: Sequence[Arch], targets: Sequence[Target]) -> bool:
-    return any(
-        any(target.serves(gpu) for target in targets)
-        and not any(target.arch.machine_code_runs_on(gpu) for target in targets)
-        for gpu in gpus
-    )
-
-
-def on_conda_forge(version: Version, needs: ToolkitRequirements) -> Toolkit:
-    return Toolkit(
-        path=_NOWHERE,
-        version=version,
-        chips=releases.chips_of(version),
-        nvcc=_NOWHERE,
-        root=_NOWHERE,
-        libraries=needs.libraries | {"cudart"},
-        newest_gcc=(FETCHABLE[version][1], 99),
-        needs_glibc=OLD_GLIBC if releases.runs_on_glibc(version, OLD_GLIBC) else NEWER_GLIBC,
-        clashes_with=(2, 41) if version.major < 13 else (2, 42),
-    )
-
-
-def toolkit_download(version: Version, needs: ToolkitRequirements) -> Download:
-    libraries = [f"lib{name.lower()}-dev" for name in sorted(needs.libraries - {"cudart"})]
-    specs = (f"cuda-version={version}", *_COMPILER_PACKAGES, *_RUNTIME_PACKAGES, *libraries)
-    return Download(f"cuda-{version}", specs, FETCHABLE[version][0], _LICENCE)
+def _needs_ptx(gpu: Arch, targets: Sequence[Target]) -> bool:
+    serving = [target for target in targets if target.serves(gpu)]
+    return bool(serving) and not any(target.arch.machine_code_runs_on(gpu) for target in serving)

@@ -3,7 +3,7 @@
 import platform
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rebuild.errors import RebuildError, UsageError
@@ -13,8 +13,7 @@ from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.rocks.rockspec import OWN_FOLDERS
 from rebuild.sandbox.programs import SCRIPTS
-from rebuild.system import files, logins, process
-from rebuild.system.scripts import literal
+from rebuild.system import files, logins, process, scripts
 
 _LUA_FOLDERS = {"LUA_BINDIR": "bin", "LUA_INCDIR": "include", "LUA_LIBDIR": "lib"}
 _PATCHER = SCRIPTS / "apply-patches.lua"
@@ -26,16 +25,14 @@ def install(modules: Path, root: Path) -> None:
     # From 3.12 on, luarocks needs compat53 to run on Lua 5.1.
     for original in filter(Path.is_dir, (modules, modules.with_name("compat53"))):
         shutil.copytree(original, root / _MODULES / original.name)
-    luarocks = root / _MODULES / "luarocks"
-    known, tree = conventions(), _tree(root)
-    _write_lua(luarocks / "core/hardcoded.lua", "hardcoded", root=tree["root"])
-    provided = ", ".join(f"[{literal(k)}] = {literal(v)}" for k, v in known.rocks_provided.items())
-    lists = {"provided": f"{{ {provided} }}", "servers": _list(known.rocks_servers)}
-    _write_lua(root / "etc/luarocks/config-5.1.lua", "config", **tree, **lists)
+    luarocks, known = root / _MODULES / "luarocks", conventions()
+    _write_lua(luarocks / "core/hardcoded.lua", "hardcoded", root=root)
+    lists = {"provided": known.rocks_provided, "servers": known.rocks_servers}
+    _write_lua(root / "etc/luarocks/config-5.1.lua", "config", root=root, tree=known.tree, **lists)
     for name, folder in (("luarocks", "cmd"), ("luarocks-admin", "admin/cmd")):
         main, parent = root / f"libexec/{name}.lua", "luarocks." + folder.replace("/", ".")
         names = sorted(path.stem for path in (luarocks / folder).glob("*.lua"))
-        _write_lua(main, "main", names=_list(names), parent=literal(parent))
+        _write_lua(main, "main", names=names, parent=parent)
         # luarocks 3.13 keeps LUA_LIBDIR only when it comes as an argument.
         command = f'exec {root}/bin/luajit {main} "$@" LUA_LIBDIR={root}/lib'
         script = f"#!/bin/sh\n# Written by rebuild.\n{command}\n"
@@ -55,10 +52,9 @@ def commands(spec: Specification, root: Path, source: Path) -> list[list[str]]:
 
 def environment(root: Path, folder: Path, prefixes: Sequence[Path] = ()) -> dict[str, str]:
     """Settings with this tree alone, or the commands that rocks install would name others too."""
-    settings = folder / "luarocks.lua"
-    places = _list([*map(str, prefixes), "/usr/local", "/usr", "/"])
-    multiarch = literal(f"lib/{platform.machine()}-linux-gnu")
-    _write_lua(settings, "build-config", **_tree(root), prefixes=places, multiarch=multiarch)
+    settings, places = folder / "luarocks.lua", [*map(str, prefixes), "/usr/local", "/usr", "/"]
+    libraries = {"prefixes": places, "multiarch": f"lib/{platform.machine()}-linux-gnu"}
+    _write_lua(settings, "build-config", root=root, tree=conventions().tree, **libraries)
     return {"LUAROCKS_CONFIG": str(settings)}
 
 
@@ -101,17 +97,5 @@ def rewrite_manifest(root: Path, scratch: Path) -> None:
         )
 
 
-def _write_lua(path: Path, script: str, **values: str) -> None:
-    """One of our scripts, below a local variable for each of `values`, which are Lua."""
-    head = "".join(f"local {name} = {value}\n" for name, value in values.items())
-    body = (SCRIPTS / f"luarocks-{script}.lua").read_text()
-    files.write_text(path, f"-- Written by rebuild.\n{head}{body}")
-
-
-def _tree(root: Path) -> dict[str, str]:
-    """The path has no escapes, so that relocation finds it."""
-    return {"root": f"[[{root}]]", "tree": literal(conventions().tree)}
-
-
-def _list(texts: Iterable[str]) -> str:
-    return f"{{ {', '.join(map(literal, texts))} }}"
+def _write_lua(path: Path, script: str, **values: object) -> None:
+    files.write_text(path, scripts.with_locals(SCRIPTS / f"luarocks-{script}.lua", **values))

@@ -7,8 +7,7 @@ from collections.abc import Collection, Container, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from rebuild.artifact.merge import merge
-from rebuild.artifact.model import Artifact
+from rebuild.artifact.merge import Artifact, merge
 from rebuild.install import linking, record, relocate
 from rebuild.install.package_status import files_of
 from rebuild.install.tree import Install

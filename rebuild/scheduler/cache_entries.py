@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from rebuild.artifact.cache import Entry, PackageCache
-from rebuild.artifact.model import Artifact
+from rebuild.artifact.merge import Artifact
 from rebuild.install import linking
 from rebuild.install.record import Package, fingerprint
-from rebuild.plan.model import Specification, Step
+from rebuild.plan.model import Specification, WorkStep
 from rebuild.scheduler.schedule import StepResult
 from rebuild.sources.edits import Change
 from rebuild.system import deletion
@@ -19,9 +19,8 @@ def keep(cache: PackageCache, spec: Specification, artifact: Artifact, package: 
     cache.put(Entry(package=package, root=artifact.built_at, tools=tools), artifact.folder)
 
 
-def restore(cache: PackageCache, step: Step, folder: Path) -> StepResult | None:
+def restore(cache: PackageCache, step: WorkStep, folder: Path) -> StepResult | None:
     """None if the entry is damaged, or another prefix's gc has taken it since the plan."""
-    assert step.specification
     if not (entry := cache.restore(step.key, folder)):
         deletion.remove(folder)
         return None

@@ -1,19 +1,27 @@
 """Runs the steps of a plan: first all that can fail in seconds, then the builds side by side."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
+from rebuild.cuda.arch import Target
+from rebuild.cuda.compilers import Compiler
 from rebuild.events import task
 from rebuild.install.package_status import installed_packages
 from rebuild.install.tree import Install
-from rebuild.sandbox.private_install import BaseTree
-from rebuild.scheduler import pace, preflight
-from rebuild.scheduler.job_server import serving
+from rebuild.recipe.model import Build
+from rebuild.sandbox.failure import BuildError
+from rebuild.sandbox.private_install import BaseTree, Sandbox
+from rebuild.scheduler import pace
+from rebuild.scheduler.job_server import JobServer, serving
 from rebuild.scheduler.schedule import Outcomes, Schedule
 from rebuild.scheduler.step_runner import BuildContext, StepRunner
-from rebuild.system import process
+from rebuild.sources.work_copy import SOURCES_AT_ONCE
+from rebuild.system import files, process
+from rebuild.toolchain.registry import fetched_root
 
-SOURCES_AT_ONCE = 6
+_PROBE = Path(__file__).with_name("probe")
 
 
 def run_steps(context: BuildContext, begin: Callable[[], None]) -> Outcomes:
@@ -32,9 +40,74 @@ def run_steps(context: BuildContext, begin: Callable[[], None]) -> Outcomes:
     with serving(plan.budget, reporter.look) as job_server:
         outcomes = schedule.run(
             lambda step: runners[step.name].make(schedule, job_server, base_tree),
-            lambda: preflight.probe(context, with_kernels, job_server),
+            lambda: _probe(context, with_kernels, job_server),
         )
     reporter.report(job_server.work())
     if not outcomes.failures:
         pace.remember(context.inputs.config, plan, job_server.work(), time.monotonic() - started)
     return outcomes
+
+
+def _probe(context: BuildContext, runners: Sequence[StepRunner], job_server: JobServer) -> None:
+    """Compiles a few lines with the packages' own toolkit, compiler, flags and headers.
+
+    One probe with all their settings will do if it passes; if not, each gets its own.
+    """
+    if not runners:
+        return
+    with task(context.progress, "toolchain", "probe"):
+        if len(runners) > 1 and not _trouble(context, runners, job_server):
+            return
+        for runner in runners:
+            if trouble := _trouble(context, [runner], job_server):
+                toolchain, log = context.plan.toolchain, context.logs / f"{runner.name}-probe.log"
+                files.write_text(log, trouble)
+                raise BuildError(
+                    f"CUDA {toolchain.version} with {toolchain.compiler} cannot compile a probe "
+                    f"for {runner.name}",
+                    log,
+                    _advice(toolchain.compiler),
+                )
+
+
+def _advice(compiler: Compiler | None) -> str:
+    if not compiler or fetched_root(compiler.cc):
+        return "Choose others with --toolkit and --compiler; 'rebuild detect' lists them."
+    # Its own version would only name it again.
+    version = "12.3" if compiler.version[:2] == (12, 4) else "12.4"
+    return (
+        "If the system's headers are too new, conda-forge's gcc has older ones: add "
+        f"--compiler {version} --fetch-toolchain. Or choose another --toolkit."
+    )
+
+
+def _trouble(context: BuildContext, runners: Sequence[StepRunner], job_server: JobServer) -> str:
+    """The command that failed, and its output."""
+    spec, box = runners[0].spec, Sandbox(context.draft.work / ".probe")
+    # The toolkit has vouched for each target; the newest is where the headers change most.
+    extras = context.plan.toolchain.toolkit_extras
+    spec = replace(spec, targets=(Target(max(spec.targets).arch),), toolkit_extras=extras)
+    # With no slow files it counts as a small package, whose turn comes first.
+    spec = replace(
+        spec, recipe=spec.recipe.model_copy(update={"build": Build(memory_mb=spec.memory_mb)})
+    )
+    assert spec.toolkit
+    settings = [setting for runner in runners for setting in runner.settings]
+    for source in _PROBE.iterdir():
+        files.write_text(box.folder / source.name, source.read_text())
+    libraries = [f"-L{place}" for place in spec.toolkit.library_folders]
+    gpus = filter(None, (runner.spec.recipe.gpu for runner in runners))
+    libraries += [f"-l{name}" for gpu in gpus for name in gpu.libraries]
+    with job_server.client(spec, -1) as client:
+        env = context.environment(spec, settings, box).set_up(client)
+        for program, *arguments in (
+            # The pass for the GPU reads the host's headers too, in a third of the time.
+            # A cubin could not hold the further targets that a recipe's flags may name.
+            ["nvcc", "-fatbin", "kernel.cu"],
+            ["cc", "-std=c99", "-fPIC", f"-I{spec.toolkit.root}/include", "-c", "host.c"],
+            ["c++", "-shared", "-o", "probe.so", "host.o", *libraries],
+        ):
+            result = process.run([box.programs / program, *arguments], env=env, cwd=box.folder)
+            if not result.ok:
+                return f"$ {program} {' '.join(arguments)}\n{result.output}\n"
+    return ""

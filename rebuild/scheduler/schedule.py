@@ -7,10 +7,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 
-from rebuild.artifact.model import Artifact
+from rebuild.artifact.merge import Artifact
 from rebuild.errors import RebuildError
 from rebuild.install.record import Package
-from rebuild.plan.model import Plan, Step
+from rebuild.plan.model import Plan, WorkStep
 from rebuild.sources.edits import Change
 from rebuild.system import process
 from rebuild.verify.check import Check
@@ -61,7 +61,7 @@ class Schedule:
         # Most of a package's time is spent waiting for its turns, so one more than there are cores.
         self._room = threading.Semaphore(plan.budget.cores + 1)
 
-    def run(self, make: Callable[[Step], StepResult], probe: Callable[[], None]) -> Outcomes:
+    def run(self, make: Callable[[WorkStep], StepResult], probe: Callable[[], None]) -> Outcomes:
         """A failed step stops only those that need it. A failed `probe` stops all."""
         failures: dict[str, RebuildError] = {}
 
@@ -69,7 +69,7 @@ class Schedule:
             probe()
             self._probed.set_result(None)
 
-        def run_step(step: Step) -> None:
+        def run_step(step: WorkStep) -> None:
             try:
                 result = make(step)
                 self.offer_headers(step.name, result.artifact)

@@ -9,13 +9,13 @@ from functools import partial
 from pathlib import Path
 
 from rebuild.artifact.cache import PackageCache
-from rebuild.artifact.model import Artifact
+from rebuild.artifact.merge import Artifact
 from rebuild.cuda.coverage import read_gpu_code
 from rebuild.events import Event, Progress, task
 from rebuild.install import linking
 from rebuild.install.tree import Install, own_libraries
 from rebuild.plan.inputs import PlanInputs
-from rebuild.plan.model import Plan, Specification, Step
+from rebuild.plan.model import Plan, Specification, WorkStep
 from rebuild.recipe.model import INTERPRETER, Setting
 from rebuild.sandbox import luarocks, own_build
 from rebuild.sandbox.environment import Environment
@@ -64,13 +64,12 @@ class StepRunner:
     """`prepare` does all that can fail in seconds. `restored` is set if it found the artifact."""
 
     context: BuildContext
-    step: Step
+    step: WorkStep
     restored: StepResult | None = None
     settings: list[Setting] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        assert self.step.specification
         self.name, self.spec = self.step.name, self.step.specification
         self.below = self.context.inputs.book.in_order([self.name])[:-1]
         self.folder = self.context.draft.work / self.name
@@ -136,7 +135,6 @@ class StepRunner:
 
     def _copy_source(self) -> None:
         source, origin = self.box.source, self.step.source
-        assert origin
         kept = self.spec.recipe.source.kept
         make_work_copy(origin, source, self.context.inputs.config.fetcher, kept)
         for name in self.spec.recipe.source.stale:

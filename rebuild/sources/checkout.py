@@ -11,6 +11,7 @@ from rebuild.install.package_status import InstalledPackage
 from rebuild.install.tree import Install
 from rebuild.recipe.model import INTERPRETER, Limit, Recipe, Unfit
 from rebuild.sources.work_copy import folder_digest, source_files
+from rebuild.system.text import text_or_nothing
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ def read_folder(path: Path, recipe: Recipe, compared_with: Install | None = None
         limits=tuple(
             sign for sign in (recipe.gpu.limits if recipe.gpu else ()) if _has_limit(path, sign)
         ),
-        unfit=tuple(s for s in recipe.source.unfit if s.lacks not in _text_of(path / s.file)),
+        unfit=tuple(
+            s for s in recipe.source.unfit if s.lacks not in text_or_nothing(path / s.file)
+        ),
     )
 
 
@@ -111,12 +114,8 @@ def _holds_what_was_built(
 
 
 def _has_limit(path: Path, limit: Limit) -> bool:
-    text = _text_of(path / limit.file)
+    text = text_or_nothing(path / limit.file)
     return limit.has in text and not any(mended in text for mended in limit.lacks)
-
-
-def _text_of(file: Path) -> str:
-    return file.read_text(errors="replace") if file.is_file() else ""
 
 
 def has_the_installed_lua(

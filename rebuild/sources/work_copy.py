@@ -5,7 +5,8 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 from rebuild.errors import RebuildError
@@ -14,9 +15,11 @@ from rebuild.recipe.model import Source
 from rebuild.sources import packing
 from rebuild.sources.fetcher import SourceFetcher
 from rebuild.sources.selection import Selection, select, strip_logins
-from rebuild.system import files
+from rebuild.system import files, process
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import printable
+
+SOURCES_AT_ONCE = 6
 
 
 def make_work_copy(
@@ -44,6 +47,17 @@ def make_work_copy(
             (target / name).chmod(0o755 if os.access(path, os.X_OK) else 0o644)
         _require_unchanged(origin, folder_digest(target))
     strip_logins(target)
+
+
+def fetch_commits(origins: Iterable[Origin | None], fetcher: SourceFetcher) -> None:
+    """So that the kept clones have them, and the fetcher's keeper too."""
+
+    def fetch(origin: Origin) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            _export(origin, Path(scratch, "copy"), fetcher)
+
+    in_git = (origin for origin in origins if origin and origin.kind == "git")
+    process.in_parallel([partial(fetch, origin) for origin in in_git], SOURCES_AT_ONCE)
 
 
 def to_keep(folder: Path, taken_from: str) -> Selection:

@@ -3,7 +3,7 @@ advice that its interpreter gives on a missing module."""
 
 import re
 import shlex
-from collections.abc import Container, Mapping
+from collections.abc import Container
 from pathlib import Path
 
 from rebuild.install.tree import Install
@@ -132,18 +132,7 @@ def _write_launcher(store: Store, root: Path, launcher: Path, version: str) -> N
 
 def _write_advice(prefix: Path, root: Path) -> None:
     """`recipes/luajit/missing_module.h` looks for it beside the program."""
-    tables = read_toml(SHIPPED / "torch7/rocks.toml")
-    values = {
-        "prefix = ''": f"prefix = {scripts.literal(str(prefix))}",
-        "rocks = {}": f"rocks = {_lua_table(tables['modules'])}",
-        "unavailable = {}": f"unavailable = {_lua_table(tables['unavailable'])}",
-    }
-    text = (_SCRIPTS / "missing-module.lua").read_text()
-    for blank, filled in values.items():
-        text = text.replace(blank, filled, 1)
+    known = read_toml(SHIPPED / "torch7/rocks.toml")
+    tables = {"rocks": known["modules"], "unavailable": known["unavailable"]}
+    text = scripts.with_locals(_SCRIPTS / "missing-module.lua", prefix=str(prefix), **tables)
     files.write_text(root / "libexec/luajit-missing-module.lua", text)
-
-
-def _lua_table(entries: Mapping[str, str]) -> str:
-    rows = (f"   [{scripts.literal(k)}] = {scripts.literal(v)},\n" for k, v in entries.items())
-    return f"{{\n{''.join(rows)}}}"

@@ -13,7 +13,7 @@ MAGIC = b"\x7fELF"
 _HEADER = struct.Struct("<40xQ10xHHH")
 _SECTION = struct.Struct("<II16xQQI20x")
 _DYNAMIC_ENTRY = struct.Struct("<qQ")
-_SHT_DYNAMIC, _SHT_NOBITS, _SHT_VERNEED = 6, 8, 0x6FFFFFFE
+_SHT_DYNAMIC, _SHT_NOBITS = 6, 8
 _DT_NEEDED, _DT_SONAME, _DT_RPATH, _DT_RUNPATH = 1, 14, 15, 29
 
 
@@ -69,7 +69,6 @@ class Linkage(NamedTuple):
     needed: tuple[str, ...] = ()
     rpath: tuple[str, ...] = ()
     runpath: tuple[str, ...] = ()
-    versions: tuple[str, ...] = ()
 
     @property
     def search_path(self) -> tuple[str, ...]:
@@ -123,16 +122,10 @@ def sections(file: Span) -> list[Section]:
 def linkage(file: Span) -> Linkage:
     table = sections(file)
     tags: dict[int, list[str]] = {_DT_NEEDED: [], _DT_SONAME: [], _DT_RPATH: [], _DT_RUNPATH: []}
-    versions: list[str] = []
-    for section in table:
-        if section.kind not in (_SHT_DYNAMIC, _SHT_VERNEED):
-            continue
+    for section in (section for section in table if section.kind == _SHT_DYNAMIC):
         if section.link >= len(table):
             raise DamagedBinaryError(f"section {section.name} has no string table")
         strings = table[section.link].contents
-        if section.kind == _SHT_VERNEED:
-            versions += _needed_versions(section.contents, strings)
-            continue
         for offset in range(0, section.contents.size, _DYNAMIC_ENTRY.size):
             tag, value = section.contents.unpack(_DYNAMIC_ENTRY, offset)
             if tag == 0:
@@ -144,7 +137,6 @@ def linkage(file: Span) -> Linkage:
         needed=tuple(tags[_DT_NEEDED]),
         rpath=tuple(filter(None, ":".join(tags[_DT_RPATH]).split(":"))),
         runpath=tuple(filter(None, ":".join(tags[_DT_RUNPATH]).split(":"))),
-        versions=tuple(versions),
     )
 
 
@@ -155,24 +147,7 @@ def read_linkage(path: Path) -> Linkage:
     return Linkage()
 
 
-def read_constants(path: Path) -> bytes:
-    """The section with a program's string constants."""
+def read_section(path: Path, name: str) -> bytes:
     with mapped(path) as file, suppress(DamagedBinaryError):
-        return b"".join(s.contents.read() for s in sections(file) if s.name == ".rodata")
+        return b"".join(s.contents.read() for s in sections(file) if s.name == name)
     return b""
-
-
-def _needed_versions(needs: Span, strings: Span) -> Iterator[str]:
-    """Symbol versions such as GLIBC_2.34: a list of libraries, each with a list of names."""
-    library, version = struct.Struct("<2xH4xII"), struct.Struct("<8xII")
-    at, step, room = 0, needs.size, needs.size // version.size
-    while step:
-        count, first, step = needs.unpack(library, at)
-        if (room := room - count) < 0:
-            raise DamagedBinaryError("it lists more symbol versions than their section holds")
-        version_at = at + first
-        for _ in range(count):
-            name, further = needs.unpack(version, version_at)
-            yield strings.string(name)
-            version_at += further
-        at += step

@@ -33,10 +33,10 @@ def this_machine() -> Host | None:
 
 
 def needed_by(paths: Iterable[Path]) -> Glibc | None:
-    """The oldest that has every symbol which these files ask for."""
-    names = (name for path in filter(elf.is_elf, paths) for name in elf.read_linkage(path).versions)
-    matches = filter(None, (re.match(r"GLIBC_(\d+)\.(\d+)", name) for name in names))
-    return max(((int(match[1]), int(match[2])) for match in matches), default=None)
+    """The oldest that has every symbol which these files ask for, by the names of the versions."""
+    tables = (elf.read_section(path, ".dynstr") for path in filter(elf.is_elf, paths))
+    found = (v for table in tables for v in re.findall(rb"\0GLIBC_(\d\d?)\.(\d{1,3})\b", table))
+    return max(((int(major), int(minor)) for major, minor in found), default=None)
 
 
 def is_too_old(host: Host | None, needed: Glibc | None) -> bool:

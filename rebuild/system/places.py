@@ -63,3 +63,10 @@ def require_plain(path: Path, role: str, hint: str) -> None:
     if odd := re.search(r"[^\w./+@~\u0080-\U0010ffff-]|\s", str(path)):
         what = "a space" if odd[0].isspace() else repr(odd[0])
         raise UsageError(f"Torch7 cannot build with {what} in the path of {role}: {path}", hint)
+
+
+def folders_in(variable: str) -> list[Path]:
+    """Of a search path. A relative entry means something else to each program, and is left out."""
+    return [
+        Path(entry) for entry in os.environ.get(variable, "").split(":") if os.path.isabs(entry)
+    ]

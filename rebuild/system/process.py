@@ -8,7 +8,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
@@ -57,19 +57,20 @@ def run(
 
     It also times out when it has printed nothing for `silence` seconds.
     """
-    with _input(stdin) as (source, data):
+    data = stdin if isinstance(stdin, bytes) else None
+    with stdin.open("rb") if isinstance(stdin, Path) else nullcontext(subprocess.PIPE) as source:
         try:
             child = _start(argv, env, cwd, stdin=source, stderr=subprocess.PIPE)
         except OSError as error:
             return Result(NOT_STARTED, stderr=f"{argv[0]}: {error.strerror}")
-        with _supervised(child):
-            try:
-                stdout, stderr = _communicate(child, data, timeout, silence)
-                timed_out = False
-            except subprocess.TimeoutExpired as expired:
-                _end_group(child)
-                stdout, stderr, timed_out = expired.stdout or b"", expired.stderr or b"", True
-    return Result(child.returncode, _decode(stdout), _decode(stderr), timed_out)
+    with _supervised(child):
+        try:
+            outputs, timed_out = _communicate(child, data, timeout, silence), False
+        except subprocess.TimeoutExpired as expired:
+            _end_group(child)
+            outputs, timed_out = (expired.stdout or b"", expired.stderr or b""), True
+    stdout, stderr = (output.decode(errors="replace") for output in outputs)
+    return Result(child.returncode, stdout, stderr, timed_out)
 
 
 def stream(argv: Argv, *, env: Environment, cwd: Path, on_line: Callable[[str], None]) -> int:
@@ -83,7 +84,7 @@ def stream(argv: Argv, *, env: Environment, cwd: Path, on_line: Callable[[str], 
     with _ended_with_us(child), _supervised(child):
         assert child.stdout is not None
         while line := child.stdout.readline(_LONGEST_LINE):
-            on_line(_decode(line).rstrip("\r\n"))
+            on_line(line.decode(errors="replace").rstrip("\r\n"))
         return child.wait()
 
 
@@ -197,17 +198,6 @@ def _communicate(
 
 
 @contextmanager
-def _input(stdin: bytes | Path) -> Iterator[tuple[int | IO[bytes], bytes | None]]:
-    if isinstance(stdin, Path):
-        with stdin.open("rb") as file:
-            yield file, None
-    elif stdin:
-        yield subprocess.PIPE, stdin
-    else:
-        yield subprocess.DEVNULL, None
-
-
-@contextmanager
 def _ended_with_us(child: subprocess.Popen[bytes]) -> Iterator[None]:
     """After SIGKILL we can end nothing; but a pipe closes then, and a shell can wait for that."""
     argv = ["/bin/sh", "-c", f"read nothing; kill -s KILL -- -{child.pid}"]
@@ -250,7 +240,3 @@ def _end_group(child: subprocess.Popen[bytes]) -> None:
 def _signal_group(child: subprocess.Popen[bytes], number: signal.Signals) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(child.pid, number)
-
-
-def _decode(data: bytes) -> str:
-    return data.decode(errors="replace")

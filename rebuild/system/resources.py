@@ -12,7 +12,7 @@ from pathlib import Path
 
 from rebuild.errors import RebuildError
 from rebuild.system import places
-from rebuild.system.text import size
+from rebuild.system.text import size, text_or_nothing
 
 _ROOT = Path("/")
 _MB = 1_000_000
@@ -57,19 +57,21 @@ class Resources:
 def measure() -> Resources:
     cores = [len(os.sched_getaffinity(0))]
     cores += _numbers(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE"))
-    info = dict(re.findall(r"(\w+):\s+(\d+)", _read(_ROOT / "proc/meminfo")))
+    info = dict(re.findall(r"(\w+):\s+(\d+)", text_or_nothing(_ROOT / "proc/meminfo")))
     free = info.get("MemAvailable") or info.get("MemTotal")
     memory = [kb * 1024 for kb in _numbers(free)]
     processes = [_NO_LIMIT, *_left_by_ulimit()]
     for group in _cgroups():
-        quota = _read(group / "cpu.max").split() or [
-            _read(group / f"cpu.cfs_{part}_us") for part in ("quota", "period")
+        quota = text_or_nothing(group / "cpu.max").split() or [
+            text_or_nothing(group / f"cpu.cfs_{part}_us") for part in ("quota", "period")
         ]
         if len(limit := _numbers(*quota)) == 2:
             cores.append(math.ceil(limit[0] / limit[1]))
-        memory += _numbers(_read(group / "memory.max"), _read(group / "memory.limit_in_bytes"))
-        for most in _numbers(_read(group / "pids.max")):
-            processes.append(most - sum(_numbers(_read(group / "pids.current"))))
+        memory += _numbers(
+            text_or_nothing(group / "memory.max"), text_or_nothing(group / "memory.limit_in_bytes")
+        )
+        for most in _numbers(text_or_nothing(group / "pids.max")):
+            processes.append(most - sum(_numbers(text_or_nothing(group / "pids.current"))))
     memory += [mb << 20 for mb in _numbers(os.environ.get("SLURM_MEM_PER_NODE"))]
     memory += [(mb << 20) * min(cores) for mb in _numbers(os.environ.get("SLURM_MEM_PER_CPU"))]
     return Resources(min(cores), min(memory, default=_NO_LIMIT), min(processes))
@@ -99,7 +101,7 @@ def _left_by_ulimit() -> list[int]:
 
 def _cgroups() -> Iterator[Path]:
     """Our groups and all above them, in both versions: a limit on any of them binds."""
-    for line in _read(_ROOT / "proc/self/cgroup").splitlines():
+    for line in text_or_nothing(_ROOT / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or {"cpu", "memory", "pids"} & set(controllers.split(",")):
             group = Path(path.lstrip("/"))
@@ -109,10 +111,3 @@ def _cgroups() -> Iterator[Path]:
 def _numbers(*texts: str | None) -> list[int]:
     """Leaves out `max`, -1 and 0, which all mean no limit."""
     return [int(text) for text in texts if text and text.isdecimal() and int(text) > 0]
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""

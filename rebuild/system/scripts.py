@@ -22,10 +22,22 @@ def filled(script: Path, /, **values: object) -> str:
     return re.sub(r"\b_(\w+)=''\s", assignment, script.read_text())
 
 
+def with_locals(script: Path, /, **values: object) -> str:
+    """A Lua script, below a local variable for each of `values`."""
+    head = "".join(f"local {name} = {_in_lua(value)}\n" for name, value in values.items())
+    return f"-- Written by rebuild.\n{head}{script.read_text()}"
+
+
 def literal(text: str) -> str:
     """`text` as a Lua string, whatever it holds."""
-    return '"' + re.sub(rb"[^\w /.,()=+-]", _escape, os.fsencode(text)).decode() + '"'
+    escaped = re.sub(rb"[^\w /.,()=+-]", lambda odd: b"\\%03d" % odd[0][0], os.fsencode(text))
+    return f'"{escaped.decode()}"'
 
 
-def _escape(match: re.Match[bytes]) -> bytes:
-    return b"\\%03d" % match[0][0]
+def _in_lua(value: object) -> str:
+    if isinstance(value, dict):
+        return "{\n" + "".join(f"   [{literal(k)}] = {_in_lua(value[k])},\n" for k in value) + "}"
+    if isinstance(value, list | tuple):
+        return "{ " + ", ".join(map(_in_lua, value)) + " }"
+    # An install's path is plain, and gets no escapes, so that relocation finds it.
+    return f"[[{value}]]" if isinstance(value, Path) else literal(str(value))

@@ -38,6 +38,14 @@ def read_text(path: Path, limit: int = LARGEST_TOML) -> str:
         raise UsageError(f"{path}: line {line} is not UTF-8", "Save it as UTF-8.") from error
 
 
+def text_or_nothing(path: Path) -> str:
+    """For a file that we only look into, and that need not be there."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
 def read_toml(path: Path, limit: int = LARGEST_TOML) -> dict[str, Any]:
     import tomllib
 

@@ -13,8 +13,9 @@ from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.coverage import read_gpu_code
 from rebuild.recipe.given import GIVEN, package_of
 from rebuild.recipe.model import GpuLibrary, Library
-from rebuild.system import elf, glibc, process
+from rebuild.system import elf, glibc, places, process
 from rebuild.system.files import digest_text
+from rebuild.system.text import text_or_nothing
 from rebuild.toolchain.model import FoundLibrary, download_of
 from rebuild.toolchain.registry import fetched, fetched_root, files_of, packages_in
 
@@ -146,21 +147,15 @@ def _unlinked_file(prefix: Path | None, library: Library) -> Iterator[Path]:
 
 
 def is_accepted(library: Library, include: Path) -> bool:
-    if not (accepted := library.accepted):
-        return True
-    try:
-        text = (include / accepted.header).read_text(errors="replace")
-    except OSError:
-        return False
-    return re.search(accepted.matches, text) is not None
+    rule = library.accepted
+    return not rule or bool(re.search(rule.matches, text_or_nothing(include / rule.header)))
 
 
 def _gpu_folders(library: Library, gpu: GpuLibrary, also: list[Path]) -> Iterator[Path]:
     named = (Path(os.environ[name]) for name in gpu.variables if os.environ.get(name))
     for place in (*library.prefixes, *map(Path.absolute, named)):
         yield from (place.parent, place, place / "lib", place / "lib64")
-    entries = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    yield from (Path(entry) for entry in entries if os.path.isabs(entry))
+    yield from places.folders_in("LD_LIBRARY_PATH")
     yield from (*also, *(prefix / "lib" for prefix in fetched(f"{library.name}-")))
     yield from (LOCAL / "lib", *_SYSTEM)
     pythons = {Path(folder).parent for folder in os.get_exec_path() if os.path.isabs(folder)}

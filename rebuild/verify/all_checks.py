@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 from rebuild.cuda.arch import Target
 from rebuild.cuda.coverage import GpuCode, read_gpu_code
@@ -35,64 +36,50 @@ OTHER_ROCKS = "other rocks"
 _SECONDS_ON_GPU = 1800
 
 
-def check_packages(
-    install: Install,
-    book: RecipeBook,
-    names: Sequence[str],
-    targets: Sequence[Target],
-    survey: GpuSurvey,
-    *,
-    carried: Container[str] | None = None,
-) -> list[Check]:
+@dataclass(frozen=True)
+class Verifier:
     """`carried` is given for a new generation, and names the packages that it did not build.
 
     A machine where CUDA cannot start is no fault of such a generation.
     """
-    built = carried is not None
-    checks = [
-        _check_code(name, install, book, targets, survey, built)
-        for name in names
-        if book.recipes[name].gpu or (targets and install.gpu_code(book.recipes[name]))
-    ]
-    checks += (c for name in names for c in _check_linked_code(name, install, book, targets))
-    if not built and any(target.serves(arch) for target in targets for arch in survey.archs):
-        checks += [c for c in binaries.check_driver(install, survey) if c.package in names]
-    scripts = list(lua_checks(install, book, names, carried=carried or ()))
-    checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
-    if not cannot_start(checks):
-        checks += run_on_gpus(install, [s for s in scripts if s.on_gpu], targets, survey, built)
-    checks.sort(key=lambda check: names.index(check.package))
-    for code in gpu_code_without_recipe(install, book) if targets else ():
-        check = binaries.check_covers(OTHER_ROCKS, [code], targets)
-        # No build of ours can mend it, so it must not keep a good one from going live.
-        checks.append(
-            replace(check, status="warning") if built and check.status == "failed" else check
-        )
-    return checks
 
+    install: Install
+    book: RecipeBook
+    targets: Sequence[Target]
+    gpus: GpuSurvey
+    carried: Container[str] | None = None
 
-def gpu_code_without_recipe(install: Install, book: RecipeBook) -> list[GpuCode]:
-    known = {code.path for recipe in book.recipes.values() for code in install.gpu_code(recipe)}
-    return [
-        code for code in install.gpu_libraries if code.path not in known and not code.is_nvidias
-    ]
+    def check_packages(self, names: Sequence[str]) -> list[Check]:
+        install, book, targets, is_new = self.install, self.book, self.targets, self._is_new
+        checks = [check for name in names for check in self._check_code(name)]
+        if not is_new and any(t.serves(arch) for t in targets for arch in self.gpus.archs):
+            checks += [c for c in binaries.check_driver(install, self.gpus) if c.package in names]
+        scripts = list(lua_checks(install, book, names, carried=self.carried or ()))
+        checks += run_on_cpu(install, [script for script in scripts if not script.on_gpu])
+        if not cannot_start(checks):
+            checks += self.run_on_gpus([script for script in scripts if script.on_gpu])
+        checks.sort(key=lambda check: names.index(check.package))
+        for code in gpu_code_without_recipe(install, book) if targets else ():
+            # No build of ours can mend it, so it must not keep a good one from going live.
+            checks.append(self._excused(binaries.check_covers(OTHER_ROCKS, [code], targets)))
+        return checks
 
+    def run_on_gpus(self, scripts: Sequence[LuaCheck]) -> Iterator[Check]:
+        chosen, why_not = self._devices
+        for package in dict.fromkeys(script.package for script in scripts if why_not):
+            yield Check(package, devices.NAME, "not-run", f"{why_not}: kernels not run")
+        for device, script in product(chosen, scripts):
+            env = lua.users_library_path(self.install) | device.env
+            outcome = lua.run_lua(self.install, script.code, env, _SECONDS_ON_GPU)
+            check = script.judge(self.install, outcome)
+            if self._is_new and devices.cuda_cannot_start(outcome.detail):
+                detail = f"CUDA cannot start here, see 'rebuild doctor': {outcome.detail}"
+                check = replace(check, status="not-run", detail=detail)
+            yield replace(check, name=f"{check.name} on {device.gpu.name}")
 
-def check_suites(
-    install: Install,
-    book: RecipeBook,
-    names: Sequence[str],
-    targets: Sequence[Target],
-    survey: GpuSurvey,
-    limits: SuiteLimits,
-    progress: Progress,
-) -> Iterator[Check]:
-    chosen, why_not = devices.choose_devices(
-        survey, targets, os.environ.get("CUDA_VISIBLE_DEVICES")
-    )
-    env = lua.users_library_path(install)
-    for name in names:
-        recipe = book.recipes[name]
+    def run_suite(self, name: str, limits: SuiteLimits, progress: Progress) -> Iterator[Check]:
+        install, recipe, (chosen, why_not) = self.install, self.book.recipes[name], self._devices
+        env = lua.users_library_path(install)
         if recipe.suite and not recipe.gpu:
             yield from run_suite(name, recipe.suite, install, env, limits, progress)
         elif recipe.suite and not chosen:
@@ -102,6 +89,47 @@ def check_suites(
                 room = replace(limits, memory=min(limits.memory, shareable_memory(device.selector)))
                 checks = run_suite(name, recipe.suite, install, env | device.env, room, progress)
                 yield from (replace(c, name=f"{c.name} on {device.gpu.name}") for c in checks)
+
+    @property
+    def _is_new(self) -> bool:
+        return self.carried is not None
+
+    @property
+    def _devices(self) -> tuple[list[devices.Device], str]:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return devices.choose_devices(self.gpus, self.targets, visible)
+
+    def _excused(self, check: Check) -> Check:
+        is_excused = self._is_new and check.status == "failed"
+        return replace(check, status="warning") if is_excused else check
+
+    def _check_code(self, name: str) -> Iterator[Check]:
+        """Its own kernels, and those of the libraries that it links, as the loader finds them."""
+        install, targets, recipe = self.install, self.targets, self.book.recipes[name]
+        code, required = install.gpu_code(recipe), recipe.must_hold_kernels
+        if not (recipe.gpu or (targets and code)):
+            return
+        found = find_package(install, name, recipe) if self._is_new else None
+        if found and found.package and found.package.targets == tuple(map(str, targets)):
+            yield binaries.check_exact(name, code, targets, required=required)
+        else:
+            local = {target.arch.chip for target in targets} <= set(self.gpus.archs)
+            driver = self.gpus.driver_cuda if local else None
+            check = binaries.check_covers(name, code, targets, driver, required=required)
+            yield self._excused(check) if is_foreign_build(install, self.book, name) else check
+        for library, gpu in ((each, each.gpu) for each in recipe.libraries if each.gpu):
+            linked = (resolve_libraries(own).values() for own in install.libraries_of(recipe))
+            paths = sorted({path for found in linked for path in found if path})
+            held = [read_gpu_code(path) for path in paths if any(map(path.match, gpu.kernels))]
+            check = binaries.check_covers(name, held, targets)
+            yield replace(check, name=f"{library.name}'s GPU code")
+
+
+def gpu_code_without_recipe(install: Install, book: RecipeBook) -> list[GpuCode]:
+    known = {code.path for recipe in book.recipes.values() for code in install.gpu_code(recipe)}
+    return [
+        code for code in install.gpu_libraries if code.path not in known and not code.is_nvidias
+    ]
 
 
 def check_carried_rocks(install: Install, former: Install) -> list[Check]:
@@ -126,59 +154,3 @@ def check_carried_rocks(install: Install, former: Install) -> list[Check]:
         detail = f"{some(broken)}. Give that rock a recipe, or reinstall it with luarocks."
         return [Check(OTHER_ROCKS, load.NAME, "warning", detail)]
     return [Check(OTHER_ROCKS, load.NAME, "passed", "as they did before")] if carried else []
-
-
-def _check_code(
-    name: str,
-    install: Install,
-    book: RecipeBook,
-    targets: Sequence[Target],
-    survey: GpuSurvey,
-    built: bool,
-) -> Check:
-    recipe = book.recipes[name]
-    libraries, required = install.gpu_code(recipe), recipe.must_hold_kernels
-    found = find_package(install, name, recipe)
-    if built and found and found.package and found.package.targets == tuple(map(str, targets)):
-        return binaries.check_exact(name, libraries, targets, required=required)
-    local = {target.arch.chip for target in targets} <= set(survey.archs)
-    driver = survey.driver_cuda if local else None
-    check = binaries.check_covers(name, libraries, targets, driver, required=required)
-    excused = built and check.status == "failed" and is_foreign_build(install, book, name)
-    return replace(check, status="warning") if excused else check
-
-
-def _check_linked_code(
-    name: str, install: Install, book: RecipeBook, targets: Sequence[Target]
-) -> Iterator[Check]:
-    """The kernels of the libraries that it links, as the loader finds those."""
-    recipe = book.recipes[name]
-    for library, gpu in ((each, each.gpu) for each in recipe.libraries if each.gpu):
-        linked = (resolve_libraries(own).values() for own in install.libraries_of(recipe))
-        paths = {path for found in linked for path in found if path}
-        code = [read_gpu_code(p) for p in sorted(paths) if any(map(p.match, gpu.kernels))]
-        yield replace(binaries.check_covers(name, code, targets), name=f"{library.name}'s GPU code")
-
-
-def run_on_gpus(
-    install: Install,
-    scripts: Sequence[LuaCheck],
-    targets: Sequence[Target],
-    survey: GpuSurvey,
-    built: bool,
-) -> Iterator[Check]:
-    chosen, why_not = devices.choose_devices(
-        survey, targets, os.environ.get("CUDA_VISIBLE_DEVICES")
-    )
-    if why_not:
-        for package in dict.fromkeys(script.package for script in scripts):
-            yield Check(package, devices.NAME, "not-run", f"{why_not}: kernels not run")
-    for device in chosen:
-        env = lua.users_library_path(install) | device.env
-        for script in scripts:
-            outcome = lua.run_lua(install, script.code, env, _SECONDS_ON_GPU)
-            check = script.judge(install, outcome)
-            if built and devices.cuda_cannot_start(outcome.detail):
-                detail = f"CUDA cannot start here, see 'rebuild doctor': {outcome.detail}"
-                check = replace(check, status="not-run", detail=detail)
-            yield replace(check, name=f"{check.name} on {device.gpu.name}")

@@ -58,10 +58,9 @@ def check_covers(
 
 def check_driver(install: Install, gpus: GpuSurvey) -> Iterator[Check]:
     """Whether the driver can run the toolkit that each package was built with."""
-    if not (driver := gpus.driver_cuda):
-        return
+    driver = gpus.driver_cuda
     for name, package in install.packages.items():
-        if package.toolkit and not runs_machine_code(driver, Version.parse(package.toolkit)):
+        if driver and package.cuda and not runs_machine_code(driver, package.cuda):
             detail = f"built with CUDA {package.toolkit}, and the driver is at CUDA {driver}"
             yield Check(name, "driver", "failed", detail)
 

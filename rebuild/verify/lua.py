@@ -1,6 +1,5 @@
 """Runs Lua in an install. A check passes only if its end marker says so and it then exits 0."""
 
-import os
 import re
 import signal
 from collections.abc import Mapping
@@ -11,7 +10,7 @@ from typing import cast
 
 from rebuild.install.tree import Install
 from rebuild.store import launcher
-from rebuild.system import process
+from rebuild.system import places, process
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.scripts import literal
 from rebuild.verify.check import Status
@@ -100,10 +99,8 @@ def users_library_path(install: Install) -> dict[str, str]:
     """LD_LIBRARY_PATH less other generations: containers and old installs find CUDA by it."""
     store = install.root.parent
     others = (store, Path(str(store).removesuffix(STORE_SUFFIX))) if install.is_in_store else ()
-    entries = [] if install.record else [str(install.root / "lib")]
-    entries += [
-        entry
-        for entry in os.environ.get("LD_LIBRARY_PATH", "").split(":")
-        if os.path.isabs(entry) and not any(Path(entry).is_relative_to(o) for o in others)
-    ]
+    users = (
+        f for f in places.folders_in("LD_LIBRARY_PATH") if not any(map(f.is_relative_to, others))
+    )
+    entries = [*map(str, users if install.record else (install.root / "lib", *users))]
     return {"LD_LIBRARY_PATH": ":".join(entries)} if entries else {}

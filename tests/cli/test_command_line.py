@@ -33,7 +33,7 @@ def cli(capsys, home, monkeypatch):
         return Run(status, *capsys.readouterr())
 
     monkeypatch.setattr(signal, "signal", lambda number, handler: None)
-    monkeypatch.setattr("rebuild.cuda.compat.detect_gpus", GpuSurvey)
+    monkeypatch.setattr("rebuild.cuda.gpus.detect_gpus", GpuSurvey)
     monkeypatch.setenv("PATH", str(home / "bin"))
     monkeypatch.delenv("CUDA_DISABLE_PTX_JIT", raising=False)
     return run
@@ -154,7 +154,7 @@ def test_inspect(cli, binary):
 
 def test_detect_gives_architectures_as_strings(cli, monkeypatch):
     survey = GpuSurvey((Gpu("Tesla K80", Arch(3, 7)), Gpu("Odd", None, 1)), "470.82", "nvidia-smi")
-    monkeypatch.setattr("rebuild.cuda.compat.detect_gpus", lambda: survey)
+    monkeypatch.setattr("rebuild.cuda.gpus.detect_gpus", lambda: survey)
     for finder in ("find_toolkits", "find_compilers"):
         monkeypatch.setattr(f"rebuild.commands.queries.{finder}", lambda also: [])
     found = cli("detect", "--json").json

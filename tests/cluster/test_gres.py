@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rebuild.cluster import gres
 from rebuild.cluster import slurm_inventory as slurm
 from rebuild.cluster.model import Answer
 from rebuild.errors import UsageError
@@ -20,7 +19,7 @@ def names(chips):
 
 @pytest.mark.parametrize(("kind", "spelling", "means"), SPELLINGS)
 def test_types_and_features_as_sites_spell_them(kind, spelling, means):
-    guess = gres.guess_type(spelling) if kind == "gres" else gres.guess_feature(spelling)
+    guess = slurm.guess_type(spelling) if kind == "gres" else slurm.guess_feature(spelling)
     assert guess.certain == means[0].isdigit()
     if guess.certain:
         assert names(guess.chips) == [means]
@@ -52,7 +51,7 @@ def test_types_and_features_as_sites_spell_them(kind, spelling, means):
     ],
 )
 def test_gres_lists(text, gpus):
-    assert list(gres.parse_gres(text)) == gpus
+    assert list(slurm.parse_gres(text)) == gpus
 
 
 @pytest.mark.parametrize(
@@ -69,13 +68,13 @@ def test_gres_lists(text, gpus):
     ],
 )
 def test_features_settle_what_types_leave_open(resources, features, chips, certain):
-    guess = gres.guess_node(resources, features)
+    guess = slurm.guess_node(resources, features)
     assert (names(guess.chips), guess.certain) == (chips, certain)
 
 
 @given(st.text("gpu:,()S0123456789-_.av\n|²"), st.text())
 def test_any_inventory_is_read_without_a_traceback(resources, features):
-    assert all(gpu.number > 0 for gpu in gres.parse_gres(resources))
+    assert all(gpu.number > 0 for gpu in slurm.parse_gres(resources))
     for row in slurm.read_rows(f"n1|{resources}|{features}|idle|p").values():
         assert slurm.node_of(row).name == row.name
 

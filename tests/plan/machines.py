@@ -77,7 +77,10 @@ def inputs(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **mor
 
 
 def plan(*arguments, **more):
-    return compare(resolve_tools(inputs(*arguments, **more)))
+    resolved = resolve_tools(inputs(*arguments, **more))
+    if resolved.lock.no_toolkit:
+        raise resolved.lock.no_toolkit
+    return compare(resolved)
 
 
 def code(archs):

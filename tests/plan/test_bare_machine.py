@@ -9,15 +9,19 @@ from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
 from rebuild.events import silent
-from rebuild.resolve.bare_machine import resolve_for_bare_machine
+from rebuild.resolve.bare_machine import left_to_the_machine, resolve_for_bare_machine
 from rebuild.resolve.workspace import Workspace
 from tests.plan.machines import BOOK
 
 
+def config(arch, **options):
+    return Configuration(
+        prefix=Path("/p"), cache=Path("/c"), targets=parse_targets(arch), **options
+    )
+
+
 def needed(name, arch, **options):
-    targets = parse_targets(arch)
-    config = Configuration(prefix=Path("/p"), cache=Path("/c"), targets=targets, **options)
-    workspace = Workspace(config, None, GpuSurvey(), silent, Path.cwd())
+    workspace = Workspace(config(arch, **options), None, GpuSurvey(), silent, Path.cwd())
     return resolve_for_bare_machine(workspace, workspace.request([name]))
 
 
@@ -34,9 +38,9 @@ def needed(name, arch, **options):
 )
 def test_the_toolchains_and_the_sources(name, arch, options, besides_the_usual, left):
     found = needed(name, arch, **options)
-    names = {download.name for download in found.downloads}
+    names = {download.name for download in found.toolchain.downloads}
     assert names - {"luarocks", "make", "openblas"} == set(besides_the_usual.split())
-    assert found.left_to_the_machine == tuple(left.split())
+    assert left_to_the_machine(found, config(arch, **options)) == tuple(left.split())
     assert list(found.sources) == BOOK.in_order([name])
 
 

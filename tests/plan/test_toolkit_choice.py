@@ -9,9 +9,14 @@ from rebuild.cuda.arch import KNOWN_CHIPS, Arch
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
-from rebuild.resolve.toolkit_choice import choose_compiler, choose_toolkit
+from rebuild.resolve.tool_choice import choose_compiler
+from rebuild.resolve.toolkit_choice import (
+    NoToolkit,
+    choose_toolkit,
+    compatible_groups,
+    conflict_among,
+)
 from rebuild.resolve.toolkit_fit import ToolkitRequirements
-from rebuild.resolve.toolkit_refusal import NoToolkit, compatible_groups, conflict_among
 from tests.plan import machines
 
 LIBRARIES = frozenset({"cudart", "cublas"})
@@ -30,11 +35,12 @@ def archs(text):
 
 
 def choose(arch, installed="", gcc="12.2 7.5 4.8", driver=None, fetch=True, **more):
+    driver = driver and Version.parse(driver)
     needs = ToolkitRequirements(
-        parse_targets(arch), libraries=LIBRARIES, driver=driver and Version.parse(driver), **more
+        parse_targets(arch), gccs(gcc), libraries=LIBRARIES, driver=driver, **more
     )
     toolkits = [*map(cuda, installed.split())] if isinstance(installed, str) else installed
-    return choose_toolkit(needs, toolkits, gccs(gcc), fetch=fetch)
+    return choose_toolkit(needs, toolkits, fetch=fetch)
 
 
 def refusal(*arguments, **more):

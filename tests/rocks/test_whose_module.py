@@ -5,7 +5,7 @@ import pytest
 from rebuild.commands.add import parse_rock_argument
 from rebuild.errors import RebuildError
 from rebuild.install.tree import Install
-from rebuild.project import hiding
+from rebuild.project.fates import unless_hidden
 from rebuild.recipe.loader import load_recipes
 from rebuild.resolve.rock_choice import Resolver
 from rebuild.rocks.acquire import Acquirer
@@ -130,7 +130,7 @@ def test_a_mirror_answers_a_guess_only_with_what_it_has_from_the_first_server(tm
 def test_what_the_install_hides(tmp_path, files, installed, way_out):
     resolving = resolver(tmp_path, [installed])
     (module,) = modules(tmp_path, files, resolving).values()
-    module = hiding.checked(module, resolving.catalogue, {})
+    module = unless_hidden(module, resolving.catalogue, {})
     assert module.status == "own" and way_out in module.hint
     assert ("hides the project's" in module.problem) == bool(way_out)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rebuild.artifact.model import Artifact
+from rebuild.artifact.merge import Artifact
 from rebuild.sandbox.private_install import Sandbox
 from tests.support import write
 

@@ -1,20 +1,22 @@
 """The order of the steps, with functions in the place of builds."""
 
 import threading
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from rebuild.errors import RebuildError
-from rebuild.plan.model import Plan, Step
+from rebuild.plan.model import Plan, WorkStep
 from rebuild.scheduler.schedule import Schedule
 
 PATIENCE = 60
 
 
 def schedule_of(needs):
-    steps = tuple(Step(name, "build", "", waits_for=tuple(below)) for name, below in needs.items())
+    step = partial(WorkStep, action="build", reason="", source=None, specification=None, key="")
+    steps = tuple(step(name, waits_for=tuple(below)) for name, below in needs.items())
     return Schedule(Plan(Path("/p"), (), "", steps))
 
 

@@ -6,26 +6,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rebuild.system import elf
+from rebuild.system import elf, glibc
 from tests.cuda import binaries
 
 STRINGS = b"\0libTH.so.0\0libc.so.6\0$ORIGIN:/opt/lib\0GLIBC_2.34\0"
 
 
-def shared_library(versions=1):
+def shared_library():
     tags = [(14, b"libTH"), (1, b"libc.so"), (15, b"$ORIGIN")]
     dynamic = b"".join(struct.pack("<qQ", tag, STRINGS.index(text)) for tag, text in tags)
-    needs = struct.pack("<2xH4xII8xII", versions, 16, 0, STRINGS.index(b"GLIBC"), 0)
-    return binaries.elf(
-        (".dynstr", STRINGS),
-        (".dynamic", dynamic + bytes(16), 6, 1),
-        (".gnu.version_r", needs, 0x6FFFFFFE, 1),
-    )
+    return binaries.elf((".dynstr", STRINGS), (".dynamic", dynamic + bytes(16), 6, 1))
 
 
 def test_linkage():
     assert elf.linkage(elf.Span.of(shared_library())) == elf.Linkage(
-        "libTH.so.0", ("libc.so.6",), ("$ORIGIN", "/opt/lib"), (), ("GLIBC_2.34",)
+        "libTH.so.0", ("libc.so.6",), ("$ORIGIN", "/opt/lib"), ()
     )
 
 
@@ -34,9 +29,20 @@ def test_a_real_program_has_code():
         assert ".text" in [section.name for section in elf.sections(file)]
 
 
-def test_a_list_of_versions_cannot_go_round_in_circles():
-    with pytest.raises(elf.DamagedBinaryError, match="more symbol versions"):
-        elf.linkage(elf.Span.of(shared_library(versions=65535)))
+@pytest.mark.parametrize(
+    ("names", "needed"),
+    [
+        ("GLIBC_2.2.5 GLIBC_2.34 GLIBC_2.4", (2, 34)),
+        ("GLIBC_PRIVATE GLIBC_ABI_DT_RELR GLIBC_2.17", (2, 17)),
+        ("GLIBCXX_3.4.30 /opt/GLIBC_2.99/lib", None),
+    ],
+)
+def test_the_glibc_that_a_binary_needs(tmp_path, names, needed):
+    strings = "\0".join(["", *names.split(), ""]).encode()
+    (tmp_path / "lib").write_bytes(
+        binaries.elf((".dynstr", strings), (".rodata", b"\0GLIBC_3.0\0"))
+    )
+    assert glibc.needed_by([tmp_path / "lib"]) == needed
 
 
 def test_only_regular_elf_files_are_elf(tmp_path):

@@ -1,9 +1,6 @@
--- Written by rebuild. The interpreter runs this after a program has died of a missing module,
--- and prints what it returns: the same error, with advice in place of the paths that were tried.
-local prefix = ''
-local rocks = {}
-local unavailable = {}
-
+-- The interpreter runs this after a program has died of a missing module, and prints what it
+-- returns: the same error, with advice in place of the paths that were tried.
+-- `prefix`, `rocks` and `unavailable` are set above.
 local function quoted(word)
    if word:find('^[%w_./@+-]+$') then return word end
    return "'" .. word:gsub("'", "'\\''") .. "'"
