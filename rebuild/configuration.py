@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -58,10 +59,6 @@ def _version(value: Any) -> str:
     return text
 
 
-def _word(value: Any) -> str:
-    return str(value).strip().lower()
-
-
 def _several(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
@@ -77,7 +74,7 @@ _KINDS: dict[str, Any] = {
     "places": Annotated[tuple[_Place, ...], BeforeValidator(_several)],
     "tool": Annotated[str, BeforeValidator(_path_or_version)],
     "version": Annotated[str, BeforeValidator(_version)],
-    "heap": Annotated[Heap, BeforeValidator(_word)],
+    "heap": Annotated[Heap, BeforeValidator(lambda word: str(word).strip().lower())],
     "count": Annotated[int, Field(ge=1, le=4096)],
     "switch": bool,
 }
@@ -125,21 +122,17 @@ class Configuration(Options):
     def fetcher(self) -> SourceFetcher:
         return SourceFetcher.of(self.cache, self.mirror)
 
-    def as_options(self) -> dict[str, Any]:
-        """What gives this configuration again, through `resolve` with `alone`."""
-        return {option.name: getattr(self, option.name) for option in fields(Options)}
-
 
 def resolve(options: Options | None, *, alone: bool = False) -> Configuration:
     """With `alone`, variables and files add nothing: the options were resolved elsewhere."""
     values: dict[str, Any] = {"targets_from": ARCH_LIST, "targets_by": "torch"}
-    around = [] if alone else [_from_file(), _from_variables()]
-    flags = _from_flags(options or Options())
-    for layer, label in (*around, flags):
+    around = [] if alone else [_from_file(), (_from_variables(), "REBUILD_ARCH")]
+    flags = _checked({k: v for k, v in asdict(options or Options()).items() if v is not None})
+    for layer, label in (*around, (flags, "--arch")):
         given = {name: getattr(layer, name) for name in layer.model_fields_set - {"format"}}
         if "arch" in given:
             given["targets_from"] = label
-            given["targets_by"] = "flag" if layer is flags[0] else "setting"
+            given["targets_by"] = "flag" if layer is flags else "setting"
         if given.get("source") and given.get("upstream"):
             raise UsageError("source and upstream exclude each other", "Give one of them.")
         if given.get("source") or given.get("upstream"):
@@ -173,8 +166,7 @@ def absolute(path: StrPath) -> Path:
 
 def prefix_named(path: StrPath, flag: str) -> Path:
     """A second prefix, checked and resolved as --prefix is."""
-    layer = _checked({"prefix": path}, {"prefix": flag})
-    return resolve_prefix(dict(layer)["prefix"])
+    return resolve_prefix(dict(_checked({"prefix": path}, lambda _: flag))["prefix"])
 
 
 def _targets(typed: str, origin: str) -> TargetList:
@@ -194,34 +186,24 @@ def _from_file() -> tuple[Table, str]:
                 if key in data:
                     raise UsageError(f"{file}: key '{key}' is given twice", "Remove one.")
                 data[key] = value
-            return validate(_Layer, data, file, file.parent), str(file)
+            return validate(_Layer, data, file, context=file.parent), str(file)
     return _Layer(), ""
 
 
-def _from_variables() -> tuple[Table, str]:
-    data: dict[str, Any] = {
-        name: value
-        for name in Options.__dataclass_fields__
-        if (value := os.environ.get(f"REBUILD_{name.upper()}"))
-    }
+def _from_variables() -> Table:
+    label = {option.name: f"REBUILD_{option.name.upper()}" for option in fields(Options)}
+    data: dict[str, Any] = {name: value for name in label if (value := os.getenv(label[name]))}
     if "recipes" in data:
         data["recipes"] = list(filter(None, data["recipes"].split(os.pathsep)))
     data |= {name: data[name].split() for name in ("server", "forget") if name in data}
-    return _checked(data, {name: f"REBUILD_{name.upper()}" for name in data}), "REBUILD_ARCH"
+    return _checked(data, label.__getitem__)
 
 
-def _from_flags(options: Options) -> tuple[Table, str]:
-    data = {name: value for name, value in asdict(options).items() if value is not None}
-    return _checked(data, {name: flag_of(name) for name in data}), "--arch"
-
-
-def _checked(data: dict[str, Any], labels: dict[str, str]) -> Table:
+def _checked(data: dict[str, Any], label_of: Callable[[str], str] = flag_of) -> Table:
     try:
         return _Layer.model_validate(data)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         problem = error["msg"].removeprefix("Value error, ")
-        raise UsageError(
-            f"{labels[str(error['loc'][0])]} is {error['input']!r}: {problem}",
-            "Correct it and run again.",
-        ) from None
+        message = f"{label_of(str(error['loc'][0]))} is {error['input']!r}: {problem}"
+        raise UsageError(message, "Correct it and run again.") from None

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import stat
+import tarfile
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -68,7 +69,7 @@ def upgraded(package: Package) -> Package:
 
 def drop_private_files(archive: Path, taken_from: str) -> None:
     """From a source that release 0.2 kept, as far as they can still be told."""
-    if not (modes := packing.modes_if_unselected(archive)):
+    if not (modes := modes_if_unselected(archive)):
         return
     unwanted = set()
     if os.path.isabs(taken_from) and not os.path.isfile(taken_from):
@@ -79,6 +80,14 @@ def drop_private_files(archive: Path, taken_from: str) -> None:
         packing.unpack(archive, Path(scratch))
         members = select(Path(scratch), fetched=True).members
         packing.pack((member for member in members if not lies_in(member.name, unwanted)), archive)
+
+
+def modes_if_unselected(archive: Path) -> dict[str, int]:
+    """The files of one that release 0.2 packed, which took all that a folder held."""
+    with suppress(*packing.DAMAGE, EOFError, FileNotFoundError), tarfile.open(archive) as tar:
+        if tar.pax_headers != packing.MARK:
+            return {member.name: member.mode | stat.S_IFREG for member in tar}
+    return {}
 
 
 def holds_logins(root: Path) -> bool:

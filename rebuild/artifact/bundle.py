@@ -25,6 +25,7 @@ from rebuild.store.layout import UNFINISHED, Store
 from rebuild.system import files
 from rebuild.system.glibc import dotted, needed_by
 from rebuild.system.mounts import mounts_in
+from rebuild.system.resources import check_disk
 
 # Version 2 differs only in having no hard links, and version 1 also in not being compressed.
 FORMAT = 3
@@ -79,16 +80,16 @@ def write_bundle(install: Install, file: Path) -> Bundle:
         repeats = _repeated_libraries(members)
         members = {name: path for name, path in members.items() if name not in repeats}
         manifest = describe(built, members)
+        check_disk(file.parent, manifest.size, "the bundle")
         archive.write_archive(
             file, manifest.model_dump(), members, hard_links=repeats, compress=True
         )
     return Bundle(file, manifest, tuple(left_out))
 
 
-def describe(install: Install, members: dict[str, Path] | None = None) -> Manifest:
+def describe(install: Install, members: dict[str, Path]) -> Manifest:
     record, root = install.record, install.root
     assert record
-    members = members or members_of(install)[0]
     regular = {name: path for name, path in members.items() if not path.is_symlink()}
     store = os.fsencode(Path(record.path).parent.with_suffix(""))
     gpu_packages = record.gpu_packages
@@ -111,10 +112,6 @@ def describe(install: Install, members: dict[str, Path] | None = None) -> Manife
             n for n, path in regular.items() if store in (relocate.read_if_text(path) or b"")
         ),
     )
-
-
-def size_of(install: Install) -> int:
-    return sum(path.lstat().st_size for path in members_of(install)[0].values())
 
 
 def is_bundle(file: Path) -> bool:

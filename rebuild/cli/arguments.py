@@ -286,8 +286,10 @@ def make_parser(only: str = "") -> argparse.ArgumentParser:
 
 def parse(words: Sequence[str]) -> argparse.Namespace:
     words, foreign = split_off_command(words)
+    first = first_word(words)
     words = _with_command(_with_slurm_options_joined(words)) if words else ["--help"]
     arguments, unknown = make_parser(words[0]).parse_known_args(words)
+    arguments.if_no_recipe = _as_a_mistyped_command(first)
     if foreign:
         arguments.words += foreign
     # argparse takes a list of names only in one piece, with no option in its midst.
@@ -299,7 +301,7 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
         taken = f"{COMMANDS[arguments.command][1]} {_EVERYWHERE}".split()
         own = [_BY_FIRST_NAME[name][0][-1] for name in taken if name[0] == "-"]
-        raise UsageError(
+        raise arguments.if_no_recipe or UsageError(
             f"'{arguments.command}' takes no '{word}'",
             f"{did_you_mean(word, own)}See 'rebuild {arguments.command} --help'.",
         )
@@ -325,6 +327,17 @@ def plain_words(words: Sequence[str]) -> list[int]:
         for index, word in enumerate(words)
         if not word.startswith("-") and not (index and words[index - 1] in valued)
     ]
+
+
+def first_word(words: Sequence[str]) -> str:
+    return next((words[place] for place in plain_words(words)), "")
+
+
+def _as_a_mistyped_command(word: str) -> UsageError | None:
+    """It is read as a recipe's name, and the error would be about that."""
+    if word in COMMANDS or not (guess := did_you_mean(word, COMMANDS)):
+        return None
+    return UsageError(f"there is no command or recipe '{word}'", f"{guess}See 'rebuild --help'.")
 
 
 def chosen(given: argparse.Namespace, *names: str) -> "dict[str, Any]":

@@ -20,10 +20,8 @@ from rebuild.system.text import printable
 
 class Bars:
     def __init__(self) -> None:
-        console, last_line = (
-            Console(stderr=True),
-            Column(no_wrap=True, overflow="ellipsis", ratio=1),
-        )
+        console = Console(stderr=True)
+        last_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
         self._rows: dict[str, TaskID] = {}
         self._summary = Text()
         self._tasks = Progress(
@@ -35,12 +33,8 @@ class Bars:
             console=console,
             expand=True,
         )
-        self._live = Live(
-            Group(self._tasks, self._summary),
-            console=console,
-            transient=True,
-            redirect_stdout=False,
-        )
+        foot = Group(self._tasks, self._summary)
+        self._live = Live(foot, console=console, transient=True, redirect_stdout=False)
         self._live.start()
 
     def add(self, name: str, label: str) -> None:

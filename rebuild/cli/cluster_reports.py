@@ -7,9 +7,9 @@ from typing import Any
 
 from rebuild.cli import parts, reports
 from rebuild.cli.output import Report
-from rebuild.cli.parts import strings, table
+from rebuild.cli.parts import picked, strings, table
 from rebuild.cli.plan_report import plan_data, plan_lines
-from rebuild.cluster.gc import ClusterCleanup
+from rebuild.cluster.gc import Cleanup, ClusterCleanup
 from rebuild.cluster.groups import Group, common_toolkits, span
 from rebuild.cluster.model import Node, NodeList, fold
 from rebuild.cluster.refusal import GroupsError
@@ -36,11 +36,10 @@ def survey(found: Survey) -> Report:
         lines.append(f"warning: the driver and glibc of {whose} are unknown.")
     if any(node.busy for node in found.nodes):
         lines.append(WAIT_ADVICE)
-    data = _data(found) | {
-        "unknown": found.unknown,
-        "groups": [_group_data(group) for group in groups],
-        "oldest_driver": cluster.oldest_driver,
-        "oldest_glibc": dotted(cluster.oldest_glibc) or None,
+    data = _data(found) | picked(found, "unknown oldest_driver")
+    data |= {
+        "groups": [*map(_group_data, groups)],
+        "oldest_glibc": dotted(found.oldest_glibc) or None,
     }
     answered = found.targets or any(node.status == "ok" or node.busy for node in found.nodes)
     failure = RebuildError("no node answered", "The table says why for each.")
@@ -97,11 +96,9 @@ def rollback(result: ClusterRollback) -> Report:
 def cleanup(result: ClusterCleanup, *, dry_run: bool) -> Report:
     report = outcome(result)
     for node in report.data["nodes"]:
-        done = result.cleanups.get(node["name"])
-        node["removed"], node["bytes"] = (done.removed, done.freed_bytes) if done else ((), 0)
-        node["kept"] = (
-            [{"number": n, "reason": why} for n, why in done.kept.items()] if done else []
-        )
+        done = result.cleanups.get(node["name"], Cleanup((), {}))
+        kept = [{"number": number, "reason": why} for number, why in done.kept.items()]
+        node |= {"removed": done.removed, "bytes": done.freed_bytes, "kept": kept}
     freed = sum(done.freed_bytes for done in result.cleanups.values())
     lines = [*report.lines, f"{'Would remove' if dry_run else 'Removed'} {size(freed)}."]
     return Report(lines, report.data | {"bytes": freed}, report.failure)
@@ -136,13 +133,7 @@ def _options(found: NodeList) -> str:
 
 
 def _group_data(group: Group) -> dict[str, Any]:
-    return {
-        "nodes": group.names,
-        "targets": strings(group.targets),
-        "oldest_driver": group.oldest_driver,
-        "toolkits": strings(group.toolkits),
-        "fetchable": group.fetchable,
-    }
+    return {"nodes": group.names, **picked(group, "targets oldest_driver toolkits fetchable")}
 
 
 def _rows(nodes: Sequence[Node]) -> list[str]:
@@ -167,18 +158,11 @@ def _data(found: NodeList) -> dict[str, Any]:
 
 
 def _node_data(node: Node) -> dict[str, Any]:
-    return {
-        "name": node.name,
-        "archs": strings(node.archs),
-        "status": node.status,
+    return picked(node, "name archs status detail certain busy sent_bytes") | {
         "unverified": _verdict(node) == "unverified",
-        "detail": node.detail,
-        "certain": node.certain,
         "gpus": node.models,
         "driver": node.driver or None,
         "glibc": dotted(node.glibc) or None,
-        "busy": node.busy,
-        "sent_bytes": node.sent_bytes,
         "checks": parts.checks_data(node.checks),
     }
 

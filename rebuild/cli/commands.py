@@ -12,6 +12,7 @@ from rebuild.cli import reports
 from rebuild.cli.arguments import chosen, make_parser
 from rebuild.cli.output import Report
 from rebuild.cli.project_report import project_report
+from rebuild.errors import did_you_mean
 
 # Options that go to a function under their own names. The parser gives each command only its own.
 _KEYWORDS = """dry_run with_packages without_packages date full test_timeout into gpu_optional
@@ -36,6 +37,8 @@ def run(given: Namespace) -> Report:
             return reports.machine(rebuild.detect())
     options = rebuild.Options(**chosen(given, *rebuild.Options.__dataclass_fields__))
 
+    if given.if_no_recipe and not did_you_mean(given.names[0], rebuild.list_recipes(options).files):
+        raise given.if_no_recipe
     from rebuild.cli.progress import Display
 
     with closing(Display(verbose=bool(given.verbose), quiet=bool(given.quiet))) as progress:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from rebuild.cli import arguments, streams
-from rebuild.errors import NO_SPACE_HINT, RebuildError, UsageError, did_you_mean
+from rebuild.errors import NO_SPACE_HINT, RebuildError
 from rebuild.system import interrupts
 
 _INTERRUPTED = 130
@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     streams.open_closed_streams()
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _DEEPEST_CALL))
     words = list(sys.argv[1:] if argv is None else argv)
-    _handle_signals(words)
+    _handle_signals(may_finish=arguments.first_word(words) != "cluster")
     try:
         return _run(words, as_json="--json" in arguments.split_off_command(words)[0])
     except streams.CannotWriteError as error:
@@ -47,9 +47,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             gc.freeze()
 
 
-def _handle_signals(words: Sequence[str]) -> None:
+def _handle_signals(*, may_finish: bool) -> None:
     """After the switch only the report is left to do, except on a cluster."""
-    interrupts.has_switched, may_finish = False, "cluster" not in words
+    interrupts.has_switched = False
 
     def interrupt(number: int, frame: object) -> None:
         nonlocal may_finish
@@ -74,19 +74,14 @@ def _run(words: Sequence[str], as_json: bool) -> int:
         return output.show(commands.run(parsed), as_json)
     except KeyboardInterrupt:
         error = RebuildError("interrupted", "Run it again to go on; what was finished is kept.")
-        if interrupts.has_switched and "cluster" not in words:
+        if interrupts.has_switched and arguments.first_word(words) != "cluster":
             error = RebuildError("interrupted after the switch", _SEE_WHAT_IS_LIVE)
         error.exit_status = _INTERRUPTED
-    except UsageError as wrong:
-        error = _with_likely_command(wrong, words)
     except RebuildError as failure:
         error = failure
     except OSError as failure:
-        where = (
-            f"{os.fsdecode(failure.filename)}: "
-            if isinstance(failure.filename, str | bytes | os.PathLike)
-            else ""
-        )
+        is_named = isinstance(failure.filename, str | bytes | os.PathLike)
+        where = f"{os.fsdecode(failure.filename)}: " if is_named else ""
         hint = _HINTS.get(failure.errno or 0, "Mend that and run again.")
         error = RebuildError(f"{where}{failure.strerror or failure}", hint)
 
@@ -96,17 +91,3 @@ def _run(words: Sequence[str], as_json: bool) -> int:
     # An error may repeat a word that was typed in the wrong place.
     error.message, error.hint = hidden_in(error.message), hidden_in(error.hint)
     return output.show_error(error, as_json)
-
-
-def _with_likely_command(error: UsageError, words: Sequence[str]) -> UsageError:
-    """A mistyped command is read as a recipe's name, and the error would be about that."""
-    first = next((words[place] for place in arguments.plain_words(words)), "")
-    as_recipe = (
-        f"no recipe or stack '{first}'" in error.message or "'build' takes no" in error.message
-    )
-    guess = did_you_mean(first, arguments.COMMANDS)
-    if as_recipe and guess and first not in arguments.COMMANDS and "Did you" not in error.hint:
-        return UsageError(
-            f"there is no command or recipe '{first}'", f"{guess}See 'rebuild --help'."
-        )
-    return error

@@ -5,6 +5,7 @@ from argparse import Namespace
 from typing import Any
 
 from rebuild.cli.output import Report
+from rebuild.cli.parts import picked
 from rebuild.commands import model
 from rebuild.errors import RebuildError, UsageError
 from rebuild.system.text import listed, size, some
@@ -67,15 +68,8 @@ def _needs_lines(needs: ModelNeeds) -> list[str]:
 
 
 def _data(found: model.SavedModel) -> dict[str, Any]:
-    return {
-        "path": found.path,
-        "bytes": found.size,
-        "ascii": found.ascii,
-        "long_bytes": found.long_bytes,
-        **found.needs._asdict(),
-        "parameters": found.parameters,
-        "tensors": [tensor._asdict() for tensor in found.tensors],
-    }
+    about = picked(found, "path ascii long_bytes parameters") | found.needs._asdict()
+    return about | {"bytes": found.size, "tensors": [tensor._asdict() for tensor in found.tensors]}
 
 
 def _size(count: int) -> str:

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rebuild.cli import parts
+from rebuild.cli.parts import picked
 from rebuild.cli.streams import write_remarks, write_result
 from rebuild.errors import RebuildError
 from rebuild.system.text import listed
 
 SCHEMA = 1
+_ERROR_KEYS = "message hint"
 
 
 class Report(NamedTuple):
@@ -22,7 +24,7 @@ class Report(NamedTuple):
 
 def show(report: Report, as_json: bool) -> int:
     if as_json:
-        error = {"error": _error_data(report.failure)} if report.failure else {}
+        error = {"error": picked(report.failure, _ERROR_KEYS)} if report.failure else {}
         _print_json(report.data | error)
     else:
         write_result(report.lines)
@@ -34,10 +36,10 @@ def show(report: Report, as_json: bool) -> int:
 def show_error(error: RebuildError, as_json: bool) -> int:
     failures = [(name, own, *_attachments(own)) for name, own in error.failures or [("", error)]]
     if as_json:
-        whole = {"error": _error_data(error), **failures[0][-1]}
+        whole = {"error": picked(error, _ERROR_KEYS), **failures[0][-1]}
         if error.failures:
-            whole["failures"] = [{"name": n, **_error_data(e), **d} for n, e, _, d in failures]
-            whole["not_built"] = error.blocked
+            each = [{"name": n, **picked(e, _ERROR_KEYS), **d} for n, e, _, d in failures]
+            whole |= {"failures": each, "not_built": error.blocked}
         _print_json(whole)
     for _, own, lines, data in failures:
         if "checks" in data and not as_json:
@@ -65,10 +67,6 @@ def _attachments(error: RebuildError) -> tuple[list[str], dict[str, Any]]:
         ]
         return parts.finding_lines(findings), {"log": str(log), **parts.findings_data(findings)}
     return [], {}
-
-
-def _error_data(error: RebuildError) -> dict[str, str]:
-    return {"message": error.message, "hint": error.hint}
 
 
 def _error_lines(error: RebuildError) -> list[str]:

@@ -15,6 +15,11 @@ def strings(items: Iterable[object]) -> list[str]:
     return [str(item) for item in items]
 
 
+def picked(thing: object, keys: str) -> dict[str, Any]:
+    """The attributes that go into the JSON under their own names."""
+    return {key: getattr(thing, key) for key in keys.split()}
+
+
 def table(rows: Iterable[Sequence[object]]) -> list[str]:
     cells = [[str(cell).replace("\n", " ") for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
@@ -38,8 +43,7 @@ def warning_lines(checks: Iterable[Check]) -> list[str]:
 
 
 def checks_data(checks: Iterable[Check]) -> list[dict[str, str]]:
-    keys = ("package", "name", "status", "detail")
-    return [{key: getattr(check, key) for key in keys} for check in checks]
+    return [picked(check, "package name status detail") for check in checks]
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:

@@ -6,12 +6,15 @@ import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from rebuild.cli.parts import strings, table
+from rebuild.cli.parts import picked, strings, table
 from rebuild.system.text import listed, roughly, size, some
 
 if TYPE_CHECKING:
-    from rebuild.plan.model import Plan, Specification, WorkStep
+    from rebuild.plan.model import Plan, Specification, Step, WorkStep
     from rebuild.recipe.model import Setting
+
+
+_LISTS_IN_A_SETTING = "c_flags c_headers cxx_flags nvcc_flags nvcc_headers header_folders hide"
 
 
 def plan_lines(plan: Plan, *, verbose: bool = False) -> list[str]:
@@ -23,48 +26,33 @@ def plan_lines(plan: Plan, *, verbose: bool = False) -> list[str]:
     lines += [f"  {chore}" for chore in plan.chores]
     for step in plan.work if verbose else ():
         lines += ["", step.name, *table(_specification_rows(step))]
-    lines += [
-        f"warning: {step.name} would replace what was changed by hand: {some(step.replaces, 20)}. "
-        f"{plan.where_it_stays}"
-        for step in plan.steps
-        if step.replaces
-    ]
-    return [*lines, *(f"warning: {warning}" for warning in plan.warnings)]
+    return [*lines, *warning_lines(plan)]
+
+
+def warning_lines(plan: Plan) -> Iterator[str]:
+    for step in (step for step in plan.steps if step.replaces):
+        text = f"{step.name} would replace what was changed by hand: {some(step.replaces, 20)}."
+        yield f"warning: {text} {plan.where_it_stays}"
+    yield from (f"warning: {warning}" for warning in plan.warnings)
 
 
 def plan_data(plan: Plan) -> dict[str, Any]:
     compiler = plan.toolchain.compiler
-    return {
-        "prefix": str(plan.prefix),
-        "targets": strings(plan.targets),
-        "targets_from": plan.targets_from,
+    return picked(plan, "prefix targets targets_from relinks removed warnings") | {
         "env": {"TORCH_CUDA_ARCH_LIST": "", **plan.env},
         "toolkit": {"version": plan.toolkit or None, "path": plan.toolkit_path or None},
-        "compiler": compiler and {"version": compiler.release, "path": str(compiler.cc)},
-        "fetch": [
-            {"name": d.name, "about_mb": d.about_mb, "licence": d.licence}
-            for d in plan.toolchain.downloads
-        ],
-        "steps": [
-            {
-                "name": step.name,
-                "action": step.action,
-                "reason": step.reason,
-                "source": step.source and step.source.model_dump(),
-                "replaces": step.replaces,
-                "waits_for": step.waits_for,
-                "links_after": step.links_after,
-                "specification": step.specification and _specification_data(step.specification),
-            }
-            for step in plan.steps
-        ],
+        "compiler": compiler and {"version": compiler.release, "path": compiler.cc},
+        "fetch": [picked(each, "name about_mb licence") for each in plan.toolchain.downloads],
+        "steps": [_step_data(step) for step in plan.steps],
         "estimated_seconds": round(_estimate(plan)),
-        "relinks": plan.relinks,
-        "removed": plan.removed,
-        "left_out": [
-            {"name": n, "message": e.message, "hint": e.hint} for n, e in plan.left_out.items()
-        ],
-        "warnings": plan.warnings,
+        "left_out": [{"name": n, **picked(e, "message hint")} for n, e in plan.left_out.items()],
+    }
+
+
+def _step_data(step: Step) -> dict[str, Any]:
+    return picked(step, "name action reason replaces waits_for links_after") | {
+        "source": step.source and step.source.model_dump(),
+        "specification": step.specification and _specification_data(step.specification),
     }
 
 
@@ -136,15 +124,7 @@ def _specification_rows(step: WorkStep) -> Iterator[tuple[str, object]]:
 def _setting_rows(setting: Setting) -> Iterator[tuple[str, str]]:
     for name, values in (("env", setting.env), ("cmake", setting.cmake)):
         yield from ((name, f"{key}={shlex.quote(value)}") for key, value in values.items())
-    for name in (
-        "c_flags",
-        "c_headers",
-        "cxx_flags",
-        "nvcc_flags",
-        "nvcc_headers",
-        "header_folders",
-        "hide",
-    ):
-        if words := strings(getattr(setting, name)):
-            yield name.replace("_", " "), shlex.join(words)
+    for name, words in picked(setting, _LISTS_IN_A_SETTING).items():
+        if words:
+            yield name.replace("_", " "), shlex.join(strings(words))
     yield from (("edit", f"{edit.file}: {edit.why}") for edit in setting.edits)

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from rebuild.cli.plan_report import plan_lines
+from rebuild.cli.plan_report import plan_lines, warning_lines
 from rebuild.cli.streams import write_remarks
 from rebuild.events import Event
 from rebuild.system.text import duration, roughly
@@ -58,7 +58,7 @@ class Display:
                 assert isinstance(event, Planned)
                 self._plan, self._done, self._seconds_left = event.plan, set(), None
                 lines = [*plan_lines(event.plan, verbose=self._verbose), ""]
-                self._say(*(line for line in lines if not self._quiet or line.startswith("warn")))
+                self._say(*(warning_lines(event.plan) if self._quiet else lines))
             elif event.kind == "estimate" and not event.task:
                 self._seconds_left = event.seconds_left
             elif not self._quiet:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Without -v: the rows of a section, and the names in a row.
 _ROWS, _NAMES = 6, 12
-_MODULE_KEYS = ("name", "rock", "status", "optional", "planned", "files", "problem", "hint")
+_MODULE_KEYS = "name rock status optional planned files problem hint"
 
 
 def project_report(result: ProjectResult, verbose: bool = False) -> Report:
@@ -123,7 +123,7 @@ def _shortened(rows: Sequence[Sequence[str]], verbose: bool) -> Sequence[Sequenc
 def _data(result: ProjectResult) -> dict[str, Any]:
     addresses = result.addresses.items()
     return {
-        "modules": [{key: getattr(m, key) for key in _MODULE_KEYS} for m in result.modules],
+        "modules": [parts.picked(module, _MODULE_KEYS) for module in result.modules],
         "scripts": [vars(script) for script in result.scripts],
         "models": [vars(model) for model in result.models],
         "addresses": [{"rock": r, "url": a.place, "file": a.file} for r, a in addresses],

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rebuild.cli import parts
 from rebuild.cli.output import Report
-from rebuild.cli.parts import strings, table
+from rebuild.cli.parts import picked, strings, table
 from rebuild.cli.plan_report import plan_data, plan_lines
 from rebuild.errors import RebuildError
 from rebuild.system.logins import hidden_in
@@ -19,15 +19,14 @@ if TYPE_CHECKING:
     from rebuild.artifact.bundle import Bundle
     from rebuild.commands.export_import import Imported
     from rebuild.commands.fetch import Fetched
+    from rebuild.commands.gc import Collected
     from rebuild.commands.lock import WrittenLock
-    from rebuild.commands.queries import Machine, Verification
+    from rebuild.commands.queries import Diagnosis, Machine, Verification
     from rebuild.commands.repair import RepairResult
     from rebuild.cuda.coverage import InspectedFile
-    from rebuild.diagnose.doctor import Diagnosis
     from rebuild.diagnose.finding import Finding
     from rebuild.plan.model import Plan
     from rebuild.recipe.book import RecipeBook
-    from rebuild.store.gc import Collected
     from rebuild.store.history import Generation, Rollback
     from rebuild.sync import BuildResult
 
@@ -38,13 +37,8 @@ def plan(planned: Plan, verbose: bool = False) -> Report:
 
 
 def build(result: BuildResult, verbose: bool = False) -> Report:
-    data = plan_data(result.plan) | {
-        "generation": result.generation,
-        "switched": result.switched,
-        "checks": parts.checks_data(result.checks),
-        "edits": [vars(edit) for edit in result.edits],
-        "logs": result.logs,
-    }
+    data = plan_data(result.plan) | picked(result, "generation switched logs")
+    data |= {"checks": parts.checks_data(result.checks), "edits": [*map(vars, result.edits)]}
     if not result.switched:
         return Report(plan(result.plan, verbose=verbose).lines, data)
     edits = table(("edited" if e.applied else "not edited", e.package, e) for e in result.edits)
@@ -75,16 +69,12 @@ def fetched(done: Fetched) -> Report:
         f"{shlex.quote(str(done.path))} holds {size(done.size)}. On the other machine, "
         "build with the same options, and give --mirror a copy of it."
     )
-    data = {
-        "path": str(done.path),
+    data = picked(done, "path targets carry_too not_fetched") | {
         "bytes": done.size,
-        "targets": strings(done.targets),
         "toolkit": {"version": done.toolkit or None},
-        "toolchains": [{"name": d.name, "licence": d.licence} for d in done.toolchains],
+        "toolchains": [picked(download, "name licence") for download in done.toolchains],
         "sources": [{"name": name, **origin.model_dump()} for name, origin in done.sources.items()],
-        "carry_too": done.carry_too,
-        "not_fetched": done.not_fetched,
-        "lacking": [{"name": m.name, "problem": m.problem, "hint": m.hint} for m in done.lacking],
+        "lacking": [picked(module, "name problem hint") for module in done.lacking],
     }
     if not done.lacking:
         return Report(lines, data)
@@ -128,12 +118,7 @@ def explanation(findings: Sequence[Finding]) -> Report:
 
 def verification(result: Verification) -> Report:
     heading = f"{result.prefix}, for {listed(result.targets)} (from {result.targets_from}):"
-    data = {
-        "prefix": result.prefix,
-        "targets": strings(result.targets),
-        "passed": result.passed,
-        "checks": parts.checks_data(result.checks),
-    }
+    data = picked(result, "prefix targets passed") | {"checks": parts.checks_data(result.checks)}
     failed = [check for check in result.checks if check.status == "failed"]
     hint = "'rebuild doctor' says why, and what helps."
     if all(check.of_suite for check in failed):
@@ -146,20 +131,13 @@ def verification(result: Verification) -> Report:
 
 
 def inspection(found: Sequence[InspectedFile]) -> Report:
-    lines = []
+    lines, data = [], []
     for file in found:
-        verdicts = [f"  {arch}: {verdict}" for arch, verdict in file.verdicts.items()]
-        lines += [f"{file.code.path}: {file.code.describe()}", *verdicts]
-    data = [
-        {
-            "path": file.code.path,
-            "sass": strings(file.code.sass),
-            "ptx": strings(file.code.ptx),
-            "verdicts": {str(arch): verdict for arch, verdict in file.verdicts.items()},
-            "error": file.code.error or None,
-        }
-        for file in found
-    ]
+        code, verdicts = file.code, {str(arch): how for arch, how in file.verdicts.items()}
+        lines += [f"{code.path}: {code.describe()}", *(f"  {a}: {v}" for a, v in verdicts.items())]
+        data += [
+            picked(code, "path sass ptx") | {"verdicts": verdicts, "error": code.error or None}
+        ]
     failing = [file.code for file in found if file.fails]
     hint = "For Torch7: rebuild repair"
     if all(code.is_nvidias for code in failing):
@@ -187,20 +165,15 @@ def machine(found: Machine) -> Report:
         line for title, rows in sections.items() for line in (title, *(table(rows) or ["  none"]))
     ]
     data = {
-        "gpus": [{"index": g.index, "name": g.name, "arch": g.arch} for g in survey.gpus],
+        "gpus": [picked(gpu, "index name arch") for gpu in survey.gpus],
         "driver": {
             "version": survey.driver or None,
-            "cuda": str(survey.driver_cuda) if survey.driver_cuda else None,
+            "cuda": survey.driver_cuda,
             "problem": survey.problem or None,
         },
         "toolkits": [
-            {
-                "path": toolkit.path,
-                "version": str(toolkit.version),
-                "archs": strings(toolkit.chips),
-                "libraries": sorted(toolkit.libraries),
-            }
-            for toolkit in found.toolkits
+            picked(t, "path version") | {"archs": t.chips, "libraries": sorted(t.libraries)}
+            for t in found.toolkits
         ],
         "compilers": [{"path": c.cc, "version": c.release} for c in found.compilers],
     }
@@ -253,11 +226,8 @@ def generations(found: Sequence[Generation]) -> Report:
         )
         for g in found
     ]
-    data = [vars(generation) | {"targets": strings(generation.targets)} for generation in found]
-    return Report(
-        table(rows) or ["No generations. They appear with the first build; is --prefix right?"],
-        {"generations": data},
-    )
+    lines = table(rows) or ["No generations. They appear with the first build; is --prefix right?"]
+    return Report(lines, {"generations": [*map(vars, found)]})
 
 
 def rollback(done: Rollback, *, way_back: bool = True) -> Report:
@@ -299,7 +269,7 @@ def export(done: Bundle) -> Report:
 
 
 def imported(done: Imported) -> Report:
-    data = vars(done) | {"targets": strings(done.targets), "checks": parts.checks_data(done.checks)}
+    data = vars(done) | {"checks": parts.checks_data(done.checks)}
     ending = f"Generation {done.generation} is live at {done.prefix}."
     ending += "" if done.switched else " It is this bundle already."
     return Report([*parts.check_lines(done.checks), ending], data)

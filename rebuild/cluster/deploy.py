@@ -1,24 +1,31 @@
 """Survey, build once for all, verify on the nodes, switch."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from typing import Literal
 
+from rebuild import configuration
 from rebuild.cluster.groups import common_toolkits
 from rebuild.cluster.job import build_generation, order_for
 from rebuild.cluster.model import Node, fold
-from rebuild.cluster.refusal import GroupsError, Invocation
+from rebuild.cluster.refusal import GroupsError, Invocation, as_flags
 from rebuild.cluster.remote_build import RemoteBuild
 from rebuild.cluster.rollout import Rollout
+from rebuild.cluster.selection import Nodes
 from rebuild.cluster.session import ClusterResult, Session, nobody_answered
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_inventory import Row, node_of
 from rebuild.cluster.survey import Survey
 from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.errors import RebuildError
+from rebuild.errors import RebuildError, UsageError
+from rebuild.events import Progress, silent
 from rebuild.install.tree import Install
 from rebuild.plan.model import Plan, Planned
 from rebuild.recipe.book import RecipeBook
+from rebuild.request import Options
+from rebuild.resolve.known_recipes import recipes_for
 from rebuild.resolve.resolution import fetch_needs
 from rebuild.resolve.workspace import Workspace
 from rebuild.store.prefix import check_usable
@@ -35,8 +42,51 @@ class BuildPlace:
     anywhere: bool
 
 
+def deploy_cluster(
+    names: str | Iterable[str],
+    nodes: Nodes,
+    options: Options | None = None,
+    *,
+    build_on: Literal["here", "slurm"] = "here",
+    build_partition: str | None = None,
+    strict: bool = False,
+    dry_run: bool = False,
+    progress: Progress = silent,
+) -> ClusterResult:
+    """Build once for every node's GPUs, verify on the nodes, and switch.
+
+    With `strict`, kernels that were not run are a failure.
+    """
+    resolved = configuration.resolve(options)
+    session = Session(nodes, resolved.prefix, progress)
+    in_job = None
+    if build_on == "slurm":
+        if not isinstance(session.engine, Slurm):
+            raise UsageError("--build-on slurm needs --slurm", "Add it, or leave out --build-on.")
+        partition = build_partition or nodes.partition
+        # A mistyped partition shows now, and not after the survey.
+        session.engine.rows_in(partition)
+        in_job = BuildPlace(session.engine, partition, anywhere=bool(build_partition))
+    elif build_partition:
+        raise UsageError("--build-partition needs --build-on slurm", "Add that, or leave it out.")
+    several = [names] if isinstance(names, str) else list(names)
+    recipes_for(resolved).in_order(several)
+    flags = as_flags(
+        timeout=f"{nodes.timeout:g}" if nodes.timeout else None,
+        wait=nodes.wait or None,
+        slurm_option=nodes.job_options,
+        build_on=build_on if in_job else None,
+        build_partition=build_partition or None,
+        strict=strict,
+        dry_run=dry_run,
+    )
+    invocation = Invocation(several, options or Options(), flags, nodes.flags_naming)
+    deployment = _Deployment(session, invocation, resolved, in_job, strict)
+    return deployment.rehearse() if dry_run else deployment.run()
+
+
 @dataclass(frozen=True)
-class Deployment:
+class _Deployment:
     session: Session
     invocation: Invocation
     config: Configuration

@@ -4,10 +4,14 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from rebuild import configuration
 from rebuild.cluster import remote
 from rebuild.cluster.model import Answer
+from rebuild.cluster.selection import Nodes
 from rebuild.cluster.session import ClusterResult, Session
-from rebuild.store.history import last_live
+from rebuild.events import Progress, silent
+from rebuild.request import Options
+from rebuild.store.history import KEEP_DAYS, last_live
 from rebuild.store.layout import Switch
 from rebuild.system.text import listed, size
 
@@ -30,34 +34,42 @@ class ClusterCleanup(ClusterResult):
     cleanups: Mapping[str, Cleanup]
 
 
-def collect(
-    session: Session, named: Collection[int], *, keep_days: float, dry_run: bool
+def collect_cluster_garbage(
+    nodes: Nodes,
+    numbers: Collection[int] = (),
+    options: Options | None = None,
+    *,
+    keep_days: float = KEEP_DAYS,
+    dry_run: bool = False,
+    progress: Progress = silent,
 ) -> ClusterCleanup:
+    """Remove from nodes with their own disks the generations named, or those no longer in use."""
+    session = Session(nodes, configuration.resolve(options).prefix, progress)
     store = session.store
     store.require_install()
     cleanups: dict[str, Cleanup] = {}
     with session.exclusive():
-        nodes = session.probe_all(session.probe_script)
-        due = [name for name, node in nodes.items() if session.is_due(node)]
+        found = session.probe_all(session.probe_script)
+        due = [name for name, node in found.items() if session.is_due(node)]
         script = remote.list_generations(store, session.token)
         alike: dict[tuple[int, ...], dict[str, Cleanup]] = {}
         with session.engine.waiting(session.progress):
             for name, answer in session.run("list", due, script).items():
-                nodes[name] = nodes[name].after(answer)
+                found[name] = found[name].after(answer)
                 if answer.one("shares-store"):
-                    nodes[name] = replace(nodes[name], detail="shares this machine's install")
+                    found[name] = replace(found[name], detail="shares this machine's install")
                 elif answer.status == "ok":
-                    chosen = choose(answer, named, keep_days)
+                    chosen = choose(answer, numbers, keep_days)
                     alike.setdefault(chosen.removed, {})[name] = chosen
-            for numbers, group in alike.items():
-                script = remote.remove_generations(store, numbers, dry_run=dry_run)
+            for going, group in alike.items():
+                script = remote.remove_generations(store, going, dry_run=dry_run)
                 answers = session.run("measure" if dry_run else "clean", group, script)
                 for name, answer in answers.items():
-                    nodes[name] = nodes[name].after(answer)
+                    found[name] = found[name].after(answer)
                     if answer.status == "ok":
-                        cleanups[name] = replace(group[name], freed_bytes=_freed(answer, numbers))
-                        nodes[name] = replace(nodes[name], detail=_say(cleanups[name], dry_run))
-    results = tuple(nodes.values())
+                        cleanups[name] = replace(group[name], freed_bytes=_freed(answer, going))
+                        found[name] = replace(found[name], detail=_say(cleanups[name], dry_run))
+    results = tuple(found.values())
     return ClusterCleanup(results, session.retry_options(results), cleanups=cleanups)
 
 

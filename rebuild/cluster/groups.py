@@ -1,15 +1,11 @@
 """Divides nodes that no one CUDA toolkit serves into groups, each for an install of its own."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
 
 from rebuild.cluster.model import Node, NodeList
 from rebuild.cuda import releases
-from rebuild.cuda.arch import Arch
 from rebuild.cuda.releases import Version
-from rebuild.cuda.targets import TargetList
-from rebuild.resolve.toolkit_choice import Choice, choose_toolkit
-from rebuild.resolve.toolkit_fit import ToolkitRequirements
+from rebuild.resolve.toolkit_fit import FETCHABLE
 
 
 class Group(NodeList):
@@ -61,28 +57,8 @@ def _fewest(nodes: Iterable[Node], fitting: Callable[[Node], Sequence[Version]])
 
 
 def _fetchable(node: Node) -> tuple[Version, ...]:
-    return tuple(filter(_can_be_fetched, _serving(node)))
+    return tuple(release for release in _serving(node) if release in FETCHABLE)
 
 
 def _serving(node: Node) -> tuple[Version, ...]:
-    return _releases_for(node.archs, node.driver_cuda, node.glibc)
-
-
-@cache
-def _releases_for(
-    archs: tuple[Arch, ...], driver: Version | None, glibc: tuple[int, ...]
-) -> tuple[Version, ...]:
-    return tuple(
-        release
-        for release in releases.RELEASES
-        if set(archs) <= set(releases.chips_of(release))
-        and (not driver or releases.runs_machine_code(driver, release))
-        and (not glibc or releases.runs_on_glibc(release, glibc))
-    )
-
-
-@cache
-def _can_be_fetched(release: Version) -> bool:
-    """The planner is asked, so that a group is never promised what it would refuse."""
-    needs = ToolkitRequirements(TargetList(()), version=str(release), may_fetch=True)
-    return isinstance(choose_toolkit(needs, []), Choice)
+    return releases.releases_serving(node.archs, node.driver_cuda, node.glibc)

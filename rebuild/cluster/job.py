@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,7 @@ def order_for(names: Sequence[str], config: Configuration, cluster: Cluster) -> 
     """All that the job is told, as JSON has it."""
     order = {
         "names": names,
-        "options": config.as_options(),
+        "options": {option.name: getattr(config, option.name) for option in fields(Options)},
         "targets": list(map(str, cluster.targets)),
         "driver": cluster.oldest_driver and str(cluster.oldest_driver),
         "glibc": cluster.oldest_glibc,

@@ -50,6 +50,7 @@ class Node:
     gres: tuple[str, ...] = ()
     sent_bytes: int = 0
     unverified: bool = False
+    was_asked: bool = False
 
     @property
     def driver(self) -> str:
@@ -60,8 +61,9 @@ class Node:
         """The driver of a node that offers no GPU limits nothing."""
         return self.gpus.driver_cuda if self.gpus and self.archs else None
 
-    def after(self, answer: "Answer") -> "Node":
-        return replace(self, status=answer.status, detail=answer.detail, busy=answer.busy)
+    def after(self, answer: "Answer | Node") -> "Node":
+        asked = replace(self, was_asked=True)
+        return replace(asked, status=answer.status, detail=answer.detail, busy=answer.busy)
 
 
 @dataclass(frozen=True)

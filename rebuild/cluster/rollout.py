@@ -174,14 +174,8 @@ class Rollout:
             checked = self._checker.check(group, root)
             for node in group:
                 now = checked[node.name]
-                self.nodes[node.name] = replace(
-                    node,
-                    status=now.status,
-                    detail=now.detail,
-                    busy=now.busy,
-                    checks=now.checks,
-                    unverified=now.unverified,
-                )
+                verdict = replace(node, checks=now.checks, unverified=now.unverified)
+                self.nodes[node.name] = verdict.after(now)
                 if now.status == "ok":
                     self._note_pass(node)
 

@@ -21,6 +21,7 @@ _MOST_NODES = 100_000
 _HOST_NAME = re.compile(r"(\w[\w.-]*@)?\w[\w.:-]*", re.ASCII)
 _SECONDS_IN = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _LONGEST_WAIT_DAYS = 14
+_OF_CLUSTERSHELL = NodeSetException, RangeSetException, GroupResolverError, GroupSourceError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,20 +97,12 @@ def engine_for(nodes: Nodes) -> Engine:
 
 def _expand(pattern: str) -> list[str]:
     hint = "Write it like 'gpu[01-16],login2', or name a ClusterShell group: @gpu."
-    sizes = (
-        int(last) - int(first)
-        for first, last in re.findall(r"(\d{1,99})-(\d{1,99})[\],/]", pattern)
-    )
+    ranges = re.findall(r"(\d{1,99})-(\d{1,99})[\],/]", pattern)
+    sizes = (int(last) - int(first) for first, last in ranges)
     try:
         if max(sizes, default=0) > _MOST_NODES or len(nodes := NodeSet(pattern)) > _MOST_NODES:
             raise UsageError(f"'{pattern}' names more than {_MOST_NODES} nodes", hint)
-    except (
-        NodeSetException,
-        RangeSetException,
-        GroupResolverError,
-        GroupSourceError,
-        ValueError,
-    ) as error:
+    except (*_OF_CLUSTERSHELL, ValueError) as error:
         raise UsageError(f"'{pattern}' is not a node set: {error}", hint) from error
     if not nodes or (odd := [name for name in nodes if not _HOST_NAME.fullmatch(name)]):
         raise UsageError(f"'{odd[0] if nodes else pattern}' is not a host name", hint)

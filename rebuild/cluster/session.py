@@ -109,7 +109,7 @@ class Session(Connection):
 
 def nobody_answered(nodes: Collection[Node]) -> RebuildError:
     # A node that was asked says more than one that Slurm has as down.
-    first = min(nodes, key=lambda node: node.detail.startswith("Slurm has it as"))
+    first = max(nodes, key=lambda node: node.was_asked)
     return RebuildError(
         f"no node answered; {first.name}: {first.detail}",
         WAIT_ADVICE

@@ -50,17 +50,12 @@ class Ssh(Engine):
             worker = task.shell(command, nodes=nodes, timeout=seconds, stderr=True, tree=False)
             worker.write(text.encode(errors="surrogateescape"))
             task.run()
-            late = set(task.iter_keys_timeout())
-            return {
-                name: [
-                    _answer(
-                        (task.node_buffer(name) or b"").decode(errors="replace"),
-                        (task.node_error(name) or b"").decode(errors="replace"),
-                        seconds if name in late else None,
-                    )
-                ]
-                for name in names
-            }
+            late, answers = set(task.iter_keys_timeout()), {}
+            for name in names:
+                outputs = task.node_buffer(name), task.node_error(name)
+                stdout, stderr = ((output or b"").decode(errors="replace") for output in outputs)
+                answers[name] = [_answer(stdout, stderr, seconds if name in late else None)]
+            return answers
         finally:
             task.abort(kill=True)
             task_terminate()

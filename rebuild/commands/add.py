@@ -1,7 +1,7 @@
 """Adds and removes rocks."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -144,7 +144,10 @@ def _removing(workspace: Workspace, words: Sequence[str]) -> Request:
     needs = [(name, need) for name in installed for need in book.recipes[name].needs]
     for rock, need in catalogue.needs_of_rocks():
         needs.append((rock, catalogue.recipes.get(need.name, need.name)))
-    if needers := sorted(_with_all_above(going, needs) - {*going}):
+    broken = {*going}
+    while more := {name for name, need in needs if need in broken} - broken:
+        broken |= more
+    if needers := sorted(broken - {*going}):
         needed = sorted({need for name, need in needs if need in going and name in needers})
         raise RebuildError(
             f"{listed(needed)} cannot be removed: {listed(needers)} would stop working",
@@ -152,10 +155,3 @@ def _removing(workspace: Workspace, words: Sequence[str]) -> Request:
         )
     staying = (name for name in wanted.names if catalogue.recipes.get(name, name) not in going)
     return workspace.request((), wanted.edited(names=tuple(staying)))
-
-
-def _with_all_above(names: Collection[str], needs: Sequence[tuple[str, str]]) -> set[str]:
-    found = {*names}
-    while more := {name for name, need in needs if need in found} - found:
-        found |= more
-    return found

@@ -18,9 +18,9 @@ from rebuild.plan.lock import Lock
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.request import Options
-from rebuild.resolve.gather import tools_for
+from rebuild.resolve.discovery import find_tools
 from rebuild.resolve.known_recipes import recipes_of
-from rebuild.resolve.manual_build_tools import specify_manual_build_env
+from rebuild.resolve.tool_choice import specify_manual_build_env
 from rebuild.sandbox.manual_build_env import write_manual_build_env
 from rebuild.store.layout import Store
 from rebuild.system import files, places, process, trust
@@ -63,7 +63,7 @@ def _specify(config: configuration.Configuration) -> tuple[Specification, tuple[
     install = Store(config.prefix).require_install()
     book = recipes_of(install, config)
     facts = Facts(InstallFacts(installed_packages(install, book)))
-    tools = tools_for(config, install, facts, [book.recipes[conventions().gpu_base]])
+    tools = find_tools(config, install, facts, [book.recipes[conventions().gpu_base]])
     targets = served_targets(facts.installed.values())
     if config.own_targets:
         targets = config.own_targets.spelled_out(install.toolkit)

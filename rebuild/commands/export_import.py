@@ -52,7 +52,6 @@ def export_bundle(
         raise UsageError(f"{path} is inside the install", "Name a file in another folder.")
     if path.exists() and not resolved.force and not bundle.is_bundle(path):
         raise RebuildError(f"{path} exists and is not a bundle", "Name another, or add --force.")
-    check_disk(path.parent, bundle.size_of(install), "the bundle")
     with task(progress, path.name, "write"):
         return bundle.write_bundle(install, path)
 

@@ -8,13 +8,8 @@ from rebuild import configuration
 from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import RebuildError
 from rebuild.events import Progress, silent
-from rebuild.install.lock_file import (
-    DEFAULT_NAME,
-    is_lock_file,
-    read_lock_file,
-    stored_lock,
-    write_lock_file,
-)
+from rebuild.install import lock_file
+from rebuild.install.lock_file import DEFAULT_NAME, read_lock_file, stored_lock
 from rebuild.install.package_status import installed_packages
 from rebuild.install.record import Origin
 from rebuild.request import Options, StrPath
@@ -40,8 +35,8 @@ def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -
     """Write the exact sources, recipes and libraries of the live install into a lock file."""
     config, path = configuration.resolve(options), configuration.absolute(file)
     places.require_writable_file(path)
-    if os.path.lexists(path) and not (config.force or is_lock_file(path)):
-        raise RebuildError(f"{path} exists and is not a lock file", "Name another, or add --force.")
+    if os.path.lexists(path) and not config.force:
+        lock_file.require_replaceable(path)
     install = Store(config.prefix).require_install()
     book = recipes_of(install, config)
     installed = installed_packages(install, book)
@@ -54,7 +49,7 @@ def lock_install(file: StrPath = DEFAULT_NAME, options: Options | None = None) -
         )
     others = {*installed, *install.rocks} - {*ours, *(book.recipes[name].rock for name in ours)}
     lock = lock.model_copy(update={"by_hand": tuple(sorted(others))})
-    write_lock_file(lock, path)
+    lock_file.write_lock_file(lock, path)
     here = (Path(o.location) for o in lock.sources.values() if os.path.isabs(o.location))
     outside = (place for place in here if not place.is_relative_to(path.parent))
     folders = [lock.checkout if place.is_relative_to(lock.checkout) else place for place in outside]

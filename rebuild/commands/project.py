@@ -12,12 +12,11 @@ from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import usable_gpus
 from rebuild.events import Event, Progress, silent, task
 from rebuild.install.lock_file import DEFAULT_NAME, LockFile, read_lock_file
-from rebuild.project.dating import parse_date
 from rebuild.project.fates import Fates
 from rebuild.project.model import Advice, ModelFile, Module, Script
 from rebuild.project.readme import Address
 from rebuild.project.requirements import requirements_of
-from rebuild.project.survey import Survey
+from rebuild.project.survey import Survey, parse_date
 from rebuild.project.tree import root_of
 from rebuild.project.verdicts import Judge
 from rebuild.recipe.conventions import conventions

@@ -8,7 +8,9 @@ from rebuild.cuda.arch import Target
 from rebuild.cuda.compilers import Compiler, find_compilers
 from rebuild.cuda.gpus import GpuSurvey, usable_gpus
 from rebuild.cuda.toolkits import Toolkit, find_toolkits
-from rebuild.diagnose.doctor import Diagnosis, diagnose
+from rebuild.diagnose.doctor import examine, lost_link
+from rebuild.diagnose.examination import Examination
+from rebuild.diagnose.finding import Finding
 from rebuild.errors import RebuildError
 from rebuild.events import Progress, silent
 from rebuild.install.package_status import installed_packages
@@ -43,6 +45,15 @@ class Verification:
     @property
     def passed(self) -> bool:
         return all(check.status != "failed" for check in self.checks)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """`findings` is empty when the install is healthy; `checks` are those that were tried."""
+
+    prefix: Path
+    findings: tuple[Finding, ...]
+    checks: tuple[Check, ...] = ()
 
 
 def list_recipes(options: Options | None = None) -> RecipeBook:
@@ -90,5 +101,9 @@ def verify_install(
 
 def doctor(options: Options | None = None) -> Diagnosis:
     """What is wrong with the install on this machine, root cause first."""
-    resolved = configuration.resolve(options)
-    return diagnose(resolved, recipes_for(resolved), usable_gpus())
+    config = configuration.resolve(options)
+    store, book = Store(config.prefix), recipes_for(config)
+    if finding := lost_link(store):
+        return Diagnosis(store.prefix, (finding,))
+    faults, checks = examine(Examination(store.require_install(), config, book, usable_gpus()))
+    return Diagnosis(store.prefix, tuple(fault.finding for fault in faults), tuple(checks))

@@ -105,6 +105,16 @@ def releases_for(arch: Arch) -> tuple[Version, ...]:
     return tuple(r for r in RELEASES if arch.chip in chips_of(r) and has_variant(r, arch))
 
 
+@cache
+def releases_serving(
+    archs: tuple[Arch, ...], driver: Version | None = None, glibc: tuple[int, ...] = ()
+) -> tuple[Version, ...]:
+    """Those that build all of `archs`, and whose code runs on that driver and that glibc."""
+    able = (r for r in RELEASES if all(r in releases_for(arch) for arch in archs))
+    able = (r for r in able if not driver or runs_machine_code(driver, r))
+    return tuple(r for r in able if not glibc or runs_on_glibc(r, glibc))
+
+
 def level_of_driver(driver: str) -> Version | None:
     """The newest release that a driver such as `535.104.05` fully supports.
 

@@ -3,18 +3,14 @@
 import io
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
-from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.diagnose import behaviour, damage, machine
 from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.explain import explain_log
 from rebuild.diagnose.finding import Finding, Helps
 from rebuild.diagnose.gpu_code import gpu_code_faults
-from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.model import INTERPRETER
 from rebuild.store.layout import Store
@@ -25,23 +21,6 @@ from rebuild.verify.all_checks import Verifier
 from rebuild.verify.check import Check
 from rebuild.verify.culprits import check_interpreter, culprits
 from rebuild.verify.lua_checks import cannot_start, cure_checks, lua_checks, run_on_cpu
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    """`findings` is empty when the install is healthy; `checks` are those that were tried."""
-
-    prefix: Path
-    findings: tuple[Finding, ...]
-    checks: tuple[Check, ...] = ()
-
-
-def diagnose(config: Configuration, book: RecipeBook, gpus: GpuSurvey) -> Diagnosis:
-    store = Store(config.prefix)
-    if finding := lost_link(store):
-        return Diagnosis(store.prefix, (finding,))
-    faults, checks = examine(Examination(store.require_install(), config, book, gpus))
-    return Diagnosis(store.prefix, tuple(fault.finding for fault in faults), tuple(checks))
 
 
 def examine(exam: Examination) -> tuple[list[Fault], list[Check]]:
@@ -76,9 +55,8 @@ def _try_packages(exam: Examination, *, with_kernels: bool) -> tuple[list[Check]
     scripts = list(lua_checks(install, book, names))
     checks = run_on_cpu(install, [script for script in scripts if script.name == load.NAME])
     unusable = book.dependants(check.package for check in checks if check.status == "failed")
-    of_cures = run_on_cpu(
-        install, cure_checks(install, book, [n for n in names if n not in unusable])
-    )
+    usable = [name for name in names if name not in unusable]
+    of_cures = run_on_cpu(install, cure_checks(install, book, usable))
     if with_kernels and all(check.status != "failed" for check in (*checks, *of_cures)):
         verifier = Verifier(install, book, [*map(Target, exam.cards)], exam.gpus)
         checks += verifier.run_on_gpus([script for script in scripts if script.on_gpu])
@@ -110,10 +88,9 @@ def lost_link(store: Store) -> Finding | None:
 def _idle_gpus(exam: Examination) -> Iterator[Check]:
     if exam.gpus.gpus and not exam.uses_gpus:
         cards = listed(dict.fromkeys(gpu.name for gpu in exam.gpus.gpus))
-        detail = f"Nothing in this install can use the GPU ({cards}). For that, run: "
-        yield Check(
-            "install", "GPU code", "warning", detail + exam.command(conventions().usual_stack)
-        )
+        command = exam.command(conventions().usual_stack)
+        detail = f"Nothing in this install can use the GPU ({cards}). For that, run: {command}"
+        yield Check("install", "GPU code", "warning", detail)
 
 
 def _machine_findings(exam: Examination) -> Iterator[Finding]:

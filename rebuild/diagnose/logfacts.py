@@ -1,14 +1,11 @@
 """What a log establishes: the facts that it states, and those that follow from two of them."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
+from rebuild.cuda.arch import Arch
+from rebuild.cuda.releases import RELEASES, Version, chips_of, level_of_driver, runs_machine_code
 from rebuild.diagnose.causes import CauseTable
 from rebuild.diagnose.logsearch import Hit, Search
-
-if TYPE_CHECKING:
-    from rebuild.cuda.arch import Arch
-    from rebuild.cuda.releases import Version
 
 
 class LogFacts:
@@ -56,18 +53,14 @@ class LogFacts:
     def _named(self, fact: str) -> Iterator[Hit]:
         return self.hits(self.table.facts[fact])
 
-    def _toolkits(self) -> list["Version"]:
+    def _toolkits(self) -> list[Version]:
         """The toolkits that the log names, the most trustworthy mention first."""
         if not (hits := [*self._named("toolkit")]):
             return []
-        from rebuild.cuda.releases import RELEASES, Version
-
         versions = (Version.parse(hit.value) for hit in hits)
         return [version for version in versions if RELEASES[0] <= version < (20, 0)]
 
-    def _gpus(self) -> Iterator[tuple[str, tuple["Arch", ...]]]:
-        from rebuild.cuda.arch import Arch
-
+    def _gpus(self) -> Iterator[tuple[str, tuple[Arch, ...]]]:
         for hit in self._named("capability"):
             yield "The GPU", (Arch.parse(hit.value),)
         for hit in self._named("card"):
@@ -76,7 +69,7 @@ class LogFacts:
             if chips := chips_of_card(hit.value):
                 yield hit.words, chips
 
-    def _gpu_out_of_range(self, toolkit: "Version", too_new: bool) -> str | None:
+    def _gpu_out_of_range(self, toolkit: Version, too_new: bool) -> str | None:
         for name, chips in self._gpus():
             limits = [_limit(toolkit, chip, too_new) for chip in chips]
             if all(limits):
@@ -84,9 +77,7 @@ class LogFacts:
                 return f"{name} is {' or '.join(map(str, chips))}; {limits[0]}"
         return None
 
-    def _target_out_of_range(self, toolkits: list["Version"], too_new: bool) -> str | None:
-        from rebuild.cuda.arch import Arch
-
+    def _target_out_of_range(self, toolkits: list[Version], too_new: bool) -> str | None:
         for toolkit in toolkits:
             for hit in self._named("rejected-target"):
                 target = Arch.from_code(hit.value)
@@ -97,9 +88,7 @@ class LogFacts:
                     return None
         return None
 
-    def _driver_too_old(self, toolkit: "Version") -> str | None:
-        from rebuild.cuda.releases import level_of_driver, runs_machine_code
-
+    def _driver_too_old(self, toolkit: Version) -> str | None:
         for hit in self._named("driver"):
             level = level_of_driver(hit.value)
             if level and not runs_machine_code(level, toolkit):
@@ -108,10 +97,8 @@ class LogFacts:
         return None
 
 
-def _limit(toolkit: "Version", chip: "Arch", too_new: bool) -> str | None:
+def _limit(toolkit: Version, chip: Arch, too_new: bool) -> str | None:
     """The end of the toolkit's range that `chip` lies beyond, if it does."""
-    from rebuild.cuda.releases import RELEASES, chips_of
-
     chips = chips_of(toolkit)
     if too_new and toolkit > RELEASES[-1]:
         return None

@@ -13,6 +13,7 @@ from pathlib import Path
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.system import elf, files, process
+from rebuild.system.text import text_or_nothing
 from rebuild.toolchain.registry import fetched_root
 
 # Run-time libraries copied out of fetched toolchains lie below here, one folder for each.
@@ -97,10 +98,9 @@ def search_first(root: Path, name: str, folder: Path, dropping: str = "") -> Non
 def _write_search_path(path: Path, entries: Iterable[str]) -> None:
     linkage, wanted = elf.read_linkage(path), tuple(dict.fromkeys(entries))
     if (wanted, ()) != (linkage.rpath, linkage.runpath):
+        options = "--force-rpath", "--set-rpath", ":".join(wanted)
         with files.writable(path):
-            result = process.run(
-                [_patchelf(), "--force-rpath", "--set-rpath", ":".join(wanted), path]
-            )
+            result = process.run([_patchelf(), *options, path])
         if not result.ok:
             raise RebuildError(
                 f"cannot set the library path of {path}: {result.output}",
@@ -156,17 +156,10 @@ def linked_cuda(binaries: Iterable[Path]) -> Version | None:
 @cache
 def system_folders() -> tuple[Path, ...]:
     """The folders that the loader searches unasked: those in its cache, and its built-in ones."""
-    try:
-        strings = Path("/etc/ld.so.cache").read_bytes().split(b"\0")
-    except OSError:
-        strings = []
-    cached = [
-        os.path.dirname(os.fsdecode(s)) for s in strings if s.startswith(b"/") and b".so" in s
-    ]
-    folders = dict.fromkeys([*map(str, BUILT_IN_FOLDERS), *cached])
-    return tuple(
-        Path(folder) for folder in folders if not folder.endswith(("32", "i386-linux-gnu"))
-    )
+    strings = text_or_nothing(Path("/etc/ld.so.cache")).split("\0")
+    cached = (Path(text).parent for text in strings if text.startswith("/") and ".so" in text)
+    folders = dict.fromkeys([*BUILT_IN_FOLDERS, *cached])
+    return tuple(f for f in folders if not f.name.endswith(("32", "i386-linux-gnu")))
 
 
 @cache

@@ -112,13 +112,11 @@ class LockFile(Table):
 def read_lock_file(file: Path) -> LockFile:
     """Its relative places count from its own folder."""
     if os.path.isdir(file):
-        raise UsageError(
-            f"{file} is a folder, not a lock file",
-            f"Name the file, such as {file / DEFAULT_NAME}.",
-        )
+        hint = f"Name the file, such as {file / DEFAULT_NAME}."
+        raise UsageError(f"{file} is a folder, not a lock file", hint)
     if not os.path.isfile(file):
         raise UsageError(f"there is no lock file {file}", "'rebuild lock' writes one.")
-    lock = validate(LockFile, read_toml(file, _LARGEST), file)
+    lock = validate(LockFile, read_toml(file, _LARGEST), file, extra="forbid")
     if not lock.sources or not lock.rocks.keys() <= lock.sources.keys():
         raise UsageError(f"{file} does not name every source", "Write it again: rebuild lock")
 
@@ -134,6 +132,13 @@ def is_lock_file(file: Path) -> bool:
     with suppress(UsageError):
         return os.path.isfile(file) and _MARK in read_text(file, _LARGEST)[:200]
     return False
+
+
+def require_replaceable(file: Path) -> None:
+    if not is_lock_file(file):
+        raise RebuildError(f"{file} exists and is not a lock file", "Name another, or add --force.")
+    if re.search(r"\A[^[]*^format *= *(?!1\b)\d", read_text(file, _LARGEST), re.MULTILINE):
+        raise RebuildError(f"{file} is from a later release", "Upgrade rebuild, or add --force.")
 
 
 def write_lock_file(lock: LockFile, file: Path) -> None:

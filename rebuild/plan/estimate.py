@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rebuild.plan.model import Plan, Specification, WorkStep
+from rebuild.plan.model import Plan, WorkStep
 from rebuild.recipe.model import Build
 
 # Copying and checking a generation, or configuring and installing one package.
@@ -87,17 +87,14 @@ def pace_of(files: Iterable[File], assumed: float) -> float:
     return shown_by(done + overdue)
 
 
-def _built(step: WorkStep) -> Specification | None:
-    return step.specification if step.action == "build" else None
-
-
 def _has_times(step: WorkStep) -> bool:
-    spec = _built(step)
-    return bool(spec and (spec.recipe.build.seconds != Build().seconds or spec.slow_files))
+    spec, is_built = step.specification, step.action == "build"
+    return is_built and bool(spec.recipe.build.seconds != Build().seconds or spec.slow_files)
 
 
 def _left(step: WorkStep, work: Work, pace: float) -> _Left:
-    if not (spec := _built(step)):
+    spec = step.specification
+    if step.action != "build":
         return _Left(0, 0, 0)
     if not work.files:
         slowest = max(spec.slow_files.values(), default=0)
@@ -130,8 +127,8 @@ def _seconds(plan: Plan, left: Mapping[str, _Left], pace: float) -> float:
     for step in (step for step in plan.work if step.name in left):
         start = max((ends.get(name, 0) for name in step.waits_for), default=0)
         ends[step.name] = start
-        if spec := _built(step):
-            load = pace * left[step.name].work / plan.budget.jobs(spec.memory_mb)
+        if step.action == "build":
+            load = pace * left[step.name].work / plan.budget.jobs(step.specification.memory_mb)
             ends[step.name] += _FIXED_SECONDS + max(load, pace * left[step.name].chain)
             loads.append((start, load))
     latest, remaining = max(ends.values(), default=0), 0.0

@@ -35,8 +35,9 @@ class SourceChoice:
 class Lock:
     """`sources` is in install order. With `upstream` and no `checkout`, the pins were asked for.
 
-    It `has_targets` if a GPU package is concerned. `toolkit` is the path of the one that GPU code
-    must have, once any is to be built; `no_toolkit` says why none fits. `left_out` cannot be had.
+    `targets_from` is empty unless a GPU package is concerned. `toolkit` is the path of the one that
+    GPU code must have, once any is built. `no_toolkit` says why none fits, and `left_out` why a
+    package cannot be had.
     """
 
     book: RecipeBook
@@ -44,7 +45,6 @@ class Lock:
     conditions: Conditions
     checkout: Path | None = None
     upstream: bool = False
-    has_targets: bool = False
     targets_from: str = ""
     toolkit: str = ""
     no_toolkit: RebuildError | None = None
@@ -55,4 +55,4 @@ class Lock:
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        return self.conditions.targets if self.has_targets else ()
+        return self.conditions.targets if self.targets_from else ()

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from rebuild.events import Event
 from rebuild.install.record import AddedRock
-from rebuild.project.dating import date_of
 from rebuild.project.model import Advice, Module
 from rebuild.project.modules import ModuleFinder
 from rebuild.project.readme import Address
-from rebuild.project.survey import Survey, always_requiring, read_project
+from rebuild.project.survey import Survey, always_requiring, date_of, read_project
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.resolve.added_rocks import fetch_again
@@ -72,13 +71,9 @@ def requirements_of(
 
 
 def _builds_for_gpu(workspace: Workspace) -> bool:
-    present = (
-        *(workspace.install.rocks if workspace.install else ()),
-        *workspace.request(()).names,
-    )
-    return (
-        bool(workspace.config.targets or workspace.gpus.gpus) or conventions().gpu_base in present
-    )
+    rocks = workspace.install.rocks if workspace.install else ()
+    has_gpu_packages = conventions().gpu_base in (*rocks, *workspace.request(()).names)
+    return has_gpu_packages or bool(workspace.config.targets or workspace.gpus.gpus)
 
 
 def _edited_rocks_in(root: Path, workspace: Workspace) -> list[str]:

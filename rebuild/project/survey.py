@@ -1,18 +1,21 @@
-"""Reads a project: its scripts, what they load, its instructions and its saved models."""
+"""Reads a project: its scripts, what they load, its instructions, its saved models and its date."""
 
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, date, datetime
 from pathlib import Path
 
-from rebuild.errors import UsageError
+from rebuild.errors import RebuildError, UsageError
 from rebuild.project.model import ModelFile
 from rebuild.project.readme import Instructions, read_instructions
 from rebuild.project.tree import ProjectTree, root_of
 from rebuild.rocks.knowledge import known, top_of
 from rebuild.rocks.lua_source import Need
 from rebuild.rocks.requires import Trace
+from rebuild.sources.git import git
 from rebuild.t7.glance import Glancer
 
 _A_TRIAL = re.compile(r"(^|/)(tests?|specs?|examples?|demos?)/", re.IGNORECASE)
@@ -21,6 +24,7 @@ _MODEL_ENDINGS = (".t7", ".t7b", ".net", ".th", ".th7", ".model")
 # A folder may hold a data set of such files, or a thousand checkpoints.
 _MOST_MODELS = 200
 _STEPS, _STEPS_FOR_ONE = 400_000, 150_000
+WITHOUT_HISTORY = date(2017, 7, 1)
 
 
 @dataclass(frozen=True)
@@ -111,3 +115,24 @@ def _models_in(root: Path, names: Iterable[str]) -> Iterator[ModelFile]:
     for _, name in turns[:_MOST_MODELS]:
         if (needs := glancer.needs(root / name)) and needs.rocks:
             yield ModelFile(name, needs.rocks, needs.gpu)
+
+
+def parse_date(typed: str | date) -> date:
+    if isinstance(typed, date):
+        return date(typed.year, typed.month, typed.day)
+    with suppress(ValueError):
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", typed.strip()):
+            return date.fromisoformat(typed.strip())
+    raise UsageError(f"'{typed}' is not a date", "Write it as in --date 2016-05-31.")
+
+
+def date_of(root: Path) -> date:
+    """That of its last commit to a Lua file: a README is often edited years later."""
+    with suppress(RebuildError, ValueError, OverflowError):
+        log = git("log", "-1", "--no-show-signature", "--format=%at %ct", "--", "*.lua", cwd=root)
+        # A rebase or an import renews only one of the two times.
+        day = datetime.fromtimestamp(min(map(int, log.stdout.split())), UTC).date()
+        is_shallow = git("rev-parse", "--is-shallow-repository", cwd=root).stdout.strip() == "true"
+        # There the one commit seems to have touched every file.
+        return min(day, WITHOUT_HISTORY) if is_shallow else day
+    return WITHOUT_HISTORY

@@ -71,13 +71,12 @@ class ProjectTree(LuaTree):
         code, count = self.read(script), 0
         templates = [path.template for path in (*USUAL_PATHS, *code.paths)]
         for load in code.loads:
-            stem = load.name.replace(".", "/")
-            names = (
-                [load.name] if load.kind == "file" else [t.replace("?", stem) for t in templates]
-            )
-            count += any(
-                self._is_file(posixpath.normpath(posixpath.join(folder, n))) for n in names
-            )
+            as_module = [
+                template.replace("?", load.name.replace(".", "/")) for template in templates
+            ]
+            names = [load.name] if load.kind == "file" else as_module
+            paths = (posixpath.normpath(posixpath.join(folder, name)) for name in names)
+            count += any(map(self._is_file, paths))
         return count
 
     def _is_code(self, name: str) -> bool:

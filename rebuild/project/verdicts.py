@@ -138,9 +138,8 @@ class Judge:
             yield _Line(need, f"{file}:{line}", "loads a name that is computed at run time")
         for load in sorted(trace.unfound.get(file, ())):
             if load.need > Need.SOMETIMES:
-                yield _Line(
-                    load.need, f"{file}:{load.line}", f"loads {load.name}, which is not there"
-                )
+                what = f"loads {load.name}, which is not there"
+                yield _Line(load.need, f"{file}:{load.line}", what)
 
     def _moves_to_gpu(self, file: str) -> Iterator[_Line]:
         lines = self.survey.tree.read(file).on_gpu.items()

@@ -50,7 +50,7 @@ class _Cures(Table):
 
 def read_knowledge(model: type[T], name: str) -> T:
     file = SHIPPED / f"torch7/{name}.toml"
-    return validate(model, read_toml(file), file, [SHIPPED])
+    return validate(model, read_toml(file), file, context=[SHIPPED])
 
 
 @cache

@@ -194,7 +194,7 @@ def _parse(name: str, data: dict[str, Any], files: list[_File]) -> Recipe | Stac
     if "stack" in data and name != INTERPRETER:
         return validate(Stack, data, files[-1].read)
     homes = (place.parent for file in reversed(files) for place in (file.read, file.path))
-    return validate(Recipe, {"rock": name, **data}, files[-1].read, [*homes, SHIPPED])
+    return validate(Recipe, {"rock": name, **data}, files[-1].read, context=[*homes, SHIPPED])
 
 
 def _with_cuda(recipe: Recipe, *, surveyed: bool) -> Recipe:

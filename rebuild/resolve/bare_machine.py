@@ -9,7 +9,8 @@ from rebuild.errors import RebuildError
 from rebuild.plan.inputs import PlanInputs, Request
 from rebuild.plan.lock import Lock
 from rebuild.resolve.choose import resolve_sources
-from rebuild.resolve.gather import gather, with_locked_libraries
+from rebuild.resolve.discovery import with_locked_libraries
+from rebuild.resolve.gather import gather
 from rebuild.resolve.target_choice import choose_targets
 from rebuild.resolve.tool_choice import choose_cuda, choose_toolchain
 from rebuild.resolve.toolkit_choice import Choice, conflict_among

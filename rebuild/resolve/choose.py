@@ -94,8 +94,7 @@ def _resolve_targets(inputs: PlanInputs) -> tuple[PlanInputs, TargetChoice | Non
         return inputs, None
     targets = choose_targets(inputs)
     conditions = replace(inputs.lock.conditions, targets=targets.asked.targets)
-    inputs = _with(inputs, conditions=conditions, has_targets=True, targets_from=targets.origin)
-    return inputs, targets
+    return _with(inputs, conditions=conditions, targets_from=targets.origin), targets
 
 
 def _builds_gpu_code(inputs: PlanInputs) -> bool:

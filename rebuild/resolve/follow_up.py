@@ -44,9 +44,7 @@ def _errors(inputs: PlanInputs, checks: Sequence[Check]) -> dict[str, RebuildErr
     """Of several failed checks of one package, the first is told."""
     errors = {}
     for check in (check for check in reversed(checks) if check.status == "failed"):
-        error = RebuildError(
-            f"{check.package} failed the check '{check.name}': {check.detail}",
-            check.hint or f"'rebuild add {check.package}' shows the whole failure.",
-        )
+        hint = check.hint or f"'rebuild add {check.package}' shows the whole failure."
+        error = RebuildError(check.as_a_failure, hint)
         errors[check.package] = with_likely_causes(error, check.package, inputs)
     return errors

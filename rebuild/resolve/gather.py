@@ -1,12 +1,10 @@
 """Collects the facts about sources, install and machine. It writes and downloads nothing."""
 
-import os
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from rebuild.artifact.cache import PackageCache
-from rebuild.configuration import Configuration
 from rebuild.cuda import toolkits
 from rebuild.install.linking import fetched_libraries
 from rebuild.install.lock_file import LockFile
@@ -18,6 +16,7 @@ from rebuild.install.tree import Install
 from rebuild.plan.inputs import Facts, InstallFacts, Request
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import Recipe
+from rebuild.resolve.discovery import find_tools
 from rebuild.resolve.live_checks import find_broken
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.catalogue import Catalogue
@@ -25,12 +24,7 @@ from rebuild.rocks.knowledge import known
 from rebuild.sandbox.private_install import BaseTree, digest_of_shims
 from rebuild.scheduler import pace
 from rebuild.sources.checkout import Folder, find_checkout, read_folder
-from rebuild.store.draft import linked_folders
 from rebuild.system import files, glibc, resources
-from rebuild.toolchain import registry
-from rebuild.toolchain.discovery import find_tools
-from rebuild.toolchain.libraries import find_library
-from rebuild.toolchain.model import Tools, download_of
 
 
 def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
@@ -72,48 +66,12 @@ def with_tools(
         facts = replace(facts, install=replace(facts.install, packages=packages, loose_files=loose))
     return replace(
         facts,
-        tools=tools_for(config, install, facts, [book.recipes[name] for name in names]),
+        tools=find_tools(config, install, facts, [book.recipes[name] for name in names]),
         shims=digest_of_shims(),
         cached=PackageCache(config.cache).keys(),
         machine=resources.measure(),
         pace=pace.recall(config),
     )
-
-
-def tools_for(
-    config: Configuration, install: Install | None, facts: Facts, recipes: Collection[Recipe]
-) -> Tools:
-    linked = linked_folders(install.root) if install else []
-    tools = find_tools(
-        recipes,
-        toolkit=config.toolkit,
-        compiler=config.compiler,
-        last_toolkit=facts.toolkit_path,
-        in_use=_prefixes_in_use(install, linked) if install else (),
-        linked=linked,
-        node=facts.oldest_node,
-    )
-    return with_locked_libraries(tools, config, facts, recipes, registry.fetched())
-
-
-def with_locked_libraries(
-    tools: Tools, config: Configuration, facts: Facts, recipes: Iterable[Recipe], homes: list[Path]
-) -> Tools:
-    """The version that was locked wins if it is in `homes`. If not, a lock file's is fetched."""
-    lock, mirror = facts.lock_file or facts.install.stored_lock, config.fetcher.mirror
-    libraries, to_fetch = dict(tools.libraries), {}
-    for library in {each for recipe in recipes for each in recipe.libraries if each.conda}:
-        if not ((pin := lock.libraries.get(library.name)) and pin.asked == library.conda):
-            continue
-        named = (home for home in homes if home.name.startswith(f"{library.name}-"))
-        exact = tuple(home for home in named if {*pin.packages} <= {*registry.packages_in(home)})
-        there = library.model_copy(update={"prefixes": exact})
-        if exact and (found := find_library(there, None, (), facts.oldest_node)):
-            libraries |= {(library, compiler): found for compiler in (*tools.compilers, None)}
-        elif facts.lock_file and (download := download_of(library)):
-            to_fetch[library] = replace(download, specs=pin.packages)
-    on_offer = frozenset(mirror.contents.toolchains) if mirror else None
-    return replace(tools, libraries=libraries, to_fetch=to_fetch, on_offer=on_offer)
 
 
 def _locked_folders(
@@ -180,11 +138,3 @@ def _glibc_needed(install: Install, package: Package) -> glibc.Glibc | None:
     if package.cuda and package.toolkit_path:
         needs += [toolkits.glibc_needed(Path(package.toolkit_path), package.cuda)]
     return max(filter(None, needs), default=None)
-
-
-def _prefixes_in_use(install: Install, linked: Sequence[Path]) -> list[Path]:
-    """A rebuild must not lose a library merely because it lies where only the old build looked."""
-    folders = (folder for folder in linked if folder.name == "lib")
-    prefixes = [folder.parent for folder in folders if str(folder.parent) not in install.built_at]
-    in_conda = [p for p in prefixes if os.path.exists(p / "conda-meta")]
-    return [p for p in prefixes if p not in in_conda or os.path.exists(p / registry.MARKER)]

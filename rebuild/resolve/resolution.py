@@ -16,7 +16,7 @@ from rebuild.resolve.added_rocks import fetch_again
 from rebuild.resolve.choose import needs_tools, resolve_sources, resolve_tools
 from rebuild.resolve.departures import departures, missing_secrets
 from rebuild.resolve.gather import gather, with_tools
-from rebuild.resolve.manual_build_tools import specify_manual_build_env
+from rebuild.resolve.tool_choice import specify_manual_build_env
 from rebuild.resolve.workspace import Workspace
 from rebuild.sources.work_copy import fetch_commits, to_keep
 from rebuild.store.draft import linked_toolchains

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Arch, Target, merge_targets
 from rebuild.cuda.gpus import GpuSurvey
-from rebuild.cuda.releases import Version, releases_for
+from rebuild.cuda.releases import Version, releases_serving
 from rebuild.cuda.targets import EXAMPLES, TargetList
 from rebuild.errors import UsageError
 from rebuild.install.package_status import InstalledPackage, served_targets
@@ -94,8 +94,8 @@ def keeping(named: TargetList, own: Sequence[Target]) -> TargetList:
     """Named targets take the place of the install's, so advice names those that can stay too."""
     kept = [] if named.everything else [*named.targets]
     for target in reversed(own) if kept else ():
-        able = (releases_for(each.arch) for each in (*kept, target))
-        kept += [target] if set(FETCHABLE).intersection(*able) else []
+        able = releases_serving(tuple(each.arch for each in (*kept, target)))
+        kept += [target] if FETCHABLE.keys() & able else []
     return TargetList(merge_targets(kept)) if kept else named
 
 

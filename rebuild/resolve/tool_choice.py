@@ -9,8 +9,11 @@ from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.targets import TargetList
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.errors import RebuildError
+from rebuild.plan.conditions import Conditions
 from rebuild.plan.inputs import PlanInputs
-from rebuild.recipe.model import Library, Recipe, in_range
+from rebuild.plan.model import Specification
+from rebuild.plan.specify import resolved_settings
+from rebuild.recipe.model import Gpu, Library, Recipe, Source, in_range
 from rebuild.resolve.toolkit_choice import Choice, NoToolkit, choose_toolkit
 from rebuild.resolve.toolkit_fit import FETCHED_GCC, ToolkitRequirements, unfitness
 from rebuild.system.glibc import dotted, is_too_old
@@ -130,7 +133,7 @@ def _programs(
         prefixes = {name: folder / inner for name, folder in extras.items() if folder}
         toolchain = Toolchain(toolkit=cuda.toolkit, toolkit_extras=prefixes, ccache=tools.ccache)
     if any(recipe.build.compiles for recipe in recipes):
-        compiler = choose_compiler(toolchain.toolkit, fitting_compilers(inputs))
+        compiler = choose_compiler(toolchain.toolkit, _fitting_compilers(inputs))
         if not compiler:
             missing[_GCC] = _compiler_download(inputs, toolchain)
         if not tools.make:
@@ -143,7 +146,7 @@ def _programs(
     return toolchain, missing
 
 
-def fitting_compilers(inputs: PlanInputs) -> list[Compiler]:
+def _fitting_compilers(inputs: PlanInputs) -> list[Compiler]:
     """Those that fit --compiler and the nodes. The one that built the install comes first."""
     return [c for c in _named_compilers(inputs) if not unfitness(c, None, inputs.facts.oldest_node)]
 
@@ -248,3 +251,35 @@ def not_to_be_had(missing: Missing, may_fetch: bool) -> RebuildError | None:
         hint = f"Add --fetch-toolchain to get {them} from conda-forge, or install {them}."
         hint += f" That is about {size} MB. {' '.join(licences)}" if licences else ""
     return RebuildError(f"this machine lacks {'; '.join(missing)}", hint)
+
+
+def specify_manual_build_env(inputs: PlanInputs) -> Specification:
+    """For builds by hand: the install's own tools and targets. It downloads nothing."""
+    chosen, targets = inputs.lock.toolchain, inputs.lock.conditions.targets
+    toolkit = (chosen.toolkit or _toolkit_by_hand(inputs)) if targets else None
+    compilers = [*filter(None, [chosen.compiler]), *_fitting_compilers(inputs)]
+    gpu = Gpu() if toolkit else None
+    recipe = Recipe(rock="by-hand", source=Source(folder="by-hand"), general_cures=True, gpu=gpu)
+    conditions = Conditions(targets, toolkit.version if toolkit else None)
+    settings = resolved_settings(inputs.book.settings_for(recipe), conditions)
+    return Specification(
+        recipe,
+        tuple(setting for setting in settings if not setting.when.file),
+        digest="",
+        targets=targets if toolkit else (),
+        toolkit=toolkit,
+        compiler=choose_compiler(toolkit, compilers),
+        make=inputs.facts.tools.make,
+        toolkit_extras=chosen.toolkit_extras,
+    )
+
+
+def _toolkit_by_hand(inputs: PlanInputs) -> Toolkit | None:
+    facts, targets = inputs.facts, inputs.lock.conditions.targets
+    for toolkit in () if inputs.config.toolkit else facts.tools.toolkits:
+        if str(toolkit.path) == facts.toolkit_path and all(toolkit.builds(t.arch) for t in targets):
+            return toolkit
+    # No package's demands count: it is for any rock.
+    bare = replace(inputs, lock=replace(inputs.lock, sources={}))
+    choice = choose_cuda(bare, TargetList(targets), may_fetch=False)
+    return choice.toolkit if isinstance(choice, Choice) else None

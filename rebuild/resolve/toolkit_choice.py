@@ -105,10 +105,9 @@ def _what_to_install(
             f"No CUDA up to {releases.RELEASES[-1]} builds {listed(unknown, 'or')}: "
             "install a later toolkit, and name it with --toolkit."
         ]
-    fit = [r for r in releases.RELEASES if all(r in releases.releases_for(a) for a in archs)]
-    fit = [r for r in fit if all(in_range(r, bounds) for _, bounds in needs.ranges)]
-    glibcs = [host.glibc for host in (needs.node, needs.host) if host]
-    fit = [r for r in fit if all(releases.runs_on_glibc(r, glibc) for glibc in glibcs)]
+    glibc = min((host.glibc for host in (needs.node, needs.host) if host), default=())
+    serving = releases.releases_serving(tuple(archs), glibc=glibc)
+    fit = [r for r in serving if all(in_range(r, bounds) for _, bounds in needs.ranges)]
     runs = [r for r in fit if not needs.driver or releases.runs_machine_code(needs.driver, r)]
     driver = f"the driver of the node {needs.driver_node}" if needs.driver_node else "the driver"
     if not runs:

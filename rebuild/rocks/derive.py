@@ -17,11 +17,9 @@ def derive(source: RockSource, found: Traits, needs: Mapping[str, bool], on_gpu:
 
     It is `on_gpu` if it always loads one that starts CUDA.
     """
+    cost = _COST_OF_CODE if found.cuda == "no" else _COST_OF_KERNELS
     build = {"rockspec": source.rockspec.file_name, "compiles": found.compiles}
-    if found.has_code:
-        build |= _COST_OF_CODE if found.cuda == "no" else _COST_OF_KERNELS
-    else:
-        build |= _COST_OF_LUA
+    build |= cost if found.has_code else _COST_OF_LUA
     if found.runs_a_compiler:
         build["compiler_at_run_time"] = True
     data: dict[str, Any] = {

@@ -94,7 +94,6 @@ class JobServer:
         self,
         specification: Specification,
         place: int,
-        *,
         may_link: bool = True,
         on_configured: Callable[[], None] = lambda: None,
     ) -> Iterator[JobClient]:

@@ -28,7 +28,7 @@ def run_steps(context: BuildContext, begin: Callable[[], None]) -> Outcomes:
     """`begin` fills the draft, which the sandboxes are made from, while the sources are copied."""
     plan, book, schedule = context.plan, context.inputs.book, Schedule(context.plan)
     started = time.monotonic()
-    runners = {step.name: StepRunner(context, step) for step in plan.work}
+    runners = {step.name: StepRunner(context, step, schedule) for step in plan.work}
     with task(context.progress, "sources", "prepare"):
         process.in_parallel([begin, *(each.prepare for each in runners.values())], SOURCES_AT_ONCE)
     to_build = [runner for runner in runners.values() if not runner.restored]
@@ -39,7 +39,7 @@ def run_steps(context: BuildContext, begin: Callable[[], None]) -> Outcomes:
     reporter = pace.Reporter(plan, context.progress, schedule.is_done)
     with serving(plan.budget, reporter.look) as job_server:
         outcomes = schedule.run(
-            lambda step: runners[step.name].make(schedule, job_server, base_tree),
+            lambda step: runners[step.name].make(job_server, base_tree),
             lambda: _probe(context, with_kernels, job_server),
         )
     reporter.report(job_server.work())

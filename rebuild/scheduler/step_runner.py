@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -59,22 +59,19 @@ class BuildContext:
         return Environment(spec, held, box.root, box.folder, jobs, self.inputs.config.cache)
 
 
-@dataclass
 class StepRunner:
     """`prepare` does all that can fail in seconds. `restored` is set if it found the artifact."""
 
-    context: BuildContext
-    step: WorkStep
-    restored: StepResult | None = None
-    settings: list[Setting] = field(default_factory=list)
-    changes: list[Change] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self.name, self.spec = self.step.name, self.step.specification
-        self.below = self.context.inputs.book.in_order([self.name])[:-1]
-        self.folder = self.context.draft.work / self.name
+    def __init__(self, context: BuildContext, step: WorkStep, schedule: Schedule) -> None:
+        self.context, self.step, self.schedule = context, step, schedule
+        self.name, self.spec = step.name, step.specification
+        self.below = context.inputs.book.in_order([self.name])[:-1]
+        self.folder = context.draft.work / self.name
         self.box = Sandbox(self.folder / "sandbox")
-        self.cache = PackageCache(self.context.inputs.config.cache)
+        self.cache = PackageCache(context.inputs.config.cache)
+        self.restored: StepResult | None = None
+        self.settings: list[Setting] = []
+        self.changes: list[Change] = []
 
     @property
     def compiles_kernels(self) -> bool:
@@ -91,17 +88,16 @@ class StepRunner:
         # Older versions lack the anchor along with the fault, and a cure's check tells which it is.
         checked = {s.cure.name for s in self.settings if s.cure and s.cure.check}
         for change in (c for c in self.changes if not c.applied and c.cure not in checked):
-            self.context.warn(
-                f"{self.name}: no anchor in {change.file}; edit skipped ({change.why})."
-            )
+            text = f"{self.name}: no anchor in {change.file}; edit skipped ({change.why})."
+            self.context.warn(text)
 
-    def make(self, schedule: Schedule, job_server: JobServer, base_tree: BaseTree) -> StepResult:
+    def make(self, job_server: JobServer, base_tree: BaseTree) -> StepResult:
         if self.restored:
             with task(self.context.progress, self.name, "restore"):
                 return self.restored
         if self.spec.recipe.gpu:
-            schedule.wait_for_the_probe()
-        build = partial(self._build, schedule, job_server, base_tree)
+            self.schedule.wait_for_the_probe()
+        schedule, build = self.schedule, partial(self._build, job_server, base_tree)
         late = [name for name in self.step.links_after if not schedule.is_done(name)]
         try:
             return build(late)
@@ -148,34 +144,27 @@ class StepRunner:
             luarocks.find_rockspec(self.spec, source)
 
     def _build(
-        self,
-        schedule: Schedule,
-        job_server: JobServer,
-        base_tree: BaseTree,
-        late: Sequence[str],
-        attempt: str = "",
+        self, job_server: JobServer, base_tree: BaseTree, late: Sequence[str], attempt: str = ""
     ) -> StepResult:
         """`late` are the packages that only its link waits for."""
-        context, box, spec = self.context, self.box, self.spec
+        context, box, spec, schedule = self.context, self.box, self.spec, self.schedule
         planned = {step.name for step in context.plan.work}
         coming = [name for name in self.below if name in planned]
         inputs = [base_tree.with_only({*self.below} - planned)]
         inputs += [schedule.result(name).artifact for name in coming if name not in late]
         recipes = context.inputs.book.recipes
         inputs += [schedule.headers(name) for name in late if recipes[name].build.headers]
-        file = context.logs / f"{self.name}{attempt}.log"
+        file, place = (
+            context.logs / f"{self.name}{attempt}.log",
+            context.plan.steps.index(self.step),
+        )
         with (
             schedule.room(may_wait_inside=bool(late)),
             task(context.progress, self.name, "build"),
-            job_server.client(
-                spec,
-                context.plan.steps.index(self.step),
-                may_link=not late,
-                on_configured=partial(self._offer_headers, schedule),
-            ) as client,
+            job_server.client(spec, place, not late, self._offer_headers) as client,
         ):
             self._populate_sandbox(inputs, new_interpreter=INTERPRETER in coming)
-            arrived = self._add_when_done(late, schedule, job_server, client)
+            arrived = self._add_when_done(late, job_server, client)
             env = context.environment(spec, self.settings, box).set_up(client)
             on_line = partial(self._on_line, job_server, client)
             try:
@@ -207,13 +196,13 @@ class StepRunner:
         box.seal(pattern for setting in self.settings for pattern in setting.hide)
 
     def _add_when_done(
-        self, late: Sequence[str], schedule: Schedule, job_server: JobServer, client: JobClient
+        self, late: Sequence[str], job_server: JobServer, client: JobClient
     ) -> list[threading.Event]:
         arrived, box = {name: threading.Event() for name in late}, self.box
 
         def add(name: str) -> None:
             try:
-                box.add(schedule.result(name).artifact)
+                box.add(self.schedule.result(name).artifact)
             except (BlockedError, OSError):
                 job_server.give_up(client)
             arrived[name].set()
@@ -221,14 +210,15 @@ class StepRunner:
                 job_server.allow_links(client)
 
         for name in late:
-            schedule.when_done(name, partial(add, name))
+            self.schedule.when_done(name, partial(add, name))
         return list(arrived.values())
 
-    def _offer_headers(self, schedule: Schedule) -> None:
+    def _offer_headers(self) -> None:
         folder, wanted = self.folder / "headers", self.spec.recipe.build.headers
         names = [] if folder.exists() else own_build.copy_matches(self.box.source, wanted, folder)
         if names:
-            schedule.offer_headers(self.name, Artifact(folder, tuple(names), str(self.box.root)))
+            headers = Artifact(folder, tuple(names), str(self.box.root))
+            self.schedule.offer_headers(self.name, headers)
 
     def _on_line(self, job_server: JobServer, client: JobClient, line: str) -> None:
         if _MAKE_HAS_FAILED in line:

@@ -12,7 +12,6 @@ import time
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -20,19 +19,19 @@ from rebuild.errors import RebuildError
 from rebuild.sources.selection import Member
 from rebuild.system import files, logins
 
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error)
 # zipfile and bz2 have no errors of their own for a password, an unknown method or a bad offset.
 _PLAIN_ERRORS = (EOFError, KeyError, OSError, OverflowError, RuntimeError, ValueError)
 # As against those of this machine, such as a full disk.
 _ERRNOS_OF_DAMAGE = (None, errno.EINVAL, errno.EEXIST, errno.ENOTDIR, errno.EISDIR)
 # A name, its mode, its time, and a file's contents, a symlink's target, or None for a folder.
 _Entry = tuple[str, int, float, IO[bytes] | str | None]
-_MARK = {"comment": "rebuild source 2"}
+MARK = {"comment": "rebuild source 2"}
 
 
 def pack(members: Iterable[Member], archive: Path) -> None:
     files.make_way_for(archive)
-    with tarfile.open(archive, "w:gz", compresslevel=4, pax_headers=_MARK) as tar:
+    with tarfile.open(archive, "w:gz", compresslevel=4, pax_headers=MARK) as tar:
         for member in members:
             status, header = member.path.lstat(), tarfile.TarInfo(member.name)
             header.mtime = status.st_mtime
@@ -49,14 +48,6 @@ def pack(members: Iterable[Member], archive: Path) -> None:
                 header.size = status.st_size
                 with member.path.open("rb") as file:
                     tar.addfile(header, file)
-
-
-def modes_if_unselected(archive: Path) -> dict[str, int]:
-    """The files of one that release 0.2 packed, which took all that a folder held."""
-    with suppress(*_DAMAGE, EOFError, FileNotFoundError), tarfile.open(archive) as tar:
-        if tar.pax_headers != _MARK:
-            return {member.name: member.mode | stat.S_IFREG for member in tar}
-    return {}
 
 
 def unpack(archive: Path, folder: Path, label: str = "") -> None:
@@ -91,7 +82,7 @@ def unpack(archive: Path, folder: Path, label: str = "") -> None:
             if not files.links_above(folder, [str(link.relative_to(folder))]):
                 files.make_way_for(link)
                 link.symlink_to(target)
-    except (*_DAMAGE, *_PLAIN_ERRORS) as error:
+    except (*DAMAGE, *_PLAIN_ERRORS) as error:
         if getattr(error, "errno", None) not in _ERRNOS_OF_DAMAGE:
             raise
         why = str(error).partition("\n")[0] or "it is cut short"

@@ -16,6 +16,9 @@ from rebuild.store.switch import exclusive, switch
 from rebuild.system import files
 from rebuild.system.text import listed
 
+# How long after its last day live a generation may still have jobs.
+KEEP_DAYS = 14
+
 
 @dataclass(frozen=True)
 class Generation:

@@ -75,7 +75,7 @@ def is_interrupted(store: Store) -> bool:
 
 def discard(path: Path) -> None:
     """A killed run's compilers may still be writing here; what stays goes next time."""
-    with suppress(OSError, deletion.ProtectedError):
+    with suppress(OSError, RebuildError):
         remove_generation(path)
 
 
@@ -101,7 +101,7 @@ def switch(store: Store, number: int, original: int | None = None) -> None:
     # The generation was flushed when it was kept. A full disk must not stop a rollback.
     with suppress(OSError):
         files.flush_to_disk(store.path)
-    interrupts.note_switch()
+    interrupts.has_switched = True
     if store.is_plain():
         _adopt(store, store.allocate() if original is None else original, number)
         return

@@ -8,10 +8,6 @@ from rebuild.system.mounts import mounts_in
 from rebuild.system.places import STORE_SUFFIX
 
 
-class ProtectedError(RebuildError):
-    """Nothing was deleted."""
-
-
 def remove(path: Path, prefix: Path | None = None) -> None:
     """A file, a symlink or a whole tree, read-only folders included. It need not exist.
 
@@ -37,7 +33,7 @@ def remove(path: Path, prefix: Path | None = None) -> None:
 
 def require_removable(path: Path, prefix: Path | None = None) -> None:
     if why := why_protected(path, prefix):
-        raise ProtectedError(f"{path} is not deleted: {why}", "Change that, and run again.")
+        raise RebuildError(f"{path} is not deleted: {why}", "Change that, and run again.")
 
 
 def why_protected(path: Path, prefix: Path | None = None) -> str:

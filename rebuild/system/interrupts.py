@@ -5,8 +5,3 @@ has_switched = False
 
 class HangUp(KeyboardInterrupt):
     """SIGHUP or SIGTERM, as against Ctrl-C: the login is lost, and the user may be back."""
-
-
-def note_switch() -> None:
-    global has_switched
-    has_switched = True

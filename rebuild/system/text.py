@@ -41,7 +41,7 @@ def read_text(path: Path, limit: int = LARGEST_TOML) -> str:
 def text_or_nothing(path: Path) -> str:
     """For a file that we only look into, and that need not be there."""
     try:
-        return path.read_text(errors="replace").strip()
+        return path.read_text(errors="surrogateescape").strip()
     except OSError:
         return ""
 

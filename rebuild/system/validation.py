@@ -18,9 +18,10 @@ class Table(BaseModel):
 T = TypeVar("T", bound=Table)
 
 
-def validate(model: type[T], data: dict[str, Any], file: Path, context: Any = None) -> T:
+def validate(model: type[T], data: dict[str, Any], file: Path, **how: Any) -> T:
+    """`how` is for pydantic's `model_validate`."""
     try:
-        return model.model_validate(data, context=context)
+        return model.model_validate(data, **how)
     except ValidationError as invalid:
         # A later format has unknown keys, and a misspelt key leaves the right one missing.
         error = min(
@@ -50,14 +51,14 @@ def validate(model: type[T], data: dict[str, Any], file: Path, context: Any = No
         raise UsageError(f"{file}: {where}{problem}", hint) from None
 
 
-def table_in(annotation: Any) -> type[Table] | None:
+def table_in(annotation: Any) -> type[BaseModel] | None:
     """The table type inside an annotation such as `tuple[Edit, ...]` or `Gpu | None`."""
-    if isinstance(annotation, type) and issubclass(annotation, Table):
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(table_in, typing.get_args(annotation))), None)
 
 
-def _table_at(model: type[Table], location: tuple[int | str, ...]) -> type[Table]:
+def _table_at(model: type[BaseModel], location: tuple[int | str, ...]) -> type[BaseModel]:
     for key in location:
         if isinstance(key, str) and key in model.model_fields:
             model = table_in(model.model_fields[key].annotation) or model

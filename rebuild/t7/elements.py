@@ -70,11 +70,8 @@ class ElementCopier:
         assert storage
         span = storage.source
         is_text = self._saved.ascii and width > 1
-        if (
-            isinstance(span, Span)
-            and not is_text
-            and span.end - span.start == storage.count * width
-        ):
+        size = storage.count * width
+        if isinstance(span, Span) and not is_text and span.end - span.start == size:
             file, start = self._file, span.start
         else:
             file, start = self._scratch, self._place_in_scratch(storage)

@@ -40,12 +40,9 @@ def convert_to_cpu(root: Value) -> Value:
             refused.append(printable(f"{instance.class_name}{path and f' at {path}'}: {why}"))
     if refused:
         more = [f"and {len(refused) - _MOST_NAMED} more"] if refused[_MOST_NAMED:] else []
-        raise RebuildError(
-            "\n".join(
-                ["these layers may give other numbers on the CPU:", *refused[:_MOST_NAMED], *more]
-            ),
-            "Nothing was written. Run it on a GPU, or take its tensors with --weights.",
-        )
+        lines = ["these layers may give other numbers on the CPU:", *refused[:_MOST_NAMED], *more]
+        hint = "Nothing was written. Run it on a GPU, or take its tensors with --weights."
+        raise RebuildError("\n".join(lines), hint)
     for found in all_objects(root):
         if isinstance(found, Tensor | Storage):
             found.kind = found.kind.on_cpu

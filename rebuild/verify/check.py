@@ -22,6 +22,10 @@ class Check:
     hint: str = ""
     of_suite: bool = False
 
+    @property
+    def as_a_failure(self) -> str:
+        return f"{self.package} failed the check '{self.name}': {self.detail}"
+
 
 class VerificationError(RebuildError):
     """`checks` holds all that were made, the passed ones too."""
@@ -29,10 +33,7 @@ class VerificationError(RebuildError):
     def __init__(self, checks: Iterable[Check]) -> None:
         self.checks = tuple(checks)
         first = next(check for check in self.checks if check.status == "failed")
-        super().__init__(
-            f"{first.package} failed the check '{first.name}': {first.detail}",
-            f"Nothing was switched. {first.hint or _USUAL_HINT}",
-        )
+        super().__init__(first.as_a_failure, f"Nothing was switched. {first.hint or _USUAL_HINT}")
 
 
 def require_passed(checks: Iterable[Check]) -> None:

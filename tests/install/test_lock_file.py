@@ -52,6 +52,8 @@ def test_any_editor_may_have_saved_it(file, encoding, line_end):
         ("recipe.build]", "recipe.built]", "lacks build.rockspec"),
         ("[sources.mine]", "[sources.other]", "does not name every source"),
         ("files =", "fils =", "Did you mean 'files'"),
+        ('kind = "git"', 'kind = "git"\nsubfoldr = "a"', "Did you mean 'subfolder'"),
+        ("asked =", 'server = "a"\nasked =', "Did you mean 'servers'"),
     ],
 )
 def test_a_spoilt_one_is_refused_with_the_cause(file, old, new, complaint):
@@ -60,6 +62,15 @@ def test_a_spoilt_one_is_refused_with_the_cause(file, old, new, complaint):
         lock_file.read_lock_file(file)
     assert complaint in f"{refusal.value.message} {refusal.value.hint}"
     assert lock_file.is_lock_file(file)
+
+
+@pytest.mark.parametrize("number", [2, 10])
+def test_a_later_releases_is_not_replaced(file, number):
+    lock_file.write_lock_file(lock(b"x = [[\nformat = 2\n]]"), file)
+    lock_file.require_replaceable(file)
+    file.write_text(file.read_text().replace("format = 1", f"format = {number}"))
+    with pytest.raises(RebuildError, match="later release"):
+        lock_file.require_replaceable(file)
 
 
 def test_places_inside_its_folder_move_with_it(tmp_path):

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import rebuild
 from rebuild.cli.project_report import project_report
 from rebuild.project.cpu_options import cpu_options, read_settings
-from rebuild.project.dating import date_of
 from rebuild.project.readme import read_instructions
+from rebuild.project.survey import date_of
 from rebuild.rocks.acquire import Acquirer
 from rebuild.rocks.lua_tokens import Tokens
 from rebuild.rocks.server_history import ServerHistory, repository_of

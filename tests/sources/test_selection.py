@@ -7,6 +7,7 @@ import tarfile
 import pytest
 
 from rebuild.errors import RebuildError
+from rebuild.migrations import modes_if_unselected
 from rebuild.rocks.acquire import Acquirer
 from rebuild.sources import packing
 from rebuild.sources.fetcher import SourceFetcher
@@ -145,5 +146,5 @@ def test_only_the_archives_of_release_0_2_are_packed_again(tmp_path):
     packing.pack(select(folder, fetched=False).members, tmp_path / "new.tar.gz")
     with tarfile.open(tmp_path / "old.tar.gz", "w:gz") as tar:
         tar.add(folder / "mine.lua", "mine.lua")
-    assert packing.modes_if_unselected(tmp_path / "new.tar.gz") == {}
-    assert list(packing.modes_if_unselected(tmp_path / "old.tar.gz")) == ["mine.lua"]
+    assert modes_if_unselected(tmp_path / "new.tar.gz") == {}
+    assert list(modes_if_unselected(tmp_path / "old.tar.gz")) == ["mine.lua"]

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rebuild.errors import RebuildError
 from rebuild.system import deletion, mounts
 from tests.support import write
 
@@ -20,13 +21,13 @@ def top(tmp_path, request):
 
 @pytest.mark.parametrize("name", ["2", "2/bin", "2/bin/luajit"])
 def test_what_the_prefix_leads_to_is_refused(top, name):
-    with pytest.raises(deletion.ProtectedError, match="leads there"):
+    with pytest.raises(RebuildError, match="leads there"):
         deletion.remove(top / "install.generations" / name)
     assert (top / "install/bin/luajit").exists()
 
 
 def test_so_is_a_folder_around_it(top):
-    with pytest.raises(deletion.ProtectedError):
+    with pytest.raises(RebuildError):
         deletion.remove(top, top / "install")
     assert (top / "install/bin/luajit").exists()
 

@@ -8,16 +8,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rebuild import configuration
 from rebuild.errors import RebuildError, UsageError
+from rebuild.request import Options
 from rebuild.store.draft import linked_toolchains
-from rebuild.store.history import Generation, list_generations
+from rebuild.store.history import KEEP_DAYS, Generation, list_generations
 from rebuild.store.layout import Store
 from rebuild.store.switch import exclusive, remove_generation
 from rebuild.system import deletion, files, places
 from rebuild.system.lock import is_locked, locked
 from rebuild.toolchain import registry
 
-KEEP_DAYS = 14
 CACHE_BYTES = 10_000_000_000
 
 _DAY = 86400
@@ -39,16 +40,17 @@ class Collected:
     kept: tuple[Item, ...]
 
 
-def collect(
-    store: Store,
-    cache: Path,
-    numbers: Collection[int],
+def collect_garbage(
+    numbers: Collection[int] = (),
+    options: Options | None = None,
     *,
-    keep_days: float,
-    cache_bytes: int,
-    dry_run: bool,
+    keep_days: float = KEEP_DAYS,
+    cache_bytes: int = CACHE_BYTES,
+    dry_run: bool = False,
 ) -> Collected:
-    """With `numbers`, removes those generations and nothing else."""
+    """Remove the generations named and nothing else; or else whatever is no longer in use."""
+    config = configuration.resolve(options)
+    store, cache = Store(config.prefix), config.cache
     cutoff = time.time() - keep_days * _DAY
     with ExitStack() as locks:
         if store.path.is_dir() and not dry_run:
