@@ -23,10 +23,12 @@ from tests.support import write
 def played(tmp_path, monkeypatch):
     """`failing` names the packages that fail a check, and `rounds` holds what each round built."""
     state = SimpleNamespace(installed=None, failing=set(), rounds=[], store=Store(tmp_path / "p"))
+    state.arch = "6.1"
 
     def resolve(workspace, request):
         fields = {"optional": request.optional, "left_out": request.left_out}
-        return resolve_tools(machines.inputs(state.installed, " ".join(request.names), **fields))
+        names = " ".join(request.names)
+        return resolve_tools(machines.inputs(state.installed, names, state.arch, **fields))
 
     def assemble(context, live, outcomes):
         state.rounds.append(built := [step.name for step in context.plan.work])
@@ -35,13 +37,13 @@ def played(tmp_path, monkeypatch):
         checks = (Check(name, "loads", "failed", "no") for name in built if name in state.failing)
         return GenerationResult(context.plan, tuple(checks))
 
-    def run(names="nn", *, dry_run=False, cluster=None, **more):
+    def run(names="nn", *, dry_run=False, cluster=None, how=module.sync_or_fail, **more):
         config = replace(machines.inputs().config, prefix=tmp_path / "p", cache=tmp_path / "c")
         with module.opened(
             config, GpuSurvey(), silent, dry_run=dry_run, cluster=cluster
         ) as workspace:
             request = workspace.request(names.split(), **more)
-            return module.sync_or_fail(workspace, request)
+            return how(workspace, request)
 
     monkeypatch.setattr(module, "resolve", resolve)
     monkeypatch.setattr(module, "run_steps", lambda context, begin: None)
@@ -70,6 +72,13 @@ def test_a_failed_check_leaves_no_generation(played):
     with pytest.raises(RebuildError, match="nn"):
         played.run()
     assert (played.store.finished(), played.store.live(), len(played.rounds)) == ([], None, 1)
+
+
+def test_the_lack_of_a_toolkit_is_a_value_and_nothing_is_built(played):
+    played.arch = "3.5"
+    result = played.run("cutorch", how=module.sync)
+    assert "3.5" in result.failure.message
+    assert (result.checks, played.rounds, played.store.finished()) == ((), [], [])
 
 
 def test_an_optional_package_that_fails_is_left_out_by_a_second_sync(played):
