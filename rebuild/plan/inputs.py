@@ -1,8 +1,10 @@
 """What a command asks for, and all that is known of the install and the machine."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
@@ -93,7 +95,6 @@ class Facts:
 
     `tools` is empty until they matter: finding them starts compilers. `shims` stands for those that
     every build gets. `pace` is the seconds that this machine took for each that was estimated.
-    `small_heap` has the rocks that need it, each with the reason.
     """
 
     install: InstallFacts = field(default_factory=InstallFacts)
@@ -102,7 +103,6 @@ class Facts:
     checkout: Checkout | None = None
     folders: Mapping[str, Folder] = field(default_factory=dict)
     lock_file: LockFile | None = None
-    small_heap: Mapping[str, str] = field(default_factory=dict)
     tools: Tools = field(default_factory=Tools)
     shims: str = ""
     cached: Container[str] = frozenset()
@@ -112,6 +112,15 @@ class Facts:
     @property
     def installed(self) -> Mapping[str, InstalledPackage]:
         return self.install.packages
+
+    @cached_property
+    def built(self) -> Mapping[str, Package]:
+        """The record of each installed package that we built."""
+        return {name: found.package for name, found in self.installed.items() if found.package}
+
+    @property
+    def by_hand(self) -> set[str]:
+        return self.installed.keys() - self.built.keys()
 
     @property
     def locked(self) -> Mapping[str, Origin]:
@@ -124,15 +133,11 @@ class Facts:
     @property
     def cuda(self) -> Version | None:
         """What the install's GPU code was built with."""
-        return next((package.cuda for package in self._with_a_toolkit), None)
+        return next((p.cuda for p in self.built.values() if p.toolkit), None)
 
     @property
     def toolkit_path(self) -> str:
-        return next((package.toolkit_path for package in self._with_a_toolkit), "")
-
-    @property
-    def _with_a_toolkit(self) -> list[Package]:
-        return [f.package for f in self.installed.values() if f.package and f.package.toolkit]
+        return next((p.toolkit_path for p in self.built.values() if p.toolkit), "")
 
 
 @dataclass(frozen=True)
@@ -143,6 +148,9 @@ class PlanInputs:
     config: Configuration
     facts: Facts
     lock: Lock
+
+    def with_lock(self, **choices: Any) -> "PlanInputs":
+        return replace(self, lock=replace(self.lock, **choices))
 
     @property
     def book(self) -> RecipeBook:
@@ -161,9 +169,8 @@ class PlanInputs:
     @property
     def optional(self) -> frozenset[str]:
         """A rock that was only adopted has no claim to be built, unless it was asked for."""
-        by_hand = {name for name, found in self.facts.installed.items() if not found.package}
-        adopted = (by_hand & self.book.derived.keys()) - self.request.rebuild_reasons.keys()
-        return self.request.optional | adopted
+        adopted = self.facts.by_hand & self.book.derived.keys()
+        return self.request.optional | (adopted - self.request.rebuild_reasons.keys())
 
     @property
     def driver_limit(self) -> Version | None:

@@ -16,9 +16,9 @@ from rebuild.toolchain.model import Toolchain
 
 @dataclass(frozen=True)
 class SourceChoice:
-    """`must_match`: an install from anywhere else is out of date.
+    """`must_match`: what we built from anywhere else is out of date.
 
-    `differs`: its Lua files are not those of the package that someone installed by hand.
+    `differs`: it was named, and lacks Lua files of the package that someone installed by hand.
     `problem`: why it cannot be built from. `warning`: what to say if it is built.
     `limits`: those of the recipe's that this version falls under.
     """

@@ -39,14 +39,14 @@ def find_reasons(inputs: PlanInputs) -> dict[str, str]:
 
 def _lacks_only_our_lua_edits(name: str, inputs: PlanInputs) -> bool:
     """A user's edit might be to a Lua file that writes C for the packages above."""
-    book, conditions, found = inputs.book, inputs.lock.conditions, inputs.facts.installed.get(name)
+    book, conditions, package = inputs.book, inputs.lock.conditions, inputs.facts.built.get(name)
     has_edits = any(setting.edits for setting in book.recipes[name].settings)
-    if not (found and found.package and has_edits) or book.users_files[name]:
+    if not (package and has_edits) or book.users_files[name]:
         return False
-    if inputs.lock.sources[name].origin != found.package.origin:
+    if inputs.lock.sources[name].origin != package.origin:
         return False
     without = recipe_digest(book, name, conditions, with_lua_edits=False)
-    return found.package.specification == without != recipe_digest(book, name, conditions)
+    return package.specification == without != recipe_digest(book, name, conditions)
 
 
 def _own_reason(name: str, found: InstalledPackage, inputs: PlanInputs) -> str:
@@ -71,8 +71,7 @@ def _own_reason(name: str, found: InstalledPackage, inputs: PlanInputs) -> str:
 def _moved_on(name: str, package: Package | None, inputs: PlanInputs) -> str:
     book, source = inputs.book, inputs.lock.sources[name]
     if not package:
-        outdated = source.must_match and source.differs
-        return "the installed Lua files differ from --source" if outdated else ""
+        return "the installed Lua files differ from --source" if source.differs else ""
     if source.must_match and source.origin and source.origin.identity != package.origin.identity:
         return "its source changed"
     if package.specification:

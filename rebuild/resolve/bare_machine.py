@@ -21,7 +21,8 @@ from rebuild.toolchain.model import Tools
 
 def resolve_for_bare_machine(workspace: Workspace, request: Request) -> Lock:
     """A toolkit or a compiler that is named by its path is one that the other machine has."""
-    config, book = workspace.config, workspace.load_book(request)
+    # There the mirror will stand for --fetch-toolchain.
+    config, book = replace(workspace.config, fetch_toolchain=True), workspace.load_book(request)
     inputs = resolve_sources(request, config, book, gather(workspace, request, book))
     sources = inputs.lock.sources
     for problem in filter(None, (source.problem for source in sources.values())):
@@ -35,7 +36,7 @@ def resolve_for_bare_machine(workspace: Workspace, request: Request) -> Lock:
     inputs = replace(inputs, facts=replace(inputs.facts, tools=tools))
     needs_cuda = any(recipe.gpu for recipe in recipes) and config.toolkit not in theirs
     cuda = _toolkit(inputs) if needs_cuda else None
-    toolchain = choose_toolchain(inputs, sources, cuda, may_fetch=True).toolchain
+    toolchain = choose_toolchain(inputs, sources, cuda).toolchain
     conditions = replace(inputs.lock.conditions, targets=cuda.targets if cuda else ())
     return replace(inputs.lock, toolchain=toolchain, conditions=conditions)
 
@@ -49,7 +50,7 @@ def left_to_the_machine(lock: Lock, config: Configuration) -> tuple[str, ...]:
 
 def _toolkit(inputs: PlanInputs) -> Choice:
     asked = choose_targets(inputs).asked
-    if isinstance(choice := choose_cuda(inputs, asked, may_fetch=True), Choice):
+    if isinstance(choice := choose_cuda(inputs, asked), Choice):
         return choice
     if conflict_among([target.arch for target in asked.targets]):
         raise RebuildError(choice.message, choice.hint)

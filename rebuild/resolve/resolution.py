@@ -94,7 +94,7 @@ def _resolve_packages(workspace: Workspace, request: Request, book: RecipeBook) 
         registry.check_toolchains_folder()
     env = specify_manual_build_env(inputs) if tools_matter else None
     warnings = (*inputs.lock.warnings, *departures(inputs), *missing_secrets(inputs))
-    return replace(inputs, lock=replace(inputs.lock, manual_build_env=env, warnings=warnings))
+    return inputs.with_lock(manual_build_env=env, warnings=warnings)
 
 
 def _why_replaced(workspace: Workspace, wanted: Wanted, name: str, recipe: Recipe) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from rebuild.configuration import Configuration
 from rebuild.errors import UsageError
 from rebuild.install.lock_file import LockFile, not_as_locked
 from rebuild.install.record import Origin
@@ -22,34 +21,33 @@ ARCHIVE = re.compile(r"\.(rock|zip|tar|t?gz|t?bz2|t?xz)$")
 
 
 def choose_sources(
-    request: Request, config: Configuration, book: RecipeBook, facts: Facts, *, upstream: bool
+    request: Request, book: RecipeBook, facts: Facts, *, upstream: bool
 ) -> tuple[Path | None, dict[str, SourceChoice]]:
-    """The checkout in use, if any, and each package's source. Optional ones may have none."""
+    """The checkout in use, if any, and each package's source. Optional ones may have none.
+
+    `upstream` passes over any checkout, and over what the install has pinned.
+    """
     recipes = {n: book.recipes[n] for n in book.in_order([*request.names, *facts.installed])}
-    wanted, asked = request.wanted, book.members(request.names)
-    pins = {} if upstream or config.source else _pins_to_keep(facts.install.stored_lock, book)
-    at_hand = None if upstream else facts.checkout
-    checkout = at_hand if at_hand and _fits_the_install(at_hand, recipes, facts) else None
-    named = bool(checkout and checkout.found == "named")
+    wanted, at_hand = request.wanted, None if upstream else facts.checkout
+    named = bool(at_hand and at_hand.found == "named")
+    checkout = at_hand if at_hand and (named or _fits(at_hand, recipes, facts)) else None
+    pins = {} if upstream or named else _pins_to_keep(facts.install.stored_lock, book)
+    from_folders = {n for n, package in facts.built.items() if package.origin.kind == "folder"}
 
     def choose(name: str, source: Source) -> SourceChoice:
         if source.kept:
             return SourceChoice(_origin_of_the_copy(source))
         if name in facts.locked:
             return _as_locked(name, facts.locked[name], facts.folders.get(name))
-        found = facts.installed.get(name)
         # The interpreter need not be of one date with the rocks.
-        home = at_hand if name == INTERPRETER else checkout
-        folder = home.folders.get(name) if home else None
+        folder = _folder_in(at_hand if name == INTERPRETER else checkout, name)
         signs = folder.unfit if folder else ()
         unfit = next((s.why for s in signs if s.lua_heap in (None, wanted.lua_heap)), "")
-        if folder and folder.state != "missing" and not unfit and (named or folder.same_lua):
-            must_match = named or bool(checkout and (not found or found.package))
-            return replace(_from_folder(folder), must_match=must_match)
+        if folder and not unfit and (named or folder.same_lua):
+            return replace(_from_folder(folder), must_match=bool(checkout))
         if source.path:
             return _from_folder(facts.folders[name], f"Correct source.path in the recipe {name}.")
-        was_a_folder = bool(found and found.package and found.package.origin.kind == "folder")
-        if was_a_folder and wanted.checkout and not (upstream or named or unfit):
+        if name in from_folders and wanted.checkout and not (upstream or named or unfit):
             return _lost(name, wanted.checkout, is_there=bool(at_hand))
         if name in pins:
             return SourceChoice(pins[name])
@@ -57,18 +55,21 @@ def choose_sources(
         if unfit:
             text = f"The checkout's {name} is {unfit}; it comes from {pinned.origin}."
             pinned = replace(pinned, warning=f"{text} {pinned.warning}".strip())
-        return replace(pinned, must_match=upstream or not was_a_folder)
+        return replace(pinned, must_match=upstream or name not in from_folders)
 
     choices = {name: choose(name, recipe.source) for name, recipe in recipes.items()}
     # A lock file or a checkout shows what its own packages can do without, and no more.
-    others = recipes.keys() - (facts.locked.keys() or _taken_from(checkout, choices))
-    needed = {*asked, *facts.installed, *(need for name in others for need in recipes[name].needs)}
-    choices = {
-        name: choice
-        for name, choice in choices.items()
-        if name not in others or name in needed or not recipes[name].source.optional
-    }
-    return checkout.path if checkout else None, choices
+    own = facts.locked.keys() or _taken_from(checkout, choices)
+    needed = {*own, *book.members(request.names), *facts.installed}
+    needed |= {need for name in recipes.keys() - own for need in recipes[name].needs}
+    needed |= {name for name, recipe in recipes.items() if not recipe.source.optional}
+    sources = {name: choice for name, choice in choices.items() if name in needed}
+    return checkout.path if checkout else None, sources
+
+
+def _folder_in(checkout: Checkout | None, name: str) -> Folder | None:
+    folder = checkout.folders.get(name) if checkout else None
+    return folder if folder and folder.state != "missing" else None
 
 
 def _pins_to_keep(stored: LockFile, book: RecipeBook) -> dict[str, Origin]:
@@ -83,22 +84,14 @@ def _pins_to_keep(stored: LockFile, book: RecipeBook) -> dict[str, Origin]:
 
 def _taken_from(checkout: Checkout | None, choices: Mapping[str, SourceChoice]) -> set[str]:
     """The packages that the checkout has, unless a commit takes their place."""
-    folders = checkout.folders if checkout else {}
-    return {
-        name
-        for name, choice in choices.items()
-        if name in folders and folders[name].state != "missing"
-        if not (choice.origin and choice.origin.kind == "git")
-    }
+    commits = {n for n, choice in choices.items() if choice.origin and choice.origin.kind == "git"}
+    return {name for name in choices.keys() - commits if _folder_in(checkout, name)}
 
 
-def _fits_the_install(checkout: Checkout, recipes: Mapping[str, Recipe], facts: Facts) -> bool:
+def _fits(checkout: Checkout, recipes: Mapping[str, Recipe], facts: Facts) -> bool:
     """One that was not named must be what the packages installed by hand came from. Otherwise it
     may be older than they are, and every package takes its pinned commit, to be of one date."""
-    if checkout.found == "named":
-        return True
-    by_hand = {name for name, found in facts.installed.items() if not found.package}
-    by_hand -= {name for name in by_hand if recipes[name].source.kept}
+    by_hand = {name for name in facts.by_hand if not recipes[name].source.kept}
     linked = {name for name in by_hand if recipes[name].depends}
     linked |= {need for recipe in recipes.values() for need in recipe.depends} & by_hand
     same = all(checkout.folders[name].same_lua for name in linked & checkout.folders.keys())
@@ -146,7 +139,7 @@ def _lost(name: str, checkout: str, *, is_there: bool) -> SourceChoice:
         f"{name} was built from the checkout {checkout}, which {why}",
         "Name the checkout with --source, or add --upstream to build the pinned commits.",
     )
-    return SourceChoice(None, must_match=False, problem=problem)
+    return SourceChoice(None, problem=problem)
 
 
 def _pinned(name: str, source: Source, conditions: Conditions) -> SourceChoice:

@@ -25,6 +25,10 @@ class TargetChoice:
     origin: str
     spare: tuple[Target, ...] = ()
 
+    @property
+    def needed(self) -> TargetList:
+        return TargetList(tuple(t for t in self.asked.targets if t not in self.spare))
+
 
 def choose_targets(inputs: PlanInputs) -> TargetChoice:
     """Only named targets take the place of the install's own. Cards add to either."""

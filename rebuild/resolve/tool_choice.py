@@ -2,13 +2,14 @@
 
 import platform
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from rebuild.configuration import is_version, release_named
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.targets import TargetList
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.errors import RebuildError
+from rebuild.plan.cautions import how_to_give
 from rebuild.plan.conditions import Conditions
 from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Specification
@@ -37,18 +38,14 @@ Missing = dict[str, Download | None]
 
 @dataclass(frozen=True)
 class ToolChoice:
-    """`missing` is what the machine lacks for any build; `libraries` is by the package."""
+    """`error` names all that is not to be had. The `unbuildable` packages lack a library."""
 
     toolchain: Toolchain
-    missing: Missing = field(default_factory=dict)
-    libraries: Mapping[str, Missing] = field(default_factory=dict)
-
-    @property
-    def all_missing(self) -> Missing:
-        return self.missing | {k: d for own in self.libraries.values() for k, d in own.items()}
+    error: RebuildError | None
+    unbuildable: Mapping[str, RebuildError]
 
 
-def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Choice | NoToolkit:
+def choose_cuda(inputs: PlanInputs, asked: TargetList) -> Choice | NoToolkit:
     config, facts, sources = inputs.config, inputs.facts, inputs.lock.sources
     tools, nodes = facts.tools, facts.cluster
     gpu = {name: g for name in sources if (g := inputs.book.recipes[name].gpu)}
@@ -68,7 +65,7 @@ def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Ch
         gpus=tuple(t.arch.chip for t in asked.targets) if stated else tuple(local),
         version=release_named(config.toolkit),
         preferred=facts.toolkit_path,
-        may_fetch=may_fetch,
+        may_fetch=bool(config.fetch_toolchain),
         fetched=frozenset(tools.fetched),
         on_offer=tools.on_offer,
         gcc=gcc_to_fetch(config.compiler, tools),
@@ -79,11 +76,10 @@ def choose_cuda(inputs: PlanInputs, asked: TargetList, *, may_fetch: bool) -> Ch
     return choose_toolkit(needs, tools.toolkits, fetch=config.toolkit not in config.tools_by_path)
 
 
-def choose_toolchain(
-    inputs: PlanInputs, names: Iterable[str], cuda: Choice | None, *, may_fetch: bool
-) -> ToolChoice:
+def choose_toolchain(inputs: PlanInputs, names: Iterable[str], cuda: Choice | None) -> ToolChoice:
     """For building `names`, and for giving the install the better build of a library."""
     tools, recipes = inputs.facts.tools, {name: inputs.book.recipes[name] for name in names}
+    may_fetch = inputs.config.fetch_toolchain
     toolchain, missing = _programs(inputs, recipes.values(), cuda)
     optional = _on_offer([CCACHE], tools) if cuda and not tools.ccache else []
     libraries, given = {}, []
@@ -107,15 +103,17 @@ def choose_toolchain(
     second_best = [library for library, found in libraries.items() if found.second_best]
     second_best += [relink.library for relink in inputs.facts.install.relinks if not relink.folder]
     better = _better_builds(second_best, tools) if may_fetch else {}
-    choice = ToolChoice(toolchain, missing, lacked)
-    downloads = [*filter(None, choice.all_missing.values()), *optional, *better.values()]
+    missing |= {label: download for own in lacked.values() for label, download in own.items()}
+    downloads = [*filter(None, missing.values()), *optional, *better.values()]
     toolchain = replace(
         toolchain,
         libraries=libraries,
         second_best=tuple(each for each in dict.fromkeys(second_best) if each not in better),
         downloads=tuple(dict.fromkeys([*downloads, *given] if may_fetch else given)),
     )
-    return replace(choice, toolchain=toolchain)
+    errors = {name: _not_to_be_had(inputs, own, {name: own}) for name, own in lacked.items()}
+    unbuildable = {name: error for name, error in errors.items() if error}
+    return ToolChoice(toolchain, _not_to_be_had(inputs, missing, lacked), unbuildable)
 
 
 def _programs(
@@ -165,7 +163,7 @@ def gcc_to_fetch(named: str | None, tools: Tools) -> str:
 
 def _named_compilers(inputs: PlanInputs) -> list[Compiler]:
     facts, named = inputs.facts, inputs.config.compiler
-    used = {found.package.compiler for found in facts.installed.values() if found.package}
+    used = {package.compiler for package in facts.built.values()}
     fitting = list(facts.tools.compilers)
     if is_version(named):
         fitting = [c for c in fitting if f"{c.release}.".startswith(f"{named}.")]
@@ -240,8 +238,10 @@ def for_the_targets(
     return None, f"{label} ({'; '.join(unfit)})" if unfit else label, download if helps else None
 
 
-def not_to_be_had(missing: Missing, may_fetch: bool) -> RebuildError | None:
-    if not missing or (may_fetch and all(missing.values())):
+def _not_to_be_had(
+    inputs: PlanInputs, missing: Missing, by_package: Mapping[str, Missing]
+) -> RebuildError | None:
+    if not missing or (inputs.config.fetch_toolchain and all(missing.values())):
         return None
     them = "it" if len(missing) == 1 else "them"
     hint = f"Install {them} with the system's package manager."
@@ -250,6 +250,10 @@ def not_to_be_had(missing: Missing, may_fetch: bool) -> RebuildError | None:
         size = sum(download.about_mb for download in missing.values() if download)
         hint = f"Add --fetch-toolchain to get {them} from conda-forge, or install {them}."
         hint += f" That is about {size} MB. {' '.join(licences)}" if licences else ""
+    # An added rock can be given what we cannot fetch by ourselves.
+    for name, own in by_package.items():
+        if inputs.book.recipes[name].general_cures and not all(own.values()):
+            hint += f"\nOr {how_to_give(name, inputs)}"
     return RebuildError(f"this machine lacks {'; '.join(missing)}", hint)
 
 
@@ -280,6 +284,6 @@ def _toolkit_by_hand(inputs: PlanInputs) -> Toolkit | None:
         if str(toolkit.path) == facts.toolkit_path and all(toolkit.builds(t.arch) for t in targets):
             return toolkit
     # No package's demands count: it is for any rock.
-    bare = replace(inputs, lock=replace(inputs.lock, sources={}))
-    choice = choose_cuda(bare, TargetList(targets), may_fetch=False)
+    offline = replace(inputs, config=replace(inputs.config, fetch_toolchain=False))
+    choice = choose_cuda(offline.with_lock(sources={}), TargetList(targets))
     return choice.toolkit if isinstance(choice, Choice) else None
