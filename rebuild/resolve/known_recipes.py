@@ -61,7 +61,8 @@ def read_book(
     """With recipes for the rocks that torch/distro installed from the checkout around it, too.
 
     `new` are the recipes of rocks that it does not keep yet. `locked` has the place of each recipe
-    of the user's that a lock file brings.
+    of the user's that a lock file brings. With `more_to_come`, rocks are yet to be resolved, so an
+    amendment may still lack its recipe.
     """
     remembered = {
         Path(path): place
@@ -71,17 +72,18 @@ def read_book(
     }
     kept = read_kept(install.root) if install else {}
     derived = {name: one for name, one in kept.items() if name in wanted.rocks} | dict(new)
-    load = partial(load_recipes, config.recipes, remembered, more_to_come=more_to_come)
+    load = partial(load_recipes, config.recipes, remembered)
     try:
-        book = load(derived)
+        if install and (checkout := _checkout_around(install, config)):
+            from rebuild.rocks.adoption import derive_from_checkout
+
+            # Only a book tells which rocks have no recipe, and so are adopted.
+            derived |= derive_from_checkout(checkout, install, load(derived, more_to_come=True))
+        return with_given(load(derived, more_to_come=more_to_come), wanted.given)
     except UsageError as error:
         for path in (path for path, place in remembered.items() if str(place) in error.message):
             error.hint += f" To do without it, add --forget {name_of_recipe(path)} to a build."
         raise
-    # Only the book tells which rocks have no recipe, and so are adopted.
-    if install and (adopted := _from_the_checkout(install, config, book)):
-        book = load(derived | adopted)
-    return with_given(book, wanted.given)
 
 
 def place_of_locked(recipe: LockedRecipe, copies: Path) -> Path:
@@ -111,12 +113,7 @@ def _place_of(path: str, install: Install | None) -> Path | None:
     return next(filter(os.path.isfile, places), None)
 
 
-def _from_the_checkout(
-    install: Install, config: Configuration, book: RecipeBook
-) -> dict[str, Derived]:
-    checkout = install.first_prefix(config.prefix).parent
-    if not any(os.path.isdir(checkout / folder) for folder in conventions().checkout_folders):
-        return {}
-    from rebuild.rocks.adoption import derive_from_checkout
-
-    return derive_from_checkout(checkout, install, book)
+def _checkout_around(install: Install, config: Configuration) -> Path | None:
+    around = install.first_prefix(config.prefix).parent
+    is_checkout = any(os.path.isdir(around / folder) for folder in conventions().checkout_folders)
+    return around if is_checkout else None

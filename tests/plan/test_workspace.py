@@ -1,16 +1,19 @@
 """What a command finds in an opened install."""
 
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from rebuild.configuration import Configuration
 from rebuild.cuda.gpus import GpuSurvey
+from rebuild.errors import UsageError
 from rebuild.events import silent
 from rebuild.install.lock_file import LockedRecipe, LockFile
 from rebuild.install.tree import Install
 from rebuild.resolve.added_rocks import parse_rock_argument
+from rebuild.resolve.known_recipes import recipes_of
 from rebuild.resolve.workspace import Workspace
 from tests.support import write
 
@@ -38,3 +41,16 @@ def test_an_archive_in_this_folder_is_no_name(workspace, tmp_path, monkeypatch, 
     with tarfile.open(f"packed.{ending}", mode) as archive:
         archive.add("source")
     assert parse_rock_argument(f"packed.{ending}", workspace.resolver).name == "mine"
+
+
+def test_a_rock_from_the_checkout_around_the_install_can_be_amended(workspace, tmp_path):
+    spec = 'package = "old" version = "1-1" source = {url = ""} build = {type = "none"}'
+    for folder in ("extra/old", "install/lib/luarocks/rocks/old/1-1"):
+        write(tmp_path / folder / "old-1-1.rockspec", spec)
+    assert "old" in recipes_of(workspace.install, workspace.config).recipes
+    write(tmp_path / "mine/old.toml", 'amend = true\nsummary = "Amended"')
+    config = replace(workspace.config, recipes=(tmp_path / "mine",))
+    assert recipes_of(workspace.install, config).recipes["old"].summary == "Amended"
+    write(tmp_path / "mine/other.toml", "amend = true")
+    with pytest.raises(UsageError, match="no recipe 'other' to amend"):
+        recipes_of(workspace.install, config)
