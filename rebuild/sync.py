@@ -72,8 +72,8 @@ def opened(
                 migrations.drop_all_logins(map(store.generation, store.finished()), config.cache)
         except (RebuildError, OSError) as error:
             refusal = error
-        install = store.live_install()
-        yield Workspace(config, install, gpus, progress, scratch, dry_run, refusal, cluster)
+        live, plain = store.live_install(), store.is_plain()
+        yield Workspace(config, live, gpus, progress, scratch, dry_run, refusal, cluster, plain)
 
 
 def sync(workspace: Workspace, request: Request) -> BuildResult:
@@ -131,7 +131,7 @@ def _carry_out(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> BuildRes
 
 def _require_room(workspace: Workspace, plan: Plan) -> None:
     live, store = workspace.install, workspace.store
-    needed = files.tree_size(live.root) * (2 if store.is_plain() else 1) if live else 0
+    needed = files.tree_size(live.root) * (2 if workspace.is_plain else 1) if live else 0
     for step in plan.work:
         spec, share = step.specification, 1 if step.action == "build" else 1 / 3
         needed += int(spec.recipe.build.disk_mb * 1e6 * share * (len(spec.targets) or 1))

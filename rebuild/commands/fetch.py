@@ -106,9 +106,8 @@ def _lock_file_among(words: list[str], progress: Progress) -> tuple[LockFile | N
     paths = {word: configuration.absolute(word) for word in words}
     named = [word for word, path in paths.items() if word.endswith(".lock") or is_lock_file(path)]
     locks = [read_lock_file(paths[word]) for word in named]
-    places = (path for word, path in paths.items() if word not in named and path.exists())
-    roots = (root_of([path]) for path in places if _is_a_place(path))
-    locks += filter(None, (lock_file_in(root, progress) for root in roots))
+    places = (path for word, path in paths.items() if word not in named and _is_a_place(path))
+    locks += filter(None, (lock_file_in(root_of([path]), progress) for path in places))
     if len(locks) > 1:
         raise UsageError("more than one lock file applies", "Fetch for each into the same folder.")
     return next(iter(locks), None), [word for word in words if word not in named]

@@ -14,12 +14,11 @@ from rebuild.diagnose.finding import Finding
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, silent
 from rebuild.install.package_status import served_targets
-from rebuild.plan.cautions import of_adoption
 from rebuild.plan.compare import NEW_PLACE
 from rebuild.plan.model import Plan, Step
 from rebuild.recipe.model import INTERPRETER
 from rebuild.request import Options, StrPath
-from rebuild.resolve.known_recipes import recipes_for
+from rebuild.resolve.known_recipes import recipes_of
 from rebuild.resolve.target_choice import THE_INSTALL
 from rebuild.store import copying
 from rebuild.store.history import roll_back
@@ -71,7 +70,7 @@ def repair(
 
 @dataclass(frozen=True)
 class _Mender:
-    """`for_a_copy`: a dry run on an install that stands for its copy, and need not be writable."""
+    """`for_a_copy`: a dry run on an install that stands for its copy."""
 
     config: Configuration
     gpus: GpuSurvey
@@ -85,8 +84,14 @@ class _Mender:
             _mend_link(store, lost, self.progress, self.dry_run)
         exam = self._examination()
         found, checks = examine(exam)
-        idle = BuildResult(_idle_plan(exam), store.live(), checks=tuple(checks))
-        built, hidden, left = self._mend(exam, found) or (idle, [], found)
+        hidden: list[Fault] = []
+        left = found
+        if not (built := self._sync(exam, found)):
+            built = BuildResult(_idle_plan(exam), store.live(), checks=tuple(checks))
+        elif not self.dry_run:
+            built, hidden, left = self._follow_up(exam, found, built)
+        elif built.plan.changes_anything:
+            left = [fault for fault in found if not _is_mendable(fault)]
         return RepairResult(
             built,
             found=(*filter(None, [lost]), *(fault.finding for fault in (*found, *hidden))),
@@ -95,11 +100,11 @@ class _Mender:
         )
 
     def in_a_copy(self, into: Path) -> RepairResult:
-        """A copy that is current and needs nothing is only read."""
         source, store = Store(self.config.prefix), Store(into)
         own = replace(self, config=replace(self.config, prefix=into))
         original = copying.describe(source)
         if copying.is_copy(store, original):
+            # One that needs nothing is only read: it may be read-only too, and no job should wait.
             foreseen = replace(own, dry_run=True).in_place()
             if self.dry_run or not foreseen.build.plan.changes_anything:
                 return foreseen
@@ -117,20 +122,15 @@ class _Mender:
 
     def _examination(self) -> Examination:
         install = Store(self.config.prefix).require_install()
-        return Examination(install, self.config, recipes_for(self.config), self.gpus)
+        return Examination(install, self.config, recipes_of(install, self.config), self.gpus)
 
-    def _mend(
-        self, exam: Examination, faults: list[Fault]
-    ) -> tuple[BuildResult, list[Fault], list[Fault]] | None:
-        """The build, the faults that came to light on the way, and those that are left.
+    def _follow_up(
+        self, exam: Examination, faults: list[Fault], first: BuildResult
+    ) -> tuple[BuildResult, list[Fault], list[Fault]]:
+        """The whole build, the faults that came to light on the way, and those that are left.
 
         An install that cannot load hides what only running it shows, so there may be a second sync.
         """
-        if not (first := self._sync(exam, faults)):
-            return None
-        if self.dry_run:
-            changes = first.plan.changes_anything
-            return first, [], [fault for fault in faults if not (changes and _is_mendable(fault))]
         if first.failure:
             hidden = _untouched(failed_checks(exam, first.checks), first.plan)
             left = [*faults, *hidden]
@@ -152,7 +152,7 @@ class _Mender:
         on_gpu = [name for name in exam.packages if exam.book.recipes[name].gpu]
         # An older toolkit does suit an old driver, but that move is the user's to ask for.
         cured = causes & {"driver-insufficient"} if config.toolkit else set()
-        if causes & set(machine.CAUSES) - cured and exam.cards:
+        if (causes - cured) & set(machine.CAUSES) and exam.cards:
             # Cards that cannot be used are no guide for a build, but the rest can still be mended.
             faults = [fault for fault in faults if {*on_gpu}.isdisjoint(fault.packages)]
             gpus, cured = GpuSurvey(), set()
@@ -170,9 +170,11 @@ class _Mender:
         # What is only added must not stand in the way of the rest.
         added = frozenset(reasons) - exam.packages.keys()
         with opened(config, gpus, self.progress, dry_run=self.dry_run) as workspace:
-            if isinstance(refusal := workspace.refusal, ReadOnlyError):
+            if self.for_a_copy:
+                # That will be ours to change, and will lie in a store.
+                workspace.refusal, workspace.is_plain = None, False
+            elif isinstance(refusal := workspace.refusal, ReadOnlyError):
                 refusal.hint = f"Mend a copy: {exam.repair} --into DIR. {refusal.hint}"
-            workspace.refusal = None if self.for_a_copy else refusal
             request = workspace.request(
                 [*names, *sorted(added)], mend_only=True, rebuild_reasons=reasons, optional=added
             )
@@ -197,13 +199,11 @@ def _is_mendable(fault: Fault) -> bool:
 
 
 def _as_copied(result: RepairResult, into: Path, *, switched: bool) -> RepairResult:
+    """As told of the copy, which is itself a change even if nothing needs mending."""
     plan, generation = result.build.plan, result.build.generation if switched else None
-    warnings = tuple(text for text in plan.warnings if text != of_adoption(plan.prefix))
-    chores = tuple(dict.fromkeys([NEW_PLACE, *plan.chores]))
-    plan = replace(plan, prefix=into, chores=chores, warnings=warnings)
-    return replace(
-        result, build=replace(result.build, plan=plan, generation=generation, switched=switched)
-    )
+    plan = replace(plan, prefix=into, chores=tuple(dict.fromkeys([NEW_PLACE, *plan.chores])))
+    build = replace(result.build, plan=plan, generation=generation, switched=switched)
+    return replace(result, build=build)
 
 
 def _untouched(faults: Iterable[Fault], plan: Plan) -> list[Fault]:

@@ -61,32 +61,33 @@ class Request:
 
 @dataclass(frozen=True)
 class InstallFacts:
-    """`packages` are those that stay. The `unwanted` go, each with its edited files.
+    """With no install, the defaults hold."""
 
-    With no install, the defaults hold. `stored_lock` is empty unless we built it.
-    `broken` has the packages that must be put back, each with the reason. `lua_headers` stands for
-    an interpreter that we did not build, and `loose_files` for all that belongs to no package.
-    `glibc_needed` is read only for a cluster. `in_the_way` has the files of no package that each
-    new rock would overwrite.
-    """
-
+    # Those that stay; and those that go, each with its edited files.
     packages: Mapping[str, InstalledPackage] = field(default_factory=dict)
     unwanted: Mapping[str, Sequence[str]] = field(default_factory=dict)
     exists: bool = False
+    is_plain: bool = False
+    generation: Path | None = None
+    # Empty unless we built it.
     stored_lock: LockFile = field(default_factory=LockFile)
+    # The packages that must be put back, each with the reason.
     broken: Mapping[str, str] = field(default_factory=dict)
-    relinks: tuple[Relink, ...] = ()
+    # The files of no package that each new rock would overwrite.
+    in_the_way: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Read only for a cluster.
+    glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
+    # What every build sees: its Lua, the headers of one that we did not build, and a digest of all
+    # that belongs to no package.
     lua_version: str = "5.1"
     has_luarocks_2: bool = False
     lua_headers: tuple[str, ...] = ()
     loose_files: str = ""
-    is_plain: bool = False
+    # The reasons for a new generation that need no build.
+    relinks: tuple[Relink, ...] = ()
     was_moved: bool = False
     needs_own_libraries: bool = False
     has_changes_for_nodes: bool = False
-    glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
-    generation: Path | None = None
-    in_the_way: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -31,9 +31,9 @@ def resolve_sources(
 
 def needs_tools(inputs: PlanInputs) -> bool:
     """Whether this machine's tools must be known. With nothing to do, they need not."""
-    config, (inputs, targets) = inputs.config, _resolve_targets(inputs)
-    relinks = inputs.facts.install.relinks and config.fetch_toolchain
-    is_open = config.tools_by_path or relinks or _is_open_ended(inputs, targets)
+    inputs, targets = _resolve_targets(inputs)
+    relinks = inputs.facts.install.relinks and inputs.config.fetch_toolchain
+    is_open = inputs.config.tools_by_path or relinks or _is_open_ended(inputs, targets)
     return bool(is_open or find_reasons(inputs))
 
 

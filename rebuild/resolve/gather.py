@@ -107,7 +107,7 @@ def _read_install(
         lua_version=install.lua_version,
         has_luarocks_2=install.has_luarocks_2,
         lua_headers=tuple(files.digest_of(header) for header in headers if header.exists()),
-        is_plain=workspace.store.is_plain(),
+        is_plain=workspace.is_plain,
         was_moved=bool(install.moved_from),
         needs_own_libraries=bool(leans_on_tools or private_libraries(install.root)),
         has_changes_for_nodes=for_nodes and bool(install.changed_by_hand()),

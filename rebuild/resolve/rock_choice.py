@@ -44,13 +44,15 @@ class Resolver:
 
     def resolve(self, wanted: Dependency, *, afresh: bool = False, by: str = _USER) -> None:
         """`afresh`: an installed rock of that name does not count. A failure changes nothing."""
-        before = dict(self.new), dict(self._chosen), {n: [*d] for n, d in self._demands.items()}
+        new, chosen = dict(self.new), dict(self._chosen)
+        demands = {name: [*own] for name, own in self._demands.items()}
         try:
             self._meet(wanted, [by], afresh=afresh)
         except RebuildError:
+            # Our caller holds this very dictionary.
             self.new.clear()
-            self.new |= before[0]
-            self._chosen, self._demands = before[1:]
+            self.new |= new
+            self._chosen, self._demands = chosen, demands
             raise
 
     def take_as_chosen(self, sources: Iterable[RockSource]) -> None:
@@ -91,7 +93,7 @@ class Resolver:
     def guesses(self) -> dict[str, str]:
         """The modules that may lead to the rocks that were taken. A mirror has to remember them."""
         found: dict[str, str] = {}
-        for offer in (offer for offer in self.offers_taken() if self._may_be_guessed(offer)):
+        for offer in (o for o in self.offers_taken() if o in self._offers_for_a_guess(o.name)):
             modules = self._rockspec(offer).modules or [offer.name]
             found |= {top_of(module): offer.name for module in modules}
             found |= {module: rock for module, rock in self._guesses.items() if rock == offer.name}
@@ -112,11 +114,9 @@ class Resolver:
         names = (o.name for o in offers if f"{first}/{file_name(o.place)}" in mirror.contents.files)
         return {name: name for name in names} | mirror.contents.modules
 
-    def _for_a_guess(self, rock: str) -> Sequence[Server]:
-        return self.servers[:1] if rock in self._mirrors_guesses.values() else self._first
-
-    def _may_be_guessed(self, offer: Offer) -> bool:
-        return any(offer in server.offers(offer.name) for server in self._for_a_guess(offer.name))
+    def _offers_for_a_guess(self, rock: str) -> Iterator[Offer]:
+        servers = self.servers[:1] if rock in self._mirrors_guesses.values() else self._first
+        return (offer for server in servers for offer in server.offers(rock))
 
     def _find_on(self, servers: Iterable[Server], module: str) -> str | None:
         for server in servers:
@@ -138,23 +138,24 @@ class Resolver:
             return
         if demand not in (demands := self._demands.setdefault(name, [])):
             demands.append(demand)
-        if chosen := self._chosen.get(name):
-            owners = {"", *(offer.owner for offer in self.offers_taken() if offer.name == name)}
-            is_theirs = wanted.owner in owners or name in self.given
-            if is_theirs and wanted.accepts(chosen.rockspec.version):
+        if name in self._chosen:
+            if self._is_as_chosen(wanted):
                 return
             del self._chosen[name], self.new[name]
-            self._derive(self._choose(name, demands), path)
+        elif name not in self.given and not afresh and self._is_at_hand(wanted):
             return
-        version = self.catalogue.version(name)
-        if name not in self.given and not afresh and self._is_at_hand(wanted):
-            return
-        if version:
+        elif version := self.catalogue.version(name):
             demands += [need for need in self._installed_needs if need[1].name == name]
-        is_a_fork = name in self.given or (wanted.owner and path == [_USER])
-        if not (is_a_fork or self.catalogue.is_replaceable(name)):
-            raise _conflict(name, demands, f"its recipe builds {version}")
-        self._derive(self._choose(name, demands), path)
+            is_a_fork = name in self.given or (wanted.owner and path == [_USER])
+            if not (is_a_fork or self.catalogue.is_replaceable(name)):
+                raise _conflict(name, demands, f"its recipe builds {version}")
+        source = self._choose(name, demands)
+        self._chosen[name], self.new[name] = source, self._derive(source, path)
+
+    def _is_as_chosen(self, wanted: Dependency) -> bool:
+        owners = {"", *(offer.owner for offer in self.offers_taken() if offer.name == wanted.name)}
+        is_theirs = wanted.owner in owners or wanted.name in self.given
+        return is_theirs and wanted.accepts(self._chosen[wanted.name].rockspec.version)
 
     def _is_at_hand(self, wanted: Dependency) -> bool:
         """An installed rock is a user's if that user's rockspec names the same source."""
@@ -167,13 +168,13 @@ class Resolver:
         offers = (o for o in self.offers(wanted.name, wanted.owner) if o.version == version)
         return any(installed and self._rockspec(o).source == installed.source for o in offers)
 
-    def _derive(self, source: RockSource, path: list[str]) -> None:
+    def _derive(self, source: RockSource, path: list[str]) -> Derived:
+        """Its recipe, once all that it needs has one."""
         spec, catalogue = source.rockspec, self.catalogue
         if why := self._unfit(spec):
             raise RebuildError(f"{spec.name} {spec.version} {why}", "Name an older version of it.")
         if not catalogue.is_replaceable(spec.name):
-            self._chosen[spec.name], self.new[spec.name] = source, derive_fork(source)
-            return
+            return derive_fork(source)
         catalogue.refuse_old_bindings(source)
         above = [*path, spec.name]
         # What it merely uses must not close a circle.
@@ -185,8 +186,7 @@ class Resolver:
             self._meet(need, above)
             used.append(need.name)
         needs = [need.name for need in declared if need.name not in known().provided] + used
-        derived = catalogue.derive(source, needs, self.new)
-        self._chosen[spec.name], self.new[spec.name] = source, derived
+        return catalogue.derive(source, needs, self.new)
 
     def _without_stale(self, source: RockSource) -> list[Dependency]:
         """A server's rockspec may still list what the source has long done without."""
@@ -253,18 +253,18 @@ class Resolver:
         if len(owners := {need.owner for _, need in demands} - {""}) > 1:
             raise _conflict(name, demands, "an install holds only one rock of a name")
         if all(need.guessed for _, need in demands):
-            return (offer for server in self._for_a_guess(name) for offer in server.offers(name))
+            return self._offers_for_a_guess(name)
         return self.offers(name, "".join(owners))
 
     def _rockspec(self, offer: Offer) -> Rockspec:
         if offer not in self._rockspecs:
-            spec = self._rockspecs[offer] = self.acquirer.rockspec_at(offer.place)
+            spec = self.acquirer.rockspec_at(offer.place)
             if (spec.name, spec.version) != (offer.name, offer.version):
-                del self._rockspecs[offer]
                 raise RebuildError(
                     f"{offer.place} is not a valid rockspec: it is for {spec.name} {spec.version}",
                     "Correct it, in a copy if it is not yours.",
                 )
+            self._rockspecs[offer] = spec
         return self._rockspecs[offer]
 
     def _source(self, offer: Offer) -> RockSource:

@@ -38,6 +38,7 @@ from rebuild.system.text import listed
 class Workspace:
     """`refusal` is why the install cannot be changed now, which matters only if it has to be.
 
+    One that `is_plain` has no store yet, and a switch would have to adopt it.
     `new` has the recipes that were derived in this command; their sources lie in `scratch`.
     `keeper` gets a copy of all that is fetched. `lock_file` is the one that is obeyed.
     """
@@ -50,6 +51,7 @@ class Workspace:
     dry_run: bool = False
     refusal: RebuildError | OSError | None = None
     cluster: Cluster | None = None
+    is_plain: bool = False
     keeper: Mirror | None = None
     lock_file: LockFile | None = field(default=None, init=False)
     new: dict[str, Derived] = field(default_factory=dict)

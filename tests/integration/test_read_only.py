@@ -89,6 +89,9 @@ def test_a_healthy_plain_install_is_copied_too(built, tmp_path):
 def test_the_checkout_around_the_original_is_the_source(built, tmp_path):
     prefix = plain.distro()
     (prefix / "share/lua/5.1/moses.lua").unlink()
+    in_place = rebuild("repair", "--prefix", prefix, "--arch", "5.2", "--dry-run")
+    planned = repair(prefix, tmp_path / "copy", "--arch", "5.2", "--dry-run")
+    assert "becomes a symlink" in in_place.stdout and "becomes a symlink" not in planned.stdout
     run = repair(prefix, tmp_path / "copy", "--arch", "5.2")
     (step,) = (step for step in run.json["steps"] if step["name"] == "moses")
     assert step["source"]["location"] == str(prefix.parent / "extra/moses")

@@ -326,6 +326,22 @@ def test_an_optional_package_that_is_named_later_comes_from_its_pin_and_stays():
     assert builds(installed, checkout=old) == {}
 
 
+def test_a_checkout_that_is_too_old_gives_way_to_the_pins_unless_it_was_named():
+    old = checkout(cutorch={"limits": BOOK.recipes["cutorch"].gpu.limits[:1]})
+    decided = plan(checkout=replace(old, found="recorded"))
+    assert {step.source.kind for step in decided.work} == {"git"}
+    assert "/distro/cutorch needs CUDA" in decided.warnings[0]
+    with pytest.raises(RebuildError) as refusal:
+        plan(checkout=old, source=old.path)
+    assert "Use --upstream in place of --source" in refusal.value.hint
+
+
+@pytest.mark.parametrize(("found", "rebuilt"), [("recorded", True), ("around", False)])
+def test_only_the_checkout_in_use_makes_the_interpreter_out_of_date(found, rebuilt):
+    newer = replace(checkout(luajit={"digest": "new"}), found=found)
+    assert ("luajit" in builds(BUILT, "luajit", checkout=newer)) == rebuilt
+
+
 def test_a_rock_from_elsewhere_gets_the_optional_package_that_it_needs(tmp_path):
     (tmp_path / "mine.toml").write_text(
         f'lua_depends = ["nn", "moses"]\nsource = {{ git = "mine.git", commit = "{"a" * 40}" }}'
