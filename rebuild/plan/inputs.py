@@ -1,8 +1,10 @@
 """What a command asks for, and all that is known of the install and the machine."""
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
@@ -59,32 +61,33 @@ class Request:
 
 @dataclass(frozen=True)
 class InstallFacts:
-    """`packages` are those that stay. The `unwanted` go, each with its edited files.
+    """With no install, the defaults hold."""
 
-    With no install, the defaults hold. `stored_lock` is empty unless we built it.
-    `broken` has the packages that must be put back, each with the reason. `lua_headers` stands for
-    an interpreter that we did not build, and `loose_files` for all that belongs to no package.
-    `glibc_needed` is read only for a cluster. `in_the_way` has the files of no package that each
-    new rock would overwrite.
-    """
-
+    # Those that stay; and those that go, each with its edited files.
     packages: Mapping[str, InstalledPackage] = field(default_factory=dict)
     unwanted: Mapping[str, Sequence[str]] = field(default_factory=dict)
     exists: bool = False
+    is_plain: bool = False
+    generation: Path | None = None
+    # Empty unless we built it.
     stored_lock: LockFile = field(default_factory=LockFile)
+    # The packages that must be put back, each with the reason.
     broken: Mapping[str, str] = field(default_factory=dict)
-    relinks: tuple[Relink, ...] = ()
+    # The files of no package that each new rock would overwrite.
+    in_the_way: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Read only for a cluster.
+    glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
+    # What every build sees: its Lua, the headers of one that we did not build, and a digest of all
+    # that belongs to no package.
     lua_version: str = "5.1"
     has_luarocks_2: bool = False
     lua_headers: tuple[str, ...] = ()
     loose_files: str = ""
-    is_plain: bool = False
+    # The reasons for a new generation that need no build.
+    relinks: tuple[Relink, ...] = ()
     was_moved: bool = False
     needs_own_libraries: bool = False
     has_changes_for_nodes: bool = False
-    glibc_needed: Mapping[str, Glibc | None] = field(default_factory=dict)
-    generation: Path | None = None
-    in_the_way: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,6 @@ class Facts:
 
     `tools` is empty until they matter: finding them starts compilers. `shims` stands for those that
     every build gets. `pace` is the seconds that this machine took for each that was estimated.
-    `small_heap` has the rocks that need it, each with the reason.
     """
 
     install: InstallFacts = field(default_factory=InstallFacts)
@@ -102,7 +104,6 @@ class Facts:
     checkout: Checkout | None = None
     folders: Mapping[str, Folder] = field(default_factory=dict)
     lock_file: LockFile | None = None
-    small_heap: Mapping[str, str] = field(default_factory=dict)
     tools: Tools = field(default_factory=Tools)
     shims: str = ""
     cached: Container[str] = frozenset()
@@ -112,6 +113,15 @@ class Facts:
     @property
     def installed(self) -> Mapping[str, InstalledPackage]:
         return self.install.packages
+
+    @cached_property
+    def built(self) -> Mapping[str, Package]:
+        """The record of each installed package that we built."""
+        return {name: found.package for name, found in self.installed.items() if found.package}
+
+    @property
+    def by_hand(self) -> set[str]:
+        return self.installed.keys() - self.built.keys()
 
     @property
     def locked(self) -> Mapping[str, Origin]:
@@ -124,15 +134,11 @@ class Facts:
     @property
     def cuda(self) -> Version | None:
         """What the install's GPU code was built with."""
-        return next((package.cuda for package in self._with_a_toolkit), None)
+        return next((p.cuda for p in self.built.values() if p.toolkit), None)
 
     @property
     def toolkit_path(self) -> str:
-        return next((package.toolkit_path for package in self._with_a_toolkit), "")
-
-    @property
-    def _with_a_toolkit(self) -> list[Package]:
-        return [f.package for f in self.installed.values() if f.package and f.package.toolkit]
+        return next((p.toolkit_path for p in self.built.values() if p.toolkit), "")
 
 
 @dataclass(frozen=True)
@@ -143,6 +149,9 @@ class PlanInputs:
     config: Configuration
     facts: Facts
     lock: Lock
+
+    def with_lock(self, **choices: Any) -> "PlanInputs":
+        return replace(self, lock=replace(self.lock, **choices))
 
     @property
     def book(self) -> RecipeBook:
@@ -161,9 +170,8 @@ class PlanInputs:
     @property
     def optional(self) -> frozenset[str]:
         """A rock that was only adopted has no claim to be built, unless it was asked for."""
-        by_hand = {name for name, found in self.facts.installed.items() if not found.package}
-        adopted = (by_hand & self.book.derived.keys()) - self.request.rebuild_reasons.keys()
-        return self.request.optional | adopted
+        adopted = self.facts.by_hand & self.book.derived.keys()
+        return self.request.optional | (adopted - self.request.rebuild_reasons.keys())
 
     @property
     def driver_limit(self) -> Version | None:

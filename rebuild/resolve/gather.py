@@ -20,7 +20,6 @@ from rebuild.resolve.discovery import find_tools
 from rebuild.resolve.live_checks import find_broken
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.rocks.knowledge import known
 from rebuild.sandbox.private_install import BaseTree, digest_of_shims
 from rebuild.scheduler import pace
 from rebuild.sources.checkout import Folder, find_checkout, read_folder
@@ -49,7 +48,6 @@ def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
         checkout=checkout,
         folders=folders,
         lock_file=file,
-        small_heap=known().small_heap,
     )
 
 
@@ -109,7 +107,7 @@ def _read_install(
         lua_version=install.lua_version,
         has_luarocks_2=install.has_luarocks_2,
         lua_headers=tuple(files.digest_of(header) for header in headers if header.exists()),
-        is_plain=workspace.store.is_plain(),
+        is_plain=workspace.is_plain,
         was_moved=bool(install.moved_from),
         needs_own_libraries=bool(leans_on_tools or private_libraries(install.root)),
         has_changes_for_nodes=for_nodes and bool(install.changed_by_hand()),
