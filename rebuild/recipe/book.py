@@ -1,11 +1,12 @@
 """All known recipes and stacks, and the order they build in."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from shlex import quote
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from rebuild.errors import UsageError, did_you_mean
 from rebuild.recipe.conventions import conventions, general_cures
@@ -25,24 +26,61 @@ class Derived:
     rockspec: Path | None = None
 
 
+class Layer(NamedTuple):
+    """A file with a whole recipe, or with an amendment. It is `read` from a copy if it is gone."""
+
+    name: str
+    whose: Literal["shipped", "derived", "user"]
+    path: Path
+    read: Path
+    data: dict[str, Any]
+
+    @property
+    def amends(self) -> bool:
+        return self.data.get("amend") is True
+
+
 @dataclass(frozen=True)
 class RecipeBook:
-    """`contents` stands for what each header, patch or rockspec beside a recipe holds.
+    """`layers` has, for each name, the last whole recipe and the amendments after it.
 
-    `rockspecs` are those rockspecs. `users_files` has the recipes and amendments of the user's that
-    are in force, each by its own path and with the file that was read for it. Those that are
-    `forked` have another source than we ship, and those that are `pinned` no edit either.
+    `contents` stands for what each header, patch or rockspec beside a recipe holds.
+    `rockspecs` are those rockspecs.
     """
 
     recipes: Mapping[str, Recipe]
     stacks: Mapping[str, Stack]
-    files: Mapping[str, Path]
+    layers: Mapping[str, Sequence[Layer]]
     contents: Mapping[Path, Sequence[str]]
     rockspecs: Mapping[str, Path]
-    users_files: Mapping[str, Mapping[Path, Path]]
-    derived: Mapping[str, Derived] = field(default_factory=dict)
-    forked: frozenset[str] = frozenset()
-    pinned: frozenset[str] = frozenset()
+    derived: Mapping[str, Derived]
+
+    @cached_property
+    def files(self) -> dict[str, Path]:
+        return {name: layers[-1].read for name, layers in self.layers.items()}
+
+    @cached_property
+    def users_files(self) -> dict[str, dict[Path, Path]]:
+        """Each by its own path, and with the file that was read for it."""
+        return {
+            name: {layer.path: layer.read for layer in layers if layer.whose == "user"}
+            for name, layers in self.layers.items()
+        }
+
+    @cached_property
+    def forked(self) -> set[str]:
+        """Those that have another source than we ship."""
+        return {layer.name for layer in self._changes() if "source" in layer.data}
+
+    @cached_property
+    def pinned(self) -> set[str]:
+        """Those that have the source that we ship, and no edits but ours."""
+        settings = ((x.name, s) for x in self._changes() for s in x.data.get("settings", ()))
+        edited = {name for name, setting in settings if setting.keys() & {"edits", "patches"}}
+        return self.recipes.keys() - self.forked - edited
+
+    def _changes(self) -> list[Layer]:
+        return [x for layers in self.layers.values() for x in layers if x.whose != "shipped"]
 
     def name_of(self, typed: str) -> str:
         if typed.lower() in self.files:

@@ -4,12 +4,12 @@ import hashlib
 import os
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Final
 
 from rebuild.errors import UsageError
-from rebuild.recipe.book import Derived, RecipeBook
+from rebuild.recipe.book import Derived, Layer, RecipeBook
 from rebuild.recipe.conventions import conventions, general_cures
 from rebuild.recipe.model import INTERPRETER, NAME, Gpu, Recipe, Setting, Stack, name_of_recipe
 from rebuild.recipe.shipped import SHIPPED
@@ -22,21 +22,14 @@ _HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
 _TABLE_LISTS = ("libraries", "settings", "checks")
 # An amendment adds to these lists, and replaces every other value.
 _GROWING = ("depends", "lua_depends", "stack", *_TABLE_LISTS)
-# These describe one source, and do not outlast an amendment that names another.
+# These describe one source. Each key by which an amendment names another makes some of them untrue.
 _COPY = ("kept", "taken_from", "sha256", "stale", "fallback")
-
-
-class _File(NamedTuple):
-    """`path` is where the user wrote it. It is `read` from a copy if that is gone."""
-
-    name: str
-    path: Path
-    read: Path
-    data: dict[str, Any]
-
-    @property
-    def amends(self) -> bool:
-        return self.data.get("amend") is True
+_OUTDATES = {
+    "path": _COPY,
+    "commit": _COPY,
+    "git": (*_COPY, "subfolder"),
+    "kept": (*_COPY, "git", "commit"),
+}
 
 
 def load_recipes(
@@ -51,57 +44,22 @@ def load_recipes(
     `remembered` are files that were named before, each with the place to read it from.
     With `more_to_come`, an amendment may be of a recipe that is yet to be derived.
     """
-    shipped, derived = files_in(SHIPPED), dict(derived or {})
-    users = _users_files(folders, remembered or {})
-    read = [_read(path, path) for path in shipped.values()]
-    read += [_File(name, one.file, one.file, one.data) for name, one in derived.items()]
-    stacked = _stacked([*read, *users], more_to_come)
-    derived = {n: one for n, one in derived.items() if any(f.path == one.file for f in stacked[n])}
-    entries = {name: _combined(name, files) for name, files in stacked.items()}
-    recipes = {
-        name: _with_cuda(entry, surveyed=name in derived)
-        for name, entry in entries.items()
-        if isinstance(entry, Recipe)
-    }
-    rockspecs = {
-        name: beside
-        for name, recipe in recipes.items()
-        for file in stacked[name]
-        if recipe.build.rockspec and (beside := file.read.parent / recipe.build.rockspec).is_file()
-    }
-    rockspecs |= {
-        name: one.rockspec
-        for name, one in derived.items()
-        if one.rockspec and recipes[name].build.rockspec == one.data["build"]["rockspec"]
-    }
-    settings = [setting for recipe in recipes.values() for setting in recipe.settings]
-    # A header or patch counts by what it says, not by where it lies.
-    contents = {
-        path: [path.name, *map(digest_of, files)]
-        for path, files in _files_behind([*settings, *general_cures()]).items()
-    }
-    # A derived recipe's rockspec gets its proper name only when it is kept.
-    contents |= {
-        file: [os.path.basename(str(recipes[name].build.rockspec)), _rockspec_digest(file)]
-        for name, file in rockspecs.items()
-    }
-    changes = {n: [f for f in files if f.path != shipped.get(n)] for n, files in stacked.items()}
-    forked = {n for n, files in changes.items() if any("source" in f.data for f in files)}
-    book = RecipeBook(
-        recipes,
-        stacks={name: entry for name, entry in entries.items() if isinstance(entry, Stack)},
-        files={name: files[-1].read for name, files in stacked.items()},
-        contents=contents,
-        rockspecs=rockspecs,
-        users_files={
-            name: {file.path: file.read for file in files if file in users}
-            for name, files in changes.items()
-        },
-        derived=derived,
-        forked=frozenset(forked),
-        pinned=frozenset(n for n in recipes.keys() - forked if not any(map(_edits, changes[n]))),
-    )
-    book.in_order(book.files)
+    derived, users = derived or {}, _users_files(folders, remembered or {})
+    ours = [_read(path, path) for path in files_in(SHIPPED).values()]
+    ours += [Layer(name, "derived", one.file, one.file, one.data) for name, one in derived.items()]
+    layers = _stacked([*ours, *users], more_to_come)
+    derived = {n: one for n, one in derived.items() if any(x.path == one.file for x in layers[n])}
+    recipes, stacks, rockspecs = {}, {}, {}
+    for name, files in layers.items():
+        if isinstance(entry := _combined(files), Stack):
+            stacks[name] = entry
+            continue
+        recipes[name] = _with_cuda(entry, surveyed=name in derived)
+        if rockspec := _rockspec_beside(entry, files, derived.get(name)):
+            rockspecs[name] = rockspec
+    book = RecipeBook(recipes, stacks, layers, _contents(recipes, rockspecs), rockspecs, derived)
+    # This finds a need that has no recipe, and any cycle.
+    book.in_order(layers)
     return book
 
 
@@ -138,6 +96,26 @@ def files_in(folder: Path) -> dict[str, Path]:
     return found
 
 
+def _rockspec_beside(recipe: Recipe, files: list[Layer], derived: Derived | None) -> Path | None:
+    name = recipe.build.rockspec
+    if derived and derived.rockspec and name == derived.data["build"]["rockspec"]:
+        return derived.rockspec
+    places = (file.read.parent / name for file in reversed(files) if name)
+    return next(filter(Path.is_file, places), None)
+
+
+def _contents(recipes: dict[str, Recipe], rockspecs: dict[str, Path]) -> dict[Path, list[str]]:
+    """A header, patch or rockspec counts by what it says, not by where it lies."""
+    settings = [setting for recipe in recipes.values() for setting in recipe.settings]
+    behind = _files_behind([*settings, *general_cures()])
+    contents = {path: [path.name, *map(digest_of, files)] for path, files in behind.items()}
+    for name, file in rockspecs.items():
+        # An install keeps it without logins, and only then does a derived one get its proper name.
+        digest = hashlib.sha256(without_source_logins(file.read_bytes())).hexdigest()
+        contents[file] = [os.path.basename(str(recipes[name].build.rockspec)), digest]
+    return contents
+
+
 def _files_behind(settings: Sequence[Setting]) -> dict[Path, list[Path]]:
     """Each path that they name, with the files that a build gets for it."""
     pasted = [file for s in settings for file in (*s.patches, *(e.preamble for e in s.edits))]
@@ -146,28 +124,31 @@ def _files_behind(settings: Sequence[Setting]) -> dict[Path, list[Path]]:
     return behind | {folder: headers_in(folder) for s in settings for folder in s.header_folders}
 
 
-def _read(path: Path, place: Path) -> _File:
+def _read(path: Path, place: Path) -> Layer:
     # Releases 0.1 and 0.2 knew this key, and people have copied their recipes.
-    return _File(name_of_recipe(path), path, place, _without(read_toml(place), ["still_good"]))
+    data = _without(read_toml(place), ["still_good"])
+    whose: Final = "shipped" if path.parent == SHIPPED else "user"
+    return Layer(name_of_recipe(path), whose, path, place, data)
 
 
-def _users_files(folders: Iterable[Path], remembered: Mapping[Path, Path]) -> list[_File]:
+def _users_files(folders: Iterable[Path], remembered: Mapping[Path, Path]) -> list[Layer]:
     """One that is named now takes the place of those before, but amends a recipe of the user's."""
     named = [_read(path, path) for folder in folders for path in files_in(folder).values()]
     earlier = []
     for path, place in remembered.items():
         now = [file for file in named if file.name == name_of_recipe(path)]
-        if all(file.amends and file.path != path for file in now):
+        if not now:
+            earlier.append(_read(path, place))
+        elif all(file.amends and file.path != path for file in now):
             # A broken one gives way too.
-            with suppress(UsageError) if now else nullcontext():
-                file = _read(path, place)
-                earlier += [] if now and file.amends else [file]
+            with suppress(UsageError):
+                if not (before := _read(path, place)).amends:
+                    earlier.append(before)
     return [*earlier, *named]
 
 
-def _stacked(files: Iterable[_File], more_to_come: bool) -> dict[str, list[_File]]:
-    """For each name, the last whole recipe and the amendments after it."""
-    stacked: dict[str, list[_File]] = {}
+def _stacked(files: Iterable[Layer], more_to_come: bool) -> dict[str, list[Layer]]:
+    stacked: dict[str, list[Layer]] = {}
     for file in files:
         if not file.amends:
             stacked[file.name] = [file]
@@ -181,16 +162,17 @@ def _stacked(files: Iterable[_File], more_to_come: bool) -> dict[str, list[_File
     return stacked
 
 
-def _combined(name: str, files: list[_File]) -> Recipe | Stack:
+def _combined(files: list[Layer]) -> Recipe | Stack:
     data = files[0].data
     for count, file in enumerate(files[1:], 2):
         # First without the base's tables, so that an error counts those in this file.
-        _parse(name, _amended(_without(data, _TABLE_LISTS), file.data), files[:count])
+        _parse(_amended(_without(data, _TABLE_LISTS), file.data), files[:count])
         data = _amended(data, file.data)
-    return _parse(name, data, files)
+    return _parse(data, files)
 
 
-def _parse(name: str, data: dict[str, Any], files: list[_File]) -> Recipe | Stack:
+def _parse(data: dict[str, Any], files: list[Layer]) -> Recipe | Stack:
+    name = files[0].name
     if "stack" in data and name != INTERPRETER:
         return validate(Stack, data, files[-1].read)
     homes = (place.parent for file in reversed(files) for place in (file.read, file.path))
@@ -209,10 +191,6 @@ def _with_cuda(recipe: Recipe, *, surveyed: bool) -> Recipe:
     return recipe.model_copy(update={"gpu": gpu, "depends": (*recipe.depends, base)})
 
 
-def _edits(file: _File) -> bool:
-    return any(setting.keys() & {"edits", "patches"} for setting in file.data.get("settings", ()))
-
-
 def _without(data: dict[str, Any], keys: Container[str]) -> dict[str, Any]:
     return {key: value for key, value in data.items() if key not in keys}
 
@@ -222,9 +200,8 @@ def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     for key, value in changes.items():
         old = base.get(key)
         if isinstance(old, dict) and isinstance(value, dict):
-            if key == "source" and value.keys() & {"git", "commit", "path", "kept"}:
-                old = _without(old, _COPY if "kept" not in value else (*_COPY, "git", "commit"))
-                old = _without(old, ["subfolder"] * ("git" in value))
+            if key == "source":
+                old = _without(old, [gone for new in value for gone in _OUTDATES.get(new, ())])
             value = _merged(old, value)
         elif key in _GROWING and isinstance(old, list) and isinstance(value, list):
             value = old + value
@@ -235,8 +212,3 @@ def _amended(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 def _merged(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
     tables = (key for key in new if isinstance(new[key], dict) and isinstance(old.get(key), dict))
     return old | new | {key: old[key] | new[key] for key in tables}
-
-
-def _rockspec_digest(file: Path) -> str:
-    """Of what an install keeps of it."""
-    return hashlib.sha256(without_source_logins(file.read_bytes())).hexdigest()

@@ -194,3 +194,59 @@ def test_a_neighbour_is_in_the_digest_and_the_lock_if_a_build_gets_it(tmp_path, 
         digests.add(recipe_digest(book, "paths", Conditions((), None)))
     assert (len(digests) == 2) == counts
     assert (neighbour in files_named_by(book, "paths")) == counts
+
+
+WHOLE, AMENDMENT, BROKEN = SOURCE, "amend = true", "["
+
+
+@pytest.mark.parametrize(
+    ("remembered", "named", "in_force"),
+    [
+        (WHOLE, None, "old"),
+        (AMENDMENT, None, "old"),
+        (WHOLE, WHOLE, "new"),
+        (AMENDMENT, WHOLE, "new"),
+        (WHOLE, AMENDMENT, "old new"),
+        (AMENDMENT, AMENDMENT, "new"),
+        (BROKEN, AMENDMENT, "new"),
+        (BROKEN, WHOLE, "new"),
+    ],
+)
+def test_a_file_that_is_named_now_and_one_from_before(tmp_path, remembered, named, in_force):
+    old = write(tmp_path / "old/nn.toml", remembered)
+    folders = [write(tmp_path / "new/nn.toml", named).parent] if named else []
+    book = load_recipes(folders, {old: old})
+    assert [path.parent.name for path in book.users_files["nn"]] == in_force.split()
+
+
+@pytest.mark.parametrize(
+    ("change", "gone"),
+    [
+        ("optional = true", ""),
+        (f'commit = "{"2" * 40}"', "kept sha256"),
+        ('path = "src"', "kept sha256"),
+        (f'git = "fork"\ncommit = "{"2" * 40}"', "kept sha256 subfolder"),
+        (f'kept = "b.tar"\nsha256 = "{"2" * 64}"', "git commit"),
+    ],
+)
+def test_what_described_a_source_goes_with_it(tmp_path, change, gone):
+    old = {"git": "url", "commit": "1" * 40, "subfolder": "s", "kept": "a.tar", "sha256": "1" * 64}
+    lines = "".join(f'{key} = "{value}"\n' for key, value in old.items())
+    write(tmp_path / "a/mine.toml", f"[source]\n{lines}")
+    write(tmp_path / "b/mine.toml", f"amend = true\n[source]\n{change}")
+    source = load_recipes([tmp_path / "a", tmp_path / "b"]).recipes["mine"].source
+    assert {key for key in old if not getattr(source, key)} == {*gone.split()}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_forked", "is_pinned"),
+    [
+        ('summary = "x"', False, True),
+        (SOURCE, True, False),
+        ('[[settings]]\npatches = ["nn.toml"]', False, False),
+    ],
+)
+def test_what_an_amendment_leaves_as_shipped(load, text, is_forked, is_pinned):
+    book = load(nn=f"amend = true\n{text}")
+    assert ("nn" in book.forked, "nn" in book.pinned) == (is_forked, is_pinned)
+    assert "torch" in book.pinned - book.forked
