@@ -43,7 +43,7 @@ class Fates:
 
     def _built(self, module: Module) -> Module:
         after, rock = self.after, module.rock or ""
-        has_rock = bool(after.install and rock in after.install.rocks) and not module.obstacle
+        has_rock = rock in after.installed and not module.obstacle
         if has_rock if module.is_a_rock else after.has_module(module.name):
             return replace(module, status="installed", obstacle=None, problem="", hint="")
         if error := self.plan.left_out.get(after.recipes.get(rock, "")):
@@ -58,7 +58,7 @@ class Fates:
         return module.blocked("absent", f"the rock {rock} has no such module", hint)
 
     def _starts_cuda(self, module: Module) -> bool:
-        recipe = self.after.book.recipes.get(self.after.recipes.get(module.rock or "", ""))
+        recipe = self.after.recipe_of(module.rock)
         return top_of(module.name) in known().gpu_modules or bool(recipe and recipe.load.needs_gpu)
 
     @cached_property
@@ -85,9 +85,9 @@ def unless_hidden(
 
 def _installed(module: str, catalogue: Catalogue) -> tuple[str, bool] | None:
     """The rock, if the file is one's, and whether the module is written in Lua."""
-    if not (catalogue.install and (file := catalogue.file_of(module))):
+    if not (file := catalogue.file_of(module)):
         return None
-    owners = (rock.name for rock in catalogue.install.rocks.values() if file in (rock.files or ()))
+    owners = (rock.name for rock in catalogue.installed.values() if file in (rock.files or ()))
     return next(owners, ""), file.endswith(".lua")
 
 

@@ -88,6 +88,9 @@ class Script:
     def can_run(self) -> bool:
         return self.status in ("ready", "unsure")
 
+    def judged(self, status: Verdict, needs: tuple[str, ...], why: str, hint: str) -> "Script":
+        return replace(self, status=status, needs=needs, why=why, hint=hint)
+
 
 @dataclass(frozen=True)
 class ModelFile:

@@ -33,12 +33,10 @@ class ModuleFinder:
         self._survey, self._tree, self.root = survey, survey.tree, survey.tree.root
         self._resolver, self._catalogue = resolver, resolver.catalogue
         self._advice, self._for_gpu = advice, for_gpu
-        self._settled: dict[str, bool] = {}
         self.addresses = AddressBook(survey.instructions.addresses, resolver)
 
     def modules(self) -> list[Module]:
-        uses = _without_built_in(self._survey.trace.uses)
-        listed = list(self._of_its_rockspec(uses))
+        uses, listed = _without_built_in(self._survey.trace.uses), list(self._of_its_rockspec())
         # What cannot be done without has the first say in versions.
         names = sorted(uses, key=lambda name: (-uses[name].need, name))
         found = [self._module(name, uses[name]) for name in names]
@@ -74,12 +72,11 @@ class ModuleFinder:
                 module = Module(rock, None, "unknown", Need.OPTIONAL, files, is_a_rock=True)
                 yield self._refused(module) or self._sought(module)
 
-    def _of_its_rockspec(self, uses: dict[str, Use]) -> Iterator[Module]:
+    def _of_its_rockspec(self) -> Iterator[Module]:
         """What that lists, and the project itself if it requires what only its build gives."""
         if not (spec := self._own_rockspec):
             return
-        self._settled = self._of_its_own_rock(uses)
-        if not all(self._settled.values()) and spec.name not in self._resolver.given:
+        if not all(self._from_its_build.values()) and spec.name not in self._resolver.given:
             self._resolver.given[spec.name] = from_folder(self.root, spec)
         file = str(spec.file.relative_to(self.root))
         for need in spec.dependencies if not self._survey.named else ():
@@ -101,18 +98,22 @@ class ModuleFinder:
         return {name: uses[name].sites.keys() <= inner for name in built}
 
     @cached_property
-    def _own_rockspec(self) -> Rockspec | None:
-        files = [file for file in self._rockspecs if home_of(file) == self.root]
-        return read_rockspec(files[-1]) if files else None
+    def _from_its_build(self) -> dict[str, bool]:
+        return self._of_its_own_rock(_without_built_in(self._survey.trace.uses))
 
     @cached_property
-    def _rockspecs(self) -> list[Path]:
-        """The newest last."""
-        named = ((split_file_name(os.path.basename(n)), n) for n in self._tree.everything)
-        found = [
-            (by_version(parts[1]), n) for parts, n in named if parts and parts[2] == "rockspec"
-        ]
-        return [self.root / name for _, name in sorted(found)]
+    def _own_rockspec(self) -> Rockspec | None:
+        own = (file for file in self._rockspecs if home_of(file) == self.root)
+        return next(map(read_rockspec, own), None)
+
+    @cached_property
+    def _rockspecs(self) -> dict[Path, str]:
+        """Each with the name of its rock, the newest first."""
+        found = []
+        for name in self._tree.everything:
+            if name.endswith(".rockspec") and (parts := split_file_name(os.path.basename(name))):
+                found.append((by_version(parts[1]), name, parts[0]))
+        return {self.root / name: rock for _, name, rock in sorted(found, reverse=True)}
 
     def _module(self, name: str, use: Use) -> Module:
         module = Module(name, None, "unknown", use.need, tuple(sorted(use.sites)))
@@ -159,8 +160,8 @@ class ModuleFinder:
 
     def _is_own(self, module: str, use: Use) -> bool:
         """A file of a rock that the project carries is had by building that rock."""
-        if module in self._settled:
-            return self._settled[module]
+        if module in self._from_its_build:
+            return self._from_its_build[module]
         return bool(use.own) and (self._tree.is_loadable(module) or not self._rock_inside(module))
 
     def _as_own(self, module: Module, files: list[OwnFile]) -> Module:
@@ -200,9 +201,10 @@ class ModuleFinder:
             return rock
         if file := self._rock_inside(module):
             spec = read_rockspec(file)
-            source = from_folder(spec.build_folder() or home_of(file), spec)
-            self._resolver.given[source.rockspec.name] = source
-            return source.rockspec.name
+            self._resolver.given[spec.name] = from_folder(
+                spec.build_folder() or home_of(file), spec
+            )
+            return spec.name
         if rock := self._resolver.chosen_with(module):
             return rock
         if self._catalogue.has_module(module):
@@ -219,11 +221,8 @@ class ModuleFinder:
 
     def _rock_inside(self, module: str) -> Path | None:
         """Projects carry rocks along, often as submodules."""
-        for file in reversed(self._rockspecs):
-            parts = split_file_name(file.name)
-            if parts and parts[0] in rock_names(module) and home_of(file) != self.root:
-                return file
-        return None
+        named = (file for file, rock in self._rockspecs.items() if rock in rock_names(module))
+        return next((file for file in named if home_of(file) != self.root), None)
 
     def _resolved(self, module: Module, need: Dependency) -> Module:
         try:

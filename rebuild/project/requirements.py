@@ -12,10 +12,10 @@ from rebuild.project.model import Advice, Module
 from rebuild.project.modules import ModuleFinder
 from rebuild.project.readme import Address
 from rebuild.project.survey import Survey, always_requiring, date_of, read_project
-from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.resolve.added_rocks import fetch_again
 from rebuild.resolve.workspace import Workspace
+from rebuild.rocks.catalogue import Catalogue
 from rebuild.rocks.server_history import ServerHistory, repository_of
 from rebuild.sources.selection import select
 
@@ -51,16 +51,15 @@ def requirements_of(
     edited = _edited_rocks_in(survey.tree.root, workspace)
     for name in edited:
         fetch_again(name, workspace.wanted.rocks[name], workspace)
-    finder = ModuleFinder(survey, resolver, advice, for_gpu=_builds_for_gpu(workspace))
+    for_gpu = _builds_for_gpu(workspace)
+    finder = ModuleFinder(survey, resolver, advice, for_gpu=for_gpu)
     modules = [_unless_a_namesake(m, workspace, day, advice) for m in finder.modules()]
     side = finder.side_modules()
-    book = workspace.load_book(workspace.request(()))
-    recipes = {recipe.rock: name for name, recipe in book.recipes.items()}
-    if not _builds_for_gpu(workspace):
-        modules = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in modules]
-        side = [_on_the_cpu(m, recipes.get(m.rock or ""), book) for m in side]
-        modules = _sparing_gpu_scripts(modules, survey)
-    needed = (recipes.get(m.rock or "") for m in modules if not (m.obstacle or m.side))
+    after = Catalogue(workspace.load_book(workspace.request(())), workspace.install)
+    if not for_gpu:
+        modules = _sparing_gpu_scripts([_on_the_cpu(m, after) for m in modules], survey)
+        side = [_on_the_cpu(m, after) for m in side]
+    needed = (after.recipes.get(m.rock or "") for m in modules if not (m.obstacle or m.side))
     names = list(dict.fromkeys([*conventions().prompt, *filter(None, needed), *edited]))
     addresses = {rock: at for rock, at in finder.addresses.taken.items() if rock in names}
     for rock, address in addresses.items():
@@ -71,7 +70,7 @@ def requirements_of(
 
 
 def _builds_for_gpu(workspace: Workspace) -> bool:
-    rocks = workspace.install.rocks if workspace.install else ()
+    rocks = workspace.resolver.catalogue.installed
     has_gpu_packages = conventions().gpu_base in (*rocks, *workspace.request(()).names)
     return has_gpu_packages or bool(workspace.config.targets or workspace.gpus.gpus)
 
@@ -106,7 +105,8 @@ def _unless_a_namesake(module: Module, workspace: Workspace, day: date, advice: 
     return module.blocked("hidden", problem, hint)
 
 
-def _on_the_cpu(module: Module, recipe: str | None, book: RecipeBook) -> Module:
+def _on_the_cpu(module: Module, catalogue: Catalogue) -> Module:
+    book, recipe = catalogue.book, catalogue.recipes.get(module.rock or "")
     order = book.in_order([recipe]) if recipe else ()
     return module.without_a_gpu() if any(book.recipes[name].gpu for name in order) else module
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from rebuild.project.cpu_options import CpuOptions
@@ -44,13 +44,6 @@ class _Line(NamedTuple):
     what: str = ""
 
 
-class _Finding(NamedTuple):
-    status: Verdict
-    needs: tuple[str, ...] = ()
-    why: str = ""
-    hint: str = ""
-
-
 @dataclass(frozen=True)
 class Judge:
     """Without `has_gpu`, a script that surely moves something to a GPU cannot run."""
@@ -79,23 +72,20 @@ class Judge:
         on_gpu = {} if self.has_gpu else _surest_lines(trace, self._moves_to_gpu)
         found = {}
         for path in paths:
-            verdict = self._stopped(path, hits[path]) or self._on_gpu(path, on_gpu.get(path))
-            verdict = verdict or self._unsure(path, hits[path], doubts.get(path))
-            cpu = self._cpu_options(path, hits[path], verdict)
-            verdict = verdict or _ready(hits[path], cpu)
-            found[path] = Script(path, path in main, *verdict, *(cpu or CpuOptions()))
+            script, met = Script(path, path in main, "ready"), hits[path]
+            stopped = self._stopped(script, met) or self._on_gpu(script, on_gpu.get(path))
+            found[path] = stopped or self._runnable(script, met, doubts.get(path))
         return found
 
-    def _cpu_options(
-        self, path: str, hits: Sequence[_Hit], verdict: _Finding | None
-    ) -> CpuOptions | None:
-        can_run = not verdict or verdict.status == "unsure"
-        is_main = path in self.survey.main[:_MOST_WITH_OPTIONS]
-        if is_main and can_run and any(hit.obstacle == "no-gpu" for hit in hits):
-            return self.survey.tree.options_for_the_cpu(path)
-        return None
+    def _runnable(self, script: Script, hits: Sequence[_Hit], doubt: _Line | None) -> Script:
+        cpu, is_main = None, script.path in self.survey.main[:_MOST_WITH_OPTIONS]
+        if is_main and any(hit.obstacle == "no-gpu" for hit in hits):
+            cpu = self.survey.tree.options_for_the_cpu(script.path)
+        if cpu:
+            script = replace(script, variables=cpu.variables, arguments=cpu.arguments)
+        return self._unsure(script, hits, doubt) or replace(script, why=_remarks(hits, cpu))
 
-    def _stopped(self, path: str, hits: Sequence[_Hit]) -> _Finding | None:
+    def _stopped(self, script: Script, hits: Sequence[_Hit]) -> Script | None:
         stops = [hit for hit in hits if hit.need >= STOPS_FROM[hit.obstacle]]
         if not stops:
             return None
@@ -105,33 +95,39 @@ class Judge:
         names = some(dict.fromkeys(top_of(module.name) or module.name for module in alike))
         is_the_projects = first.obstacle in ("hidden", "uncompiled")
         why = first.module.problem if is_the_projects else f"it requires {names}"
-        return _Finding(_VERDICTS[first.obstacle], needs, why, self._step(path, first.module))
+        return script.judged(
+            _VERDICTS[first.obstacle], needs, why, self._step(script, first.module)
+        )
 
-    def _on_gpu(self, path: str, line: _Line | None) -> _Finding | None:
+    def _on_gpu(self, script: Script, line: _Line | None) -> Script | None:
         if not line or line.need < Need.ALWAYS:
             return None
         why = f"{line.place} uses a GPU"
-        return _Finding("needs-gpu", (conventions().gpu_base,), why, self._step_to_a_gpu(path))
+        return script.judged(
+            "needs-gpu", (conventions().gpu_base,), why, self._step_to_a_gpu(script)
+        )
 
-    def _unsure(self, path: str, hits: Sequence[_Hit], line: _Line | None) -> _Finding | None:
+    def _unsure(self, script: Script, hits: Sequence[_Hit], line: _Line | None) -> Script | None:
         for module, obstacle, need, place in hits:
             if need > Need.OPTIONAL and obstacle in ("absent", "uncompiled"):
                 why = f"{place} may require {module.name}, which is not there"
-                return _Finding("unsure", (module.name,), why, self._step(path, module))
+                return script.judged("unsure", (module.name,), why, self._step(script, module))
         if not line or line.need == Need.OPTIONAL:
             return None
         hint = "Run it; if a module is missing, the error names the command."
-        return _Finding("unsure", (line.place,), f"{line.place} {line.what}", hint)
+        return script.judged("unsure", (line.place,), f"{line.place} {line.what}", hint)
 
-    def _step(self, path: str, module: Module) -> str:
+    def _step(self, script: Script, module: Module) -> str:
         """Nothing is built for a side script until it is named."""
         if module.obstacle == "no-gpu":
-            return self._step_to_a_gpu(path)
-        return module.hint or f"Run: {self.advice.command('project', self.survey.tree.root / path)}"
+            return self._step_to_a_gpu(script)
+        return module.hint or f"Run: {self._command(script)}"
 
-    def _step_to_a_gpu(self, path: str) -> str:
-        command = self.advice.command("project", self.survey.tree.root / path)
-        return f"On a machine with a GPU, or with --arch for one, run: {command}"
+    def _step_to_a_gpu(self, script: Script) -> str:
+        return f"On a machine with a GPU, or with --arch for one, run: {self._command(script)}"
+
+    def _command(self, script: Script) -> str:
+        return self.advice.command("project", self.survey.tree.root / script.path)
 
     def _doubts_in(self, file: str, trace: Trace) -> Iterator[_Line]:
         for line, need in self.survey.tree.read(file).computed.items():
@@ -152,7 +148,7 @@ def _rank(hit: _Hit) -> tuple[bool, int]:
     return is_unsought, list(_VERDICTS).index(hit.obstacle)
 
 
-def _ready(hits: Sequence[_Hit], cpu: CpuOptions | None) -> _Finding:
+def _remarks(hits: Sequence[_Hit], cpu: CpuOptions | None) -> str:
     met, remarks = {hit.obstacle for hit in hits if hit.need > Need.OPTIONAL}, []
     if cpu:
         typed = " ".join([*cpu.variables, *cpu.arguments])
@@ -161,7 +157,7 @@ def _ready(hits: Sequence[_Hit], cpu: CpuOptions | None) -> _Finding:
         remarks.append("on the CPU, which its options may have to ask for")
     if "unsupported" in met:
         remarks.append("without its windows")
-    return _Finding("ready", why="; ".join(remarks))
+    return "; ".join(remarks)
 
 
 def _hits(trace: Trace, modules: Sequence[Module], paths: set[str]) -> Mapping[str, list[_Hit]]:

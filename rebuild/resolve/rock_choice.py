@@ -9,7 +9,7 @@ from rebuild.errors import RebuildError, did_you_mean
 from rebuild.recipe.book import Derived
 from rebuild.rocks.acquire import Acquirer, RockSource
 from rebuild.rocks.catalogue import Catalogue
-from rebuild.rocks.derive import derive_fork
+from rebuild.rocks.derive import derive, derive_fork
 from rebuild.rocks.knowledge import is_only_guessed, known, rock_names, top_of
 from rebuild.rocks.rockspec import BadRockspecError, Rockspec, read_rockspec, rockspecs_in
 from rebuild.rocks.servers import Offer, Server, ServerError
@@ -172,7 +172,7 @@ class Resolver:
         if why := self._unfit(spec):
             raise RebuildError(f"{spec.name} {spec.version} {why}", "Name an older version of it.")
         if not catalogue.is_replaceable(spec.name):
-            self._chosen[spec.name], self.new[spec.name] = source, derive_fork(source)
+            self._chosen[spec.name], self.new[spec.name] = source, derive_fork(source, catalogue)
             return
         catalogue.refuse_old_bindings(source)
         above = [*path, spec.name]
@@ -185,7 +185,7 @@ class Resolver:
             self._meet(need, above)
             used.append(need.name)
         needs = [need.name for need in declared if need.name not in known().provided] + used
-        derived = catalogue.derive(source, needs, self.new)
+        derived = derive(source, needs, catalogue, self.new)
         self._chosen[spec.name], self.new[spec.name] = source, derived
 
     def _without_stale(self, source: RockSource) -> list[Dependency]:

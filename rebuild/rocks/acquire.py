@@ -32,7 +32,11 @@ class RockSource:
 
 @dataclass(frozen=True)
 class Acquirer:
-    """All that it fetches lies in `scratch`, but for git's clones."""
+    """All that it fetches lies in `scratch`, but for git's clones.
+
+    A place that the user types, a rockspec and a lock file's origin each lead to a folder, a
+    repository, an archive or a source rock. With no `spec`, the rockspec is sought in the source.
+    """
 
     scratch: Path
     fetcher: SourceFetcher
@@ -52,23 +56,19 @@ class Acquirer:
         if path and "://" not in typed and os.path.isdir(path):
             return from_folder(Path(os.path.abspath(path)))
         if _ARCHIVE.search(typed):
-            archive = self.fetcher.download(typed, self._new_folder() / "archive")
-            folder, origin = self._unpacked(archive, typed, ""), _origin_of(archive, typed)
-        elif "://" in url or _GIT.search(url) or os.path.isdir(url):
-            is_relative = not url.startswith("/") and ":" not in url
-            folder, origin = self._from_git(f"./{url}" if is_relative else url, ref)
-        else:
-            raise UsageError(
-                f"there is no folder or rockspec {typed}",
-                "Give a rock's name, a rockspec, a folder or a git URL.",
-            )
-        return RockSource(*_rock_in(folder, url), origin)
+            return self._from_archive(self._download(typed), typed)
+        if "://" in url or _GIT.search(url) or os.path.isdir(url):
+            return self._from_git(url if ":" in url else os.path.abspath(url), ref)
+        raise UsageError(
+            f"there is no folder or rockspec {typed}",
+            "Give a rock's name, a rockspec, a folder or a git URL.",
+        )
 
     def rockspec_at(self, place: str) -> Rockspec:
         """A source rock is unpacked, and its rockspec then has the source beside it."""
         if (path := local_path(place)) and path.suffix == ".rockspec" and os.path.isfile(path):
             return read_rockspec(Path(os.path.abspath(path)))
-        file = self.fetcher.download(place, self._new_folder() / file_name(place))
+        file = self._download(place, file_name(place))
         if file.suffix == ".rock":
             packing.unpack(file, file.with_name("inside"), place)
             file = next(file.with_name("inside").glob("*.rockspec"), file)
@@ -76,54 +76,43 @@ class Acquirer:
 
     def source_of(self, spec: Rockspec, place: str) -> RockSource:
         """`place` is where `rockspec_at` had it from."""
-        url, inner = spec.source["url"], str(spec.source.get("dir", ""))
         if place.endswith(".src.rock"):
-            inside, name = spec.file.parent, str(spec.source.get("file") or file_name(url))
-            packed = inside / os.path.basename(name)
-            folder = self._unpacked(packed, url, inner) if packed.is_file() else _top(inside, inner)
-            return RockSource(spec, folder, _origin_of(inside.with_name(file_name(place)), place))
-        if not url:
+            return self._from_source_rock(spec, place)
+        if not (url := spec.source["url"]):
             return from_folder(self._new_folder(), spec)
         if _GIT.search(url):
             ref = str(spec.source.get("tag") or spec.source.get("branch") or "")
-            folder, origin = self._from_git(url, ref, spec)
-            # luarocks counts from above the clone.
-            return RockSource(spec, _inside(folder, inner.partition("/")[2]) or folder, origin)
-        if (path := local_path(url)) and os.path.isdir(path := spec.file.parent / path):
-            return from_folder(Path(os.path.abspath(path)), spec)
-        archive = self.fetcher.download(str(path or url), self._new_folder() / "archive")
+            return self._from_git(url, ref, spec)
+        if path := local_path(url):
+            if os.path.isdir(here := spec.file.parent / path):
+                return from_folder(Path(os.path.abspath(here)), spec)
+            url = url if path.is_absolute() else str(here)
+        archive = self._download(url)
         if spec.source.get("md5") not in (None, files.digest_of(archive, "md5")):
             raise RebuildError(
                 f"{url} is not the file that the rockspec of {spec.name} names: its MD5 differs",
                 "If you trust it, unpack it and give the folder to 'rebuild add'.",
             )
-        return RockSource(spec, self._unpacked(archive, url, inner), _origin_of(archive, url))
+        return self._from_archive(archive, url, spec)
 
     def source_at(self, spec: Rockspec, origin: Origin) -> RockSource:
         """The very commit or archive. Its folder may lie above the rock's."""
-        place, inner = origin.location, str(spec.source.get("dir", ""))
+        place = origin.location
         if origin.kind == "git":
-            top, found = self._from_git(place, origin.identity, spec)
-            inner = inner.partition("/")[2]
+            found = self._from_git(place, origin.identity, spec)
         elif place.endswith(".src.rock"):
-            unpacked = self.source_of(self.rockspec_at(place), place)
-            top, found, inner = unpacked.folder, unpacked.origin, ""
+            found = self.from_place(place)
         else:
-            archive = self.fetcher.download(place, self._new_folder() / "archive")
-            top, found = self._unpacked(archive, place, inner), _origin_of(archive, place)
-        if found.identity != origin.identity:
+            found = self._from_archive(self._download(place), place, spec)
+        if found.origin.identity != origin.identity:
             raise RebuildError(
                 f"{place} is no longer the file that was locked: its SHA-256 differs",
                 f"If you trust it, run 'rebuild add {spec.name}', and 'rebuild lock' again.",
             )
-        return RockSource(spec, _inside(top, inner) or top, origin)
+        return RockSource(spec, found.folder, origin)
 
-    def _from_git(
-        self, written: str, ref: str, spec: Rockspec | None = None
-    ) -> tuple[Path, Origin]:
-        """`spec` is the rockspec that names it, if any."""
+    def _from_git(self, written: str, ref: str, spec: Rockspec | None = None) -> RockSource:
         url = git.fetchable(written)
-        url = url if ":" in url else os.path.abspath(url)
         commit = self.fetcher.find_commit(url, ref)
         if not commit and spec and ref == "master":
             self.warn(f"{url} has no branch master any more; its default branch is used.")
@@ -142,15 +131,35 @@ class Acquirer:
 
         self.fetcher.export_commit(url, commit, folder, do_without)
         packing.drop_outward_links(folder)
-        return folder, Origin(kind="git", location=url, identity=commit)
+        origin = Origin(kind="git", location=url, identity=commit)
+        if not spec:
+            return RockSource(*_rock_in(folder, written), origin)
+        # luarocks counts from above the clone.
+        return RockSource(
+            spec, _inside(folder, spec.source_dir.partition("/")[2]) or folder, origin
+        )
 
-    def _unpacked(self, archive: Path, url: str, inner: str) -> Path:
+    def _from_archive(self, archive: Path, place: str, spec: Rockspec | None = None) -> RockSource:
         folder = self._new_folder()
-        if url.endswith((".lua", ".c")):
-            files.copy_file(archive, folder / file_name(url))
-            return folder
-        packing.unpack(archive, folder, url)
-        return _top(folder, inner)
+        if place.endswith((".lua", ".c")):
+            files.copy_file(archive, folder / file_name(place))
+        else:
+            packing.unpack(archive, folder, place)
+        if not spec:
+            return RockSource(*_rock_in(_top(folder, ""), place), _origin_of(archive, place))
+        return RockSource(spec, _top(folder, spec.source_dir), _origin_of(archive, place))
+
+    def _from_source_rock(self, spec: Rockspec, place: str) -> RockSource:
+        """It holds the archive that its rockspec names, or else a clone's files."""
+        inside, url = spec.file.parent, spec.source["url"]
+        origin = _origin_of(inside.with_name(file_name(place)), place)
+        packed = inside / os.path.basename(str(spec.source.get("file") or file_name(url)))
+        if packed.is_file():
+            return RockSource(spec, self._from_archive(packed, url, spec).folder, origin)
+        return RockSource(spec, _top(inside, spec.source_dir), origin)
+
+    def _download(self, place: str, name: str = "archive") -> Path:
+        return self.fetcher.download(place, self._new_folder() / name)
 
     def _new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
@@ -171,8 +180,8 @@ def left_by_builds(source: RockSource) -> list[str]:
     built = [name for name in names if re.search(r"\.(a|so(\.\d+)*)$", name)]
     if not (built and any(name.endswith((".c", ".cc", ".cpp", ".cu")) for name in names)):
         return []
-    rules = GitView().inside(source.folder, is_top=True)
-    return sorted(name for name in built if not rules.tracks(source.folder / name))
+    tracked = GitView().inside(source.folder, is_top=True).tracked
+    return sorted(name for name in built if source.folder / name not in tracked)
 
 
 def _rock_in(folder: Path, label: str) -> tuple[Rockspec, Path]:

@@ -10,6 +10,7 @@ from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.conventions import conventions
 from rebuild.rocks.acquire import RockSource, from_folder
 from rebuild.rocks.catalogue import Catalogue
+from rebuild.rocks.derive import derive
 from rebuild.rocks.knowledge import known
 from rebuild.rocks.rockspec import read_rockspec
 from rebuild.sources.checkout import has_the_installed_lua
@@ -21,16 +22,16 @@ def derive_from_checkout(checkout: Path, install: Install, book: RecipeBook) -> 
     sources = {source.rockspec.name: source for source in _sources(checkout, install, catalogue)}
     derived: dict[str, Derived] = {}
 
-    def derive(name: str) -> None:
+    def adopt(name: str) -> None:
         source = sources.pop(name)
         needs = [need.name for need in source.rockspec.dependencies] + catalogue.undeclared(source)
         for need in needs:
             if need in sources:
-                derive(need)
-        derived[name] = catalogue.derive(source, [n for n in needs if n in install.rocks], derived)
+                adopt(need)
+        derived[name] = derive(source, [n for n in needs if n in install.rocks], catalogue, derived)
 
     while sources:
-        derive(next(iter(sources)))
+        adopt(next(iter(sources)))
     return derived
 
 

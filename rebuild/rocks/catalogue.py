@@ -9,11 +9,12 @@ from functools import cached_property
 
 from rebuild.errors import RebuildError
 from rebuild.install import linking
+from rebuild.install.rocks import Rock
 from rebuild.install.tree import Install
-from rebuild.recipe.book import Derived, RecipeBook
+from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.conventions import conventions
+from rebuild.recipe.model import Recipe
 from rebuild.rocks.acquire import RockSource
-from rebuild.rocks.derive import derive
 from rebuild.rocks.knowledge import known, rock_names, top_of
 from rebuild.rocks.lua_source import read_lua
 from rebuild.rocks.rockspec import BadRockspecError, Rockspec, read_rockspec, split_file_name
@@ -31,6 +32,10 @@ class Catalogue:
     def lua_version(self) -> str:
         return self.install.lua_version if self.install else "5.1"
 
+    @property
+    def installed(self) -> Mapping[str, Rock]:
+        return self.install.rocks if self.install else {}
+
     @cached_property
     def recipes(self) -> dict[str, str]:
         """By the name of their rock."""
@@ -39,16 +44,18 @@ class Catalogue:
     @cached_property
     def modules(self) -> dict[str, str]:
         """The first part of each installed module's name, with its rock."""
-        rocks = self.install.rocks.values() if self.install else ()
-        return {top_of(module): rock.name for rock in rocks for module in rock.modules}
+        return {top_of(m): rock.name for rock in self.installed.values() for m in rock.modules}
+
+    def recipe_of(self, rock: str | None) -> Recipe | None:
+        return self.book.recipes[self.recipes[rock]] if rock in self.recipes else None
 
     def version(self, rock: str) -> str | None:
         """The one that is installed, or that its recipe would build."""
-        if self.install and (found := self.install.rocks.get(rock)):
-            return found.version
-        if rock not in self.recipes:
+        if rock in self.installed:
+            return self.installed[rock].version
+        if not (recipe := self.recipe_of(rock)):
             return None
-        parts = split_file_name(self.book.recipes[self.recipes[rock]].build.rockspec or "")
+        parts = split_file_name(recipe.build.rockspec or "")
         return parts[1] if parts else "scm-1"
 
     def is_replaceable(self, rock: str) -> bool:
@@ -84,7 +91,7 @@ class Catalogue:
 
     def needs_of_rocks(self) -> Iterator[tuple[str, Dependency]]:
         """What each installed rock asks for, but for those whose recipes say it better."""
-        for rock in filter(self.is_replaceable, self.install.rocks if self.install else ()):
+        for rock in filter(self.is_replaceable, self.installed):
             spec = self.installed_rockspec(rock)
             needs = spec.dependencies if spec else ()
             yield from ((rock, need) for need in needs if not self._was_left_out(rock, need.name))
@@ -98,9 +105,8 @@ class Catalogue:
 
     def _was_left_out(self, rock: str, need: str) -> bool:
         """Whether its rockspec lists what neither its recipe nor its code knows of."""
-        if not (self.install and rock in self.recipes and need in self.recipes):
-            return False
-        if self.recipes[need] in self.book.recipes[self.recipes[rock]].needs:
+        recipe, needed = self.recipe_of(rock), self.recipes.get(need)
+        if not (self.install and recipe and needed) or needed in recipe.needs:
             return False
         paths = (self.install.root / name for name in self.install.rocks[rock].files or ())
         code = (read_lua(p.read_bytes()) for p in paths if p.suffix == ".lua" and p.is_file())
@@ -143,25 +149,6 @@ class Catalogue:
                     "machine lacks and no bridge stands in for",
                     bindings.advice_to_replace(f"rebuild {bindings.replacement}"),
                 )
-
-    def derive(self, source: RockSource, rocks: list[str], new: Mapping[str, Derived]) -> Derived:
-        """`rocks` are those that it needs. One with no recipe, here or in `new`, is left out."""
-        found, recipes = self.traits(source), self.recipes | {name: name for name in new}
-        names = [recipes[rock] for rock in rocks if rock in recipes]
-        loaded = {self.rock_with(module) or rock_names(module)[0] for module in found.required}
-
-        def is_compiled_against(name: str) -> bool:
-            added = name in new or name in self.book.derived
-            return found.compiles and (name in found.compiled_against or (added and found.has_code))
-
-        def starts_cuda(name: str) -> bool:
-            if name in new:
-                return bool(new[name].data.get("load", {}).get("needs_gpu"))
-            recipe = self.book.recipes[name]
-            return recipe.load.needs_gpu or recipe.must_hold_kernels
-
-        on_gpu = any(starts_cuda(recipes[rock]) for rock in loaded if rock in recipes)
-        return derive(source, found, {name: is_compiled_against(name) for name in names}, on_gpu)
 
 
 def _machine_has(library: str) -> bool:

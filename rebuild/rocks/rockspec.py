@@ -45,6 +45,11 @@ class Rockspec:
         return f"{self.name}-{self.version}.rockspec"
 
     @property
+    def source_dir(self) -> str:
+        """Its folder in what is unpacked, if it names one."""
+        return str(self.source.get("dir", ""))
+
+    @property
     def needs_submodules(self) -> bool:
         """luarocks fetches them for no other."""
         return self.needs_luarocks_3 or self.source["url"].startswith("gitrec")

@@ -64,15 +64,12 @@ class Server:
         return self._parts.get(owner, self)
 
     def offers(self, name: str) -> list[Offer]:
-        """The newest first. A source rock outlives the place that its rockspec names."""
-        versions = self._rocks.get(name, {})
-        if versions and (former := self.former_offer(name)):
+        """The newest first."""
+        files = self._rocks.get(name, {})
+        if files and (former := self.former_offer(name)):
             return [former]
-        return [
-            Offer(name, version, f"{self.place}/{name}-{version}.{kind}", self._owner)
-            for version in sorted(versions, key=by_version, reverse=True)
-            for kind in ["src.rock" if "src.rock" in versions[version] else "rockspec"]
-        ]
+        versions = sorted(files, key=by_version, reverse=True)
+        return [Offer(name, v, f"{self.place}/{files[v]}", self._owner) for v in versions]
 
     def rocks_with(self, module: str) -> list[str]:
         """Few manifests list modules."""
@@ -84,16 +81,20 @@ class Server:
         return list(self._rocks)
 
     @cached_property
-    def _rocks(self) -> dict[str, dict[str, set[str]]]:
+    def _rocks(self) -> dict[str, dict[str, str]]:
+        """The file for each version of each rock."""
         folder = local_path(self.place)
         if folder and not os.path.isdir(folder):
             if self._owner:
                 return {}
             raise ServerError(f"the rocks server {folder} is not a folder", "Check --server.")
-        rocks: dict[str, dict[str, set[str]]] = {}
-        names = os.listdir(folder) if folder else self._listed_files()
-        for name, version, kind in filter(None, map(split_file_name, names)):
-            rocks.setdefault(name, {}).setdefault(version, set()).add(kind)
+        rocks: dict[str, dict[str, str]] = {}
+        for file in os.listdir(folder) if folder else self._listed_files():
+            if parts := split_file_name(file):
+                name, version, kind = parts
+                # A source rock outlives the place that its rockspec names.
+                if version not in rocks.setdefault(name, {}) or kind == "src.rock":
+                    rocks[name][version] = file
         return rocks
 
     def _listed_files(self) -> Iterator[str]:

@@ -9,7 +9,6 @@ from typing import Literal
 from rebuild.install.rocks import is_lua_script, main_modules
 from rebuild.rocks.acquire import RockSource
 from rebuild.rocks.knowledge import known
-from rebuild.rocks.library_signs import Signs
 from rebuild.rocks.lua_data import strings, table
 from rebuild.rocks.lua_source import Need
 from rebuild.rocks.requires import LuaTree
@@ -28,7 +27,11 @@ _USES_NVCC = re.compile(r"\bnvcc\b|(?i:(enable_language|project)\s*\([^)]*\bCUDA
 
 
 class Traits:
-    """`required` are the modules without which it does not load. `libraries` are recipe tables.
+    """Of its build: `code` is its C sources, which include `headers`; `scripts` are build files.
+    `packages` are those that CMake is to find, each with whether it is required.
+
+    Of its Lua: `lua` has the files that loading it comes to run, and `required` the modules without
+    which it does not load.
 
     `mentioned` are all modules that its code may load, and the packages and headers it asks for.
     """
@@ -38,34 +41,36 @@ class Traits:
         named = {module: files[0] for module, files in spec.modules.items() if files}
         tree = LuaTree(source.folder, is_elsewhere, {spec.name: _entry(source.folder), **named})
         built = [name for name in tree.everything if not _NOT_BUILT.search(name)]
+        self.spec, self.tree = spec, tree
 
-        code, scripts = _code_and_scripts(source, built)
-        headers = _INCLUDE.findall(code)
-        packages = [(name, "REQUIRED" in more) for name, more in _FIND_PACKAGE.findall(scripts)]
-        signs = "\n".join([*headers, scripts])
-        self.has_code = bool(code)
-        self.compiles = self.has_code or not spec.is_builtin
+        self.code, self.scripts = _code_and_scripts(source, built)
+        self.headers: list[str] = _INCLUDE.findall(self.code)
+        self.packages = [(n, "REQUIRED" in more) for n, more in _FIND_PACKAGE.findall(self.scripts)]
+        signs = "\n".join([*self.headers, self.scripts])
+        self.compiles = bool(self.code) or not spec.is_builtin
         self.compiled_against = _shown_by(signs, known().compiled_against)
-        self.cuda = _cuda(packages, scripts, has_kernels=any(n.endswith(".cu") for n in built))
-        self.toolkit_libraries = [
-            name for name in known().toolkit_libraries if name in signs.lower()
-        ]
-        self.nvcc_headers = _shown_by(code, known().nvcc_headers)
+        self.cuda = self._cuda(has_kernels=any(name.endswith(".cu") for name in built))
+        self.toolkit_libraries = [n for n in known().toolkit_libraries if n in signs.lower()]
+        self.nvcc_headers = _shown_by(self.code, known().nvcc_headers)
 
         trace = tree.trace(_entries(spec, tree, built))
-        lua = [tree.read(name) for name in trace.reached]
+        self.lua = {name: tree.read(name) for name in sorted(trace.reached)}
         self.required = [m for m, u in trace.uses.items() if u.need == Need.ALWAYS and not u.own]
-        self.tables = {name for file in lua for name in file.tables}
-        self.strings = {text for file in lua for text in file.strings}
-        self.runs_a_compiler = any(file.runs_a_compiler for file in lua)
-        self.libraries = Signs(spec, tree, trace.reached, code, scripts, headers, packages).read()
+        self.tables = {name for file in self.lua.values() for name in file.tables}
+        self.strings = {text for file in self.lua.values() for text in file.strings}
 
-        files = {*trace.reached, *_scripts(spec, tree)}
+        files = {*self.lua, *_programs(spec, tree)}
         files |= {name for name in (*named.values(), *built) if name.endswith(".lua")}
         loads = (load for name in files for load in tree.read(name).loads if load.kind != "file")
-        asked = {*(name for name, _ in packages), *" ".join(headers).split()}
+        asked = {*(name for name, _ in self.packages), *" ".join(self.headers).split()}
         self.mentioned = {load.name for load in loads if load.name not in named}
         self.mentioned |= asked - {*map(os.path.basename, built)}
+
+    def _cuda(self, *, has_kernels: bool) -> Literal["no", "optional", "needed"]:
+        asks = [must for name, must in self.packages if name.upper() in ("CUDA", "CUDATOOLKIT")]
+        if asks:
+            return "needed" if all(asks) else "optional"
+        return "needed" if has_kernels and _USES_NVCC.search(self.scripts) else "no"
 
 
 def _shown_by(text: str, patterns: Mapping[str, str]) -> list[str]:
@@ -99,28 +104,19 @@ def _entry(folder: Path) -> str:
 
 
 def _entries(spec: Rockspec, tree: LuaTree, built: list[str]) -> list[str]:
-    """The files that loading it starts with, or its scripts if it has no module."""
+    """The files that loading it starts with, or its programs if it has no module."""
     main = main_modules(spec.name, spec.modules)
     named = [file for module in main for file in spec.modules[module]]
     namesakes = (file for file in tree.files if Path(file).stem == spec.name)
     guessed = [*filter(None, [_entry(tree.root), *namesakes])]
     if main:
         return [file for file in named if file in tree.files] or guessed[:1]
-    if spec.is_builtin and (scripts := _scripts(spec, tree)):
-        return scripts
+    if spec.is_builtin and (programs := _programs(spec, tree)):
+        return programs
     rest = [file for file in built if file.endswith(".lua") and not _A_TRIAL.search(file)]
-    return guessed[:1] or _scripts(spec, tree) or rest
+    return guessed[:1] or _programs(spec, tree) or rest
 
 
-def _scripts(spec: Rockspec, tree: LuaTree) -> list[str]:
+def _programs(spec: Rockspec, tree: LuaTree) -> list[str]:
     named = map(os.path.normpath, strings(table(spec.build.get("install")).get("bin")))
     return [name for name in named if name in tree.everything and is_lua_script(tree.root / name)]
-
-
-def _cuda(
-    packages: list[tuple[str, bool]], scripts: str, *, has_kernels: bool
-) -> Literal["no", "optional", "needed"]:
-    asks = [required for name, required in packages if name.upper() in ("CUDA", "CUDATOOLKIT")]
-    if asks:
-        return "needed" if all(asks) else "optional"
-    return "needed" if has_kernels and _USES_NVCC.search(scripts) else "no"

@@ -14,7 +14,6 @@ from rebuild.install.lock_file import is_lock_file
 from rebuild.sources.git import git
 from rebuild.system import files, logins
 from rebuild.system.places import STORE_SUFFIX
-from rebuild.system.text import some
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -41,7 +40,7 @@ class Member:
 class Selection:
     """A folder comes before its contents. `left_out` has the reason for each name."""
 
-    members: list[Member] = field(default_factory=list)
+    members: list[Member]
     left_out: dict[str, str] = field(default_factory=dict)
 
     def digest(self) -> str:
@@ -65,11 +64,6 @@ class Selection:
                 os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
             else:
                 copy.mkdir()
-
-    def omissions(self, said: str) -> str:
-        """In words. Those that a failed build has `said` anything of come first."""
-        names = sorted(self.left_out, key=lambda name: os.path.basename(name) not in said)
-        return some((f"{name} ({self.left_out[name]})" for name in names), 12)
 
 
 def select(folder: Path, *, fetched: bool) -> Selection:
@@ -131,9 +125,6 @@ class GitView:
                 patterns.append((folder, GitIgnoreSpec.from_lines([line])))
         return replace(rules, patterns=tuple(patterns))
 
-    def tracks(self, path: Path) -> bool:
-        return path in self.tracked
-
     def ignores(self, path: Path) -> bool:
         """Of one that it does not track."""
         is_folder = path.is_dir() and not path.is_symlink()
@@ -191,7 +182,7 @@ class _Walker:
         # It holds the digest of this very folder.
         if path.suffix == ".lock" and not self.fetched and is_lock_file(path):
             return "a lock file"
-        if self.fetched or rules.tracks(path):
+        if self.fetched or path in rules.tracked:
             return ""
         if rules.ignores(path):
             return "git ignores it"

@@ -1,6 +1,5 @@
 """The fresh copy of a source that a package is built in."""
 
-import hashlib
 import os
 import shlex
 import shutil
@@ -14,10 +13,10 @@ from rebuild.install.record import Origin
 from rebuild.recipe.model import Source
 from rebuild.sources import packing
 from rebuild.sources.fetcher import SourceFetcher
-from rebuild.sources.selection import Selection, select, strip_logins
+from rebuild.sources.selection import Member, Selection, select, strip_logins
 from rebuild.system import files, process
 from rebuild.system.places import STORE_SUFFIX
-from rebuild.system.text import printable
+from rebuild.system.text import printable, some
 
 SOURCES_AT_ONCE = 6
 
@@ -84,10 +83,7 @@ def _export(origin: Origin, target: Path, fetcher: SourceFetcher) -> None:
 
 
 def folder_digest(folder: Path) -> str:
-    digest = hashlib.sha256()
-    for name, path in source_files(folder):
-        digest.update(os.fsencode(f"{name}\0{files.digest_of(path)}\0"))
-    return digest.hexdigest()
+    return Selection([Member(name, path) for name, path in source_files(folder)]).digest()
 
 
 def source_files(
@@ -115,12 +111,12 @@ def source_files(
 
 def with_omissions(error: RebuildError, name: str, source: Source) -> RebuildError:
     """A rock from a folder of the user's may have failed for lack of what was left out."""
-    if (
-        source.kept
-        and source.kept.is_dir()
-        and (selection := to_keep(source.kept, source.taken_from)).left_out
-    ):
-        error.message += f"\n{name} was built without {selection.omissions(error.message)}."
+    kept = source.kept
+    if kept and kept.is_dir() and (left_out := to_keep(kept, source.taken_from).left_out):
+        # Those that the build has said anything of come first.
+        names = sorted(left_out, key=lambda file: os.path.basename(file) not in error.message)
+        omissions = some((f"{file} ({left_out[file]})" for file in names), 12)
+        error.message += f"\n{name} was built without {omissions}."
         error.hint += (
             "\nIf it needs one of those, put that into its folder, let others read it, "
             "and run 'git add --force' on it."

@@ -210,3 +210,13 @@ def test_a_library_whose_path_cmake_gives_to_the_lua_is_not_opened_by_name(resol
     versions(resolving := resolver(tmp_path / "server"), "a")
     (library,) = load_recipes(derived=resolving.new).recipes["a"].libraries
     assert (library.name, library.opened) == ("hdf5", False)
+
+
+@pytest.mark.parametrize("name", ["mine", "moses"])
+def test_a_source_that_a_recipe_of_the_users_would_undo_is_refused(resolver, tmp_path, name):
+    recipe = write(tmp_path / f"recipes/{name}.toml", '[source]\npath = "elsewhere"')
+    resolving = resolver()
+    resolving.catalogue = Catalogue(load_recipes([recipe.parent]), None)
+    resolving.given[name] = resolving.acquirer.from_place(str(rock(tmp_path, name)))
+    with pytest.raises(RebuildError, match=f"is set by your recipe {recipe}"):
+        resolving.resolve(Dependency(name))
