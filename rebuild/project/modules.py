@@ -201,9 +201,8 @@ class ModuleFinder:
             return rock
         if file := self._rock_inside(module):
             spec = read_rockspec(file)
-            self._resolver.given[spec.name] = from_folder(
-                spec.build_folder() or home_of(file), spec
-            )
+            folder = spec.build_folder() or home_of(file)
+            self._resolver.given[spec.name] = from_folder(folder, spec)
             return spec.name
         if rock := self._resolver.chosen_with(module):
             return rock
