@@ -141,7 +141,7 @@ def test_a_library_that_two_toolchains_have_is_held_once(built, tmp_path):
 def test_a_plain_installs_targets_and_toolkit_are_read_from_its_files(built, tmp_path):
     # A whole export would write NVIDIA's libraries again.
     with bundle._fit_to_export(bundle.Install(plain.distro()), tmp_path) as copy:
-        manifest = bundle.describe(copy)
+        manifest = bundle.describe(copy, bundle.members_of(copy)[0])
     assert (manifest.targets, manifest.toolkit) == (("5.2",), "12.0")
 
 
