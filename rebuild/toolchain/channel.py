@@ -9,12 +9,12 @@ import os
 import platform
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 from shutil import copyfileobj
-from typing import Any
+from typing import Any, NamedTuple
 
 import rattler
 import zstandard
@@ -42,11 +42,16 @@ for _pool in ("TOKIO_WORKER_THREADS", "RAYON_NUM_THREADS"):
 Record = rattler.RepoDataRecord
 INDEX = "repodata.json"
 _FILES_AT_ONCE = 4
-_PACKED = {".zst": zstandard.open, ".bz2": bz2.open}
+_PACKED: dict[str, Any] = {".zst": zstandard.open, ".bz2": bz2.open}
 _ELSEWHERE = (
     "Check the network and any proxy. --mirror URL names a site's copy of conda-forge, and "
     "'rebuild fetch' serves a machine with no network."
 )
+
+
+class _Server(NamedTuple):
+    url: str
+    indexes: list[rattler.SparseRepoData]
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Channel:
 
     @property
     def label(self) -> str:
-        url = without_secrets(self._url_and_indexes[0])
+        url = without_secrets(self._server.url)
         return CHANNEL if url == f"https://conda.anaconda.org/{CHANNEL}" else url
 
     def solve(self, wanted: Download, oldest: glibc.Host | None = None) -> list[Record]:
@@ -99,7 +104,7 @@ class Channel:
     def _bring(self, record: Record, file: Path) -> None:
         if _is_whole(file, record):
             return
-        place = f"{self._url_and_indexes[0]}/{path_of(record)}"
+        place = f"{self._server.url}/{path_of(record)}"
         arriving = file.with_name(f".{file.name}.partial")
         file.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -124,18 +129,18 @@ class Channel:
             hint = "Correct the conda packages in its recipe."
             raise RebuildError(f"cannot get {wanted.name}: {error}", hint) from None
         solve = partial(rattler.solve_with_sparse_repodata, virtual_packages=system)
-        return await_result(solve(specs, self._url_and_indexes[1]))
+        return await_result(solve(specs, self._server.indexes))
 
     @cached_property
-    def _url_and_indexes(self) -> tuple[str, list[Any]]:
-        """Those of the first server that answers."""
+    def _server(self) -> _Server:
+        """The first that answers."""
         self.scratch.mkdir(parents=True, exist_ok=True)
         errors: list[RebuildError] = []
         for url in self.urls:
             # People name the server as often as the channel on it.
             for place in (url, f"{url}/{CHANNEL}"):
                 try:
-                    return place, [self._index(place, subdir) for subdir in subdirs()]
+                    return _Server(place, [self._index(place, subdir) for subdir in subdirs()])
                 except AbsentError:
                     text = f"{without_secrets(url)} has no {INDEX} for {subdirs()[0]}"
                     errors.append(RebuildError(text))
@@ -146,13 +151,12 @@ class Channel:
             raise self.mirror.lacks(f"the toolchains for {subdirs()[0]}")
         raise RebuildError(f"cannot get conda-forge's packages: {errors[-1].message}", _ELSEWHERE)
 
-    def _index(self, url: str, subdir: str) -> Any:
+    def _index(self, url: str, subdir: str) -> rattler.SparseRepoData:
         file, place = self.scratch / f"{subdir}.json", f"{url}/{subdir}/{INDEX}"
         # An earlier one may still be mapped into memory.
         file.unlink(missing_ok=True)
         try:
-            if not any(self._unpacked(place + ending, file) for ending in _PACKED):
-                download(place, file, self.connection)
+            self._download_index(place, file)
             return rattler.SparseRepoData(rattler.Channel(CHANNEL), subdir, file)
         except (zstandard.ZstdError, EOFError, OSError) as error:
             if getattr(error, "errno", None):
@@ -160,16 +164,15 @@ class Channel:
             # A proxy's login page comes with status 200.
             raise UnreachableError(f"{without_secrets(place)} is not a channel's index") from None
 
-    def _unpacked(self, place: str, file: Path) -> bool:
-        ending = os.path.splitext(place)[1]
-        try:
-            packed = download(place, file.with_suffix(ending), self.connection)
-        except AbsentError:
-            return False
-        opener: Any = _PACKED[ending]
-        with opener(packed, "rb") as source, file.open("wb") as target:
-            copyfileobj(source, target, 1 << 20)
-        return True
+    def _download_index(self, place: str, file: Path) -> None:
+        """Packed, if the server has it so."""
+        for ending, unpacking in _PACKED.items():
+            with suppress(AbsentError):
+                packed = download(place + ending, file.with_suffix(ending), self.connection)
+                with unpacking(packed, "rb") as source, file.open("wb") as target:
+                    copyfileobj(source, target, 1 << 20)
+                return
+        download(place, file, self.connection)
 
 
 @contextmanager

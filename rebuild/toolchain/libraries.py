@@ -12,7 +12,7 @@ from pathlib import Path
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.coverage import read_gpu_code
 from rebuild.recipe.given import GIVEN, package_of
-from rebuild.recipe.model import GpuLibrary, Library
+from rebuild.recipe.model import GpuLibrary, Library, Preferred
 from rebuild.system import elf, glibc, places, process
 from rebuild.system.files import digest_text
 from rebuild.system.text import text_or_nothing
@@ -45,18 +45,18 @@ def find_library(
     ]
     first = None
     for prefix in (*library.prefixes, None, LOCAL, *_fetched(library), *in_use):
-        if file := next(_files_in(prefix, library, compiler), None):
-            if node and glibc.is_too_old(node, glibc.needed_by([file])):
-                continue
-            identity = file.resolve().name, file.stat().st_size
-            if not library.link:
-                programs = (file,) if library.program and fetched_root(file) else ()
-                return FoundLibrary(file, prefix, identity, is_linked=False, programs=programs)
-            if not library.prefer or is_preferred(library, file):
-                opened_as = f"lib{library.link[0]}.so" if library.opened else ""
-                return FoundLibrary(file, prefix, identity, opened_as=opened_as)
-            second_best = is_second_best(library, file) and not preferred_folder(library)
-            first = first or FoundLibrary(file, prefix, identity, second_best)
+        file = next(_files_in(prefix, library, compiler), None)
+        if not file or (node and glibc.is_too_old(node, glibc.needed_by([file]))):
+            continue
+        identity = file.resolve().name, file.stat().st_size
+        if not library.link:
+            programs = (file,) if library.program and fetched_root(file) else ()
+            return FoundLibrary(file, prefix, identity, is_linked=False, programs=programs)
+        if not library.prefer or _is_preferred(library.prefer, file):
+            opened_as = f"lib{library.link[0]}.so" if library.opened else ""
+            return FoundLibrary(file, prefix, identity, opened_as=opened_as)
+        second_best = is_second_best(library, file) and not preferred_folder(library)
+        first = first or FoundLibrary(file, prefix, identity, second_best)
     return first
 
 
@@ -77,15 +77,11 @@ def find_copies(
     return tuple(c for c in copies if c and not glibc.is_too_old(node, glibc.needed_by([c.file])))
 
 
-def is_preferred(library: Library, file: Path) -> bool:
-    assert library.prefer
-    return any(need.startswith(library.prefer.links) for need in elf.read_linkage(file).needed)
-
-
 def is_second_best(library: Library, file: Path) -> bool:
     """Whether `file` is the build that is not preferred, as against another library altogether."""
-    same_library = library.prefer and elf.read_linkage(file).soname == library.prefer.file
-    return bool(same_library) and not is_preferred(library, file)
+    assert library.prefer
+    is_same_library = elf.read_linkage(file).soname == library.prefer.file
+    return is_same_library and not _is_preferred(library.prefer, file)
 
 
 def preferred_folder(library: Library) -> Path | None:
@@ -93,8 +89,12 @@ def preferred_folder(library: Library) -> Path | None:
     assert library.prefer
     folders = [Path(f) for pattern in library.prefer.folders for f in sorted(glob.glob(pattern))]
     folders += [prefix / "lib" for prefix in (*library.prefixes, *_fetched(library))]
-    files = (folder / library.prefer.file for folder in folders)
-    return next((f.parent for f in files if os.path.isfile(f) and is_preferred(library, f)), None)
+    files = filter(os.path.isfile, (folder / library.prefer.file for folder in folders))
+    return next((file.parent for file in files if _is_preferred(library.prefer, file)), None)
+
+
+def _is_preferred(prefer: Preferred, file: Path) -> bool:
+    return any(need.startswith(prefer.links) for need in elf.read_linkage(file).needed)
 
 
 def _as_given(library: Library, prefix: Path) -> FoundLibrary:
@@ -117,33 +117,31 @@ def _fetched(library: Library) -> list[Path]:
 
 
 def _files_in(prefix: Path | None, library: Library, compiler: Compiler | None) -> Iterator[Path]:
-    header = library.header
-    if not is_accepted(library, (prefix or Path("/usr")) / "include"):
+    """The best first. With no `prefix`, those of the system."""
+    include, header = (prefix or Path("/usr")) / "include", library.header
+    if not is_accepted(library, include):
         return
-    if not library.link:
-        yield from _unlinked_file(prefix, library)
+    if library.program and not library.link:
+        if found := shutil.which(library.program, path=prefix / "bin" if prefix else None):
+            yield Path(found).absolute()
+    elif header and not library.link:
+        yield from filter(os.path.isfile, [include / header])
     elif compiler and not prefix and not library.opened:
         if not header or compiler.finds_header(header):
             yield from filter(None, map(compiler.find_library, library.link))
-    elif not header or os.path.exists((prefix or Path("/usr")) / "include" / header):
-        folders = [prefix / "lib", prefix / "lib64"] if prefix else _SYSTEM
-        # CMake takes a static one too.
-        kinds = ("so", "a") if library.if_present else ("so",)
-        paths = (f / f"lib{name}.{k}" for name in library.link for f in folders for k in kinds)
-        yield from (path for path in paths if os.path.exists(path))
-        # Without its -dev package, a library has only the name with its version.
-        for name in library.link if library.opened else ():
-            patterns = (f"lib{glob.escape(name)}{build}.so.*" for build in ("", "-*"))
-            yield from (file for p in patterns for f in folders for file in sorted(f.glob(p)))
+    elif not header or os.path.exists(include / header):
+        yield from _libraries_in([prefix / "lib", prefix / "lib64"] if prefix else _SYSTEM, library)
 
 
-def _unlinked_file(prefix: Path | None, library: Library) -> Iterator[Path]:
-    """A program, or the header of a library that has nothing else."""
-    if library.program:
-        if found := shutil.which(library.program, path=prefix / "bin" if prefix else None):
-            yield Path(found).absolute()
-    elif os.path.isfile(header := (prefix or Path("/usr")) / "include" / str(library.header)):
-        yield header
+def _libraries_in(folders: list[Path], library: Library) -> Iterator[Path]:
+    # CMake takes a static one too.
+    kinds = ("so", "a") if library.if_present else ("so",)
+    paths = (f / f"lib{name}.{k}" for name in library.link for f in folders for k in kinds)
+    yield from filter(os.path.exists, paths)
+    # Without its -dev package, a library has only the name with its version.
+    for name in library.link if library.opened else ():
+        patterns = (f"lib{glob.escape(name)}{build}.so.*" for build in ("", "-*"))
+        yield from (file for p in patterns for f in folders for file in sorted(f.glob(p)))
 
 
 def is_accepted(library: Library, include: Path) -> bool:
