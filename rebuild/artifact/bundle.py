@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild.artifact import archive
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Arch
 from rebuild.cuda.coverage import GpuCode
 from rebuild.cuda.fatbin import Container, Ptx
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version, runs_machine_code
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install import linking, relocate
-from rebuild.install.record import StoredModel
+from rebuild.install.record import StoredModel, TargetText, ToolkitText
 from rebuild.install.tree import Install
 from rebuild.migrations import holds_logins
 from rebuild.store.draft import drafting
@@ -48,8 +48,8 @@ class Manifest(StoredModel):
     path: str
     machine: str
     glibc: tuple[int, int]
-    toolkit: str = ""
-    targets: tuple[str, ...] = ()
+    toolkit: ToolkitText = ""
+    targets: tuple[TargetText, ...] = ()
     size: int
     gpu_code: dict[str, tuple[Code, ...]]
     relocate: tuple[str, ...] = ()
@@ -91,7 +91,7 @@ def describe(install: Install, members: dict[str, Path]) -> Manifest:
     record, root = install.record, install.root
     assert record
     regular = {name: path for name, path in members.items() if not path.is_symlink()}
-    store = os.fsencode(Path(record.path).parent.with_suffix(""))
+    prefix = os.fsencode(record.prefix)
     gpu_packages = record.gpu_packages
     libraries = [code for code in install.gpu_libraries if not code.is_nvidias]
     linked = linking.linked_cuda(code.path for code in libraries)
@@ -109,7 +109,7 @@ def describe(install: Install, members: dict[str, Path]) -> Manifest:
             for code in libraries
         },
         relocate=tuple(
-            n for n, path in regular.items() if store in (relocate.read_if_text(path) or b"")
+            n for n, path in regular.items() if prefix in (relocate.read_if_text(path) or b"")
         ),
     )
 
@@ -132,11 +132,7 @@ def open_bundle(file: Path) -> Manifest:
         archive.check_archive(file)
         manifest = Manifest.model_validate(data)
         manifest.libraries()
-        for target in manifest.targets:
-            Target.parse(target)
-        if manifest.toolkit:
-            Version.parse(manifest.toolkit)
-    except (ValueError, UsageError) as error:
+    except ValueError as error:
         why = error if isinstance(error, archive.BadArchiveError) else "its manifest is no bundle's"
         raise RebuildError(
             f"{file} is damaged or is not a bundle: {why}", "Copy it again, or export it again."
@@ -186,7 +182,7 @@ def _fit_to_export(install: Install, scratch: Path) -> Iterator[Install]:
         store = Store(Path(folder).resolve() / "install")
         with drafting(store) as draft:
             draft.copy(install)
-            draft.finish(lasting=False)
+            draft.write_record()
             yield Install(draft.root)
 
 

@@ -45,31 +45,14 @@ def installed_packages(install: Install, book: RecipeBook) -> dict[str, Installe
 
 
 def find_package(install: Install, name: str, recipe: Recipe) -> InstalledPackage | None:
-    rock = install.rocks.get(recipe.rock)
-    if package := install.packages.get(name):
-        changed = {
-            file: now
-            for file, digest in package.files.items()
-            if (now := install.digest(file)) != digest and not _is_followed_link(package, file, now)
-        }
-        manifest = f"{rock.folder}/rock_manifest" if rock and rock.files is not None else None
-        # luarocks has run by hand since, if the rock's manifest is not the one we left.
-        if not manifest or (manifest in package.files and manifest not in changed):
-            return _as_we_built_it(install, recipe, package, changed)
+    package, rock = install.packages.get(name), install.rocks.get(recipe.rock)
+    if package and not _was_installed_again(install, package, rock):
+        return _as_we_built_it(install, recipe, package)
     if name == INTERPRETER:
         return InstalledPackage(None)
-    if not rock and recipe.rock not in install.listed_rocks:
-        return None
-    edited = _edited_by_hand(install, recipe, rock) if rock else ()
-    return InstalledPackage(
-        None,
-        missing=install.missing_files(recipe.rock),
-        edited=tuple(file for file in edited if not _is_emptied(install.root / file)),
-        damaged=tuple(file for file in edited if _is_emptied(install.root / file)),
-        gpu_code=install.gpu_code(recipe),
-        edits_digest=files.digest_text(rock and rock.files, _sizes_and_times(install, recipe)),
-        kernels_optional=not recipe.must_hold_kernels,
-    )
+    if rock or recipe.rock in install.listed_rocks:
+        return _as_built_by_hand(install, recipe, rock)
+    return None
 
 
 def files_of(install: Install, name: str, recipe: Recipe | None) -> set[str]:
@@ -89,18 +72,24 @@ def loose_files(install: Install, book: RecipeBook, names: Iterable[str]) -> lis
     return [name for name in present if owned.isdisjoint([name, *map(str, Path(name).parents)])]
 
 
-def _as_we_built_it(
-    install: Install, recipe: Recipe, package: Package, changed: dict[str, str | None]
-) -> InstalledPackage:
+def _was_installed_again(install: Install, package: Package, rock: Rock | None) -> bool:
+    """luarocks has run by hand since, if the rock's manifest is not the one we left."""
+    if not rock or rock.files is None:
+        return False
+    return not _is_as_built(install, package, f"{rock.folder}/rock_manifest")
+
+
+def _as_we_built_it(install: Install, recipe: Recipe, package: Package) -> InstalledPackage:
     root = install.root
-    present = [file for file, digest in changed.items() if digest]
+    changed = [file for file in package.files if not _is_as_built(install, package, file)]
+    present = [file for file in changed if install.digest(file)]
     damaged = [file for file in present if _is_binary(root / file) or _is_emptied(root / file)]
     edited = [file for file in present if file not in damaged]
     edited += [file for file in _owned_files(install, recipe) if file not in package.files]
     digests = [(file, install.digest(file)) for file in edited]
     return InstalledPackage(
         package,
-        missing=tuple(file for file, digest in changed.items() if not digest),
+        missing=tuple(file for file in changed if not install.digest(file)),
         edited=(*files.links_above(root, package.files), *edited),
         damaged=tuple(damaged),
         gpu_code=install.gpu_code(recipe),
@@ -109,9 +98,20 @@ def _as_we_built_it(
     )
 
 
-def _sizes_and_times(install: Install, recipe: Recipe) -> list[tuple[str, int, int]]:
-    found = ((name, (install.root / name).lstat()) for name in _owned_files(install, recipe))
-    return [(name, status.st_size, int(status.st_mtime)) for name, status in found]
+def _as_built_by_hand(install: Install, recipe: Recipe, rock: Rock | None) -> InstalledPackage:
+    root = install.root
+    changed = _edited_by_hand(install, recipe, rock) if rock else ()
+    owned = ((name, (root / name).lstat()) for name in _owned_files(install, recipe))
+    sizes_and_times = [(name, status.st_size, int(status.st_mtime)) for name, status in owned]
+    return InstalledPackage(
+        None,
+        missing=install.missing_files(recipe.rock),
+        edited=tuple(file for file in changed if not _is_emptied(root / file)),
+        damaged=tuple(file for file in changed if _is_emptied(root / file)),
+        gpu_code=install.gpu_code(recipe),
+        edits_digest=files.digest_text(rock and rock.files, sizes_and_times),
+        kernels_optional=not recipe.must_hold_kernels,
+    )
 
 
 def _is_binary(path: Path) -> bool:
@@ -145,13 +145,19 @@ def _owned_files(install: Install, recipe: Recipe) -> Iterator[str]:
             yield name
 
 
-def _is_followed_link(package: Package, name: str, now: str | None) -> bool:
-    """cp -L and many an upload put a copy of the file in a symlink's place."""
+def _is_as_built(install: Install, package: Package, name: str) -> bool:
+    if not (now := install.digest(name)):
+        return False
+    return now == package.files.get(name) or now == _behind_links(package, name)
+
+
+def _behind_links(package: Package, name: str) -> str | None:
+    """The digest of what it led to: cp -L and many an upload put a copy in a symlink's place."""
     seen = set()
     while name not in seen and (digest := package.files.get(name, "")).startswith("-> "):
         seen.add(name)
         name = os.path.normpath(os.path.join(os.path.dirname(name), digest.removeprefix("-> ")))
-    return now is not None and package.files.get(name) == now
+    return package.files.get(name)
 
 
 def served_targets(installed: Iterable[InstalledPackage]) -> tuple[Target, ...]:

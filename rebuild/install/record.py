@@ -3,17 +3,18 @@
 import hashlib
 import json
 import os
-import stat
 from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from rebuild.cuda.arch import Target
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.install import relocate
 from rebuild.install.linking import RUNTIME_FOLDER
 from rebuild.system import files, logins
+from rebuild.system.places import STORE_SUFFIX
 
 OWN_FOLDER = ".rebuild"
 RECORD_FILE = f"{OWN_FOLDER}/record.json"
@@ -28,6 +29,8 @@ def _inside(name: str) -> str:
 
 
 _Inside = Annotated[str, AfterValidator(_inside)]
+TargetText = Annotated[str, AfterValidator(lambda text: str(Target.parse(text)))]
+ToolkitText = Annotated[str, Field(pattern=r"^([0-9]{1,2}\.[0-9]{1,2})?$")]
 
 
 class StoredModel(BaseModel):
@@ -68,8 +71,8 @@ class Package(StoredModel):
     key: str
     specification: str = ""
     origin: Origin
-    targets: tuple[str, ...] = ()
-    toolkit: str = ""
+    targets: tuple[TargetText, ...] = ()
+    toolkit: ToolkitText = ""
     toolkit_path: str = ""
     compiler: str = ""
     compiler_digest: str = ""
@@ -137,6 +140,10 @@ class Record(StoredModel):
     by_hand: tuple[_Inside, ...] = ()
 
     @property
+    def prefix(self) -> str:
+        return os.path.dirname(self.path).removesuffix(STORE_SUFFIX)
+
+    @property
     def gpu_packages(self) -> list[Package]:
         return [package for package in self.packages.values() if package.targets]
 
@@ -176,35 +183,19 @@ def fingerprint(root: Path, name: str, built_at: str = "") -> str:
     return hashlib.sha256(relocate.substitute(text, {built_at or str(root): "\0"})).hexdigest()
 
 
-def current_digest(
-    root: Path, name: str, known: Record | None, *, by_content: bool = False
-) -> str | None:
-    """A file's fingerprint; None if it is gone.
-
-    Unless asked `by_content`, it is the record's while size and time agree.
-    """
-    try:
-        status = os.lstat(f"{root}/{name}")
-    except OSError:
-        return None
-    if stat.S_ISDIR(status.st_mode):
-        return None
-    state = known.files.get(name) if known else None
-    # The run-time libraries are large, and only copies.
-    trusted = not by_content or name.startswith(RUNTIME_FOLDER)
-    if trusted and state and state.matches(status):
-        return state.digest
-    return fingerprint(root, name, known.path if known else "")
+def files_in(root: Path) -> dict[str, os.stat_result]:
+    """All that an install holds, but for our notes on it."""
+    return dict(files.walk(root, skip=(OWN_FOLDER,)))
 
 
 def scan(root: Path, known: dict[str, FileState]) -> dict[str, FileState]:
     """The state of every file. Those whose size and time match `known` are not read again."""
     states = {}
-    for name, status in files.walk(root, skip=(OWN_FOLDER,)):
+    for name, status in sorted(files_in(root).items()):
         old = known.get(name)
         digest = old.digest if old and old.matches(status) else fingerprint(root, name)
         states[name] = FileState(status.st_size, status.st_mtime_ns, digest)
-    return dict(sorted(states.items()))
+    return states
 
 
 def stamps(root: Path) -> dict[str, tuple[int, ...]]:

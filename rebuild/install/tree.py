@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,7 @@ from pathlib import Path
 from rebuild.cuda.coverage import GpuCode, find_gpu_code, read_gpu_code
 from rebuild.cuda.releases import Version
 from rebuild.install.linking import BROUGHT_FOLDER, RUNTIME_FOLDER
-from rebuild.install.record import (
-    OWN_FOLDER,
-    Original,
-    Package,
-    Record,
-    current_digest,
-    read_record,
-)
+from rebuild.install.record import Original, Package, Record, files_in, fingerprint, read_record
 from rebuild.install.rocks import Rock, listed_rocks, read_rocks, rocks_folder
 from rebuild.recipe.model import INTERPRETER, Recipe
 from rebuild.system import elf, files
@@ -49,11 +43,25 @@ class Install:
         self._digests: dict[str, str | None] = {}
 
     def digest(self, name: str) -> str | None:
-        """A file's fingerprint; None if it is gone."""
+        """A file's fingerprint; None if it is gone. The record's holds while size and time do."""
         if name not in self._digests:
-            digest = current_digest(self.root, name, self.record, by_content=self._by_content)
-            self._digests[name] = digest
+            self._digests[name] = self._read_digest(name)
         return self._digests[name]
+
+    def _read_digest(self, name: str) -> str | None:
+        try:
+            status = os.lstat(f"{self.root}/{name}")
+        except OSError:
+            return None
+        if not (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+            return None
+        if not self.record:
+            return fingerprint(self.root, name)
+        # The run-time libraries are large, and only copies.
+        trusted = not self._by_content or name.startswith(RUNTIME_FOLDER)
+        if trusted and (state := self.record.files.get(name)) and state.matches(status):
+            return state.digest
+        return fingerprint(self.root, name, self.record.path)
 
     @cached_property
     def record(self) -> Record | None:
@@ -201,7 +209,7 @@ class Install:
         if not self.record:
             return sorted(file for rock in self.rocks.values() for file in self.edited_lua(rock))
         known = self.record.files
-        names = {name for name, _ in files.walk(self.root, skip=(OWN_FOLDER,))} | known.keys()
+        names = files_in(self.root).keys() | known.keys()
         return sorted(
             name for name in names if name not in known or self.digest(name) != known[name].digest
         )

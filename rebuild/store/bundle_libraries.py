@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from rebuild.install import linking, sharing
-from rebuild.install.record import OWN_FOLDER
+from rebuild.install.record import files_in
 from rebuild.store.draft import Draft
 from rebuild.system import elf, files
 
@@ -15,7 +15,10 @@ def bring_libraries(draft: Draft, *, for_nodes: bool) -> None:
     """Nodes and other users may not see the builder's home."""
     private = sharing.private_libraries(draft.root)
     if for_nodes or private or (draft.root / linking.RUNTIME_FOLDER).exists():
-        _bring_fetched(draft.root)
+        # Binaries look for these copies already.
+        for name, library in linking.fetched_libraries(draft.root, files_in(draft.root)).items():
+            files.make_way_for(draft.root / name)
+            files.link_or_copy(library, draft.root / name)
     # Those of fetched toolchains are found in the generation by now.
     private = sharing.private_libraries(draft.root) if private else {}
     libraries = {need: path for found in private.values() for need, path in found.items()}
@@ -24,14 +27,6 @@ def bring_libraries(draft: Draft, *, for_nodes: bool) -> None:
     for binary in private:
         with draft.changing(binary):
             linking.search_first(draft.root, binary, draft.root / _PRIVATE)
-
-
-def _bring_fetched(root: Path) -> None:
-    """Binaries look for these copies already."""
-    names = [name for name, _ in files.walk(root, skip=(OWN_FOLDER,))]
-    for name, library in linking.fetched_libraries(root, names).items():
-        files.make_way_for(root / name)
-        files.link_or_copy(library, root / name)
 
 
 def _bring_private(root: Path, name: str, library: Path) -> None:

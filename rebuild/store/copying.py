@@ -2,7 +2,7 @@
 
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Event, Progress, task
-from rebuild.install.record import OWN_FOLDER, Original
+from rebuild.install.record import Original, files_in
 from rebuild.install.tree import Install
 from rebuild.store.draft import drafting
 from rebuild.store.history import hand_changes
@@ -19,7 +19,7 @@ _ELSEWHERE = "Give --into a new or empty folder of yours."
 def describe(source: Store) -> Original:
     """Each mount of an image has the same sizes and whole seconds, but not the same inodes."""
     install = source.require_install()
-    found = files.walk(install.root, skip=(OWN_FOLDER,))
+    found = files_in(install.root).items()
     states = sorted((name, status.st_size, int(status.st_mtime)) for name, status in found)
     state = files.digest_text(install.record and install.record.id, states)
     return Original(prefix=str(source.prefix), state=state)

@@ -20,7 +20,6 @@ from rebuild.store.prefix import resolve_prefix
 from rebuild.store.switch import Snapshot, discard, switch
 from rebuild.system import deletion, files
 from rebuild.system.mounts import mounts_in
-from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import some
 from rebuild.toolchain import registry
 
@@ -76,36 +75,34 @@ class Draft:
 
     def relocate_from(self, former_roots: Sequence[str]) -> None:
         """Relocates the files that are here, which came from `former_roots`."""
-        store, root = self.store, self.root
-        found = Install(root, by_content=True)
-        before = {name for name, _ in files.walk(root, skip=(record.OWN_FOLDER,))}
-        self.by_hand = _work_by_hand(found) & before
+        found = Install(self.root, by_content=True)
+        self.by_hand = _work_by_hand(found)
         if former := found.record:
             self.wanted = migrations.wanted_of(found)
             self.known = {n: state for n, state in former.files.items() if n not in self.by_hand}
             self.packages = {n: migrations.upgraded(p) for n, p in former.packages.items()}
-            prefixes = [str(Path(former.path).parent).removesuffix(STORE_SUFFIX)]
+            prefixes = [former.prefix]
         else:
-            former_roots = prefixes = [*former_roots, str(store.prefix)]
+            # A plain install was its own prefix.
+            former_roots = prefixes = [*former_roots, str(self.store.prefix)]
         # The search paths of files that are as we left them are relative already.
-        intact = {
-            name
-            for package in found.packages.values()
-            for name, digest in package.files.items()
-            if record.current_digest(root, name, former) == digest
-        }
-        moves = dict.fromkeys(former_roots, str(root))
-        facing_users = [name for name in (launcher.ACTIVATE, launcher.MODULE) if name in before]
-        relocate.relocate_files(root, before.difference(facing_users), moves)
-        to_prefix = dict.fromkeys([*former_roots, *prefixes], str(store.prefix))
-        relocate.relocate_files(root, facing_users, to_prefix)
+        built = (each for package in self.packages.values() for each in package.files.items())
+        intact = {name for name, digest in built if found.digest(name) == digest}
+        self._relocate_text(former_roots, prefixes)
+        launcher.write_scripts(self.store, self.root, self.by_hand)
+        for name in record.files_in(self.root).keys() - intact:
+            linking.set_search_path(self.root, name, former_roots=[*former_roots, *prefixes])
+
+    def _relocate_text(self, former_roots: Sequence[str], prefixes: Sequence[str]) -> None:
+        """Files name their own generation, but what users source must name the prefix."""
+        root, names = self.root, record.files_in(self.root).keys()
+        sourced = names & {launcher.ACTIVATE, launcher.MODULE}
+        relocate.relocate_files(root, names - sourced, dict.fromkeys(former_roots, str(root)))
+        to_prefix = dict.fromkeys([*former_roots, *prefixes], str(self.store.prefix))
+        relocate.relocate_files(root, sourced, to_prefix)
         # A launcher of the user's own that named the prefix would start the live interpreter.
         launchers = self.by_hand & {"bin/luajit", "bin/lua"}
         relocate.relocate_files(root, launchers, {f"{p}/bin": f"{root}/bin" for p in prefixes})
-        launcher.write_scripts(store, root, self.by_hand)
-        for name, _ in list(files.walk(root, skip=(record.OWN_FOLDER,))):
-            if name not in intact:
-                linking.set_search_path(root, name, former_roots=[*former_roots, *prefixes])
 
     def add(self, name: str, package: Package) -> None:
         """Notes a package that was just installed. A file belongs to all that wrote it alike."""
@@ -129,14 +126,15 @@ class Draft:
                 now = package.files | {file: record.fingerprint(self.root, file)}
                 self.packages[name] = package.model_copy(update={"files": now})
 
-    def finish(self, *, lasting: bool = True) -> None:
-        """Writes the record. The generation stays unfinished until it is made live.
-
-        One that is not `lasting` lays no claim to toolchains, which `gc` would honour for ever.
-        """
+    def finish(self) -> None:
+        """Makes it fit to be checked. The generation stays unfinished until it is made live."""
         deletion.remove(self.work)
-        if lasting:
-            self._relocate_binaries()
+        self._relocate_binaries()
+        self.write_record()
+        registry.register(self.root, linked_toolchains(self.root))
+
+    def write_record(self) -> None:
+        """Enough for a passing copy, whose claim to toolchains `gc` would honour for ever."""
         self._drop_unused_runtimes()
         # The launcher depends on what was installed.
         launcher.write_scripts(self.store, self.root, self.by_hand)
@@ -159,8 +157,6 @@ class Draft:
                 f"You are not in the group of {some(refused)}, so the new generation has yours "
                 "there. Its members may be locked out until one of them runs chgrp."
             )
-        if lasting:
-            registry.register(self.root, linked_toolchains(self.root))
 
     def make_live(self) -> None:
         self.keep()
@@ -175,10 +171,9 @@ class Draft:
 
     def _relocate_binaries(self) -> None:
         """The interpreter needs none of that: its launcher tells it where it is."""
-        for name, package in list(self.packages.items()):
-            for file in package.files if name != INTERPRETER else ():
-                if not relocate.has_compiled_in_path(self.root / file):
-                    continue
+        rocks = {name: own.files for name, own in self.packages.items() if name != INTERPRETER}
+        for name, own in rocks.items():
+            for file in (file for file in own if relocate.has_compiled_in_path(self.root / file)):
                 with self.changing(file):
                     if not relocate.relocate_binary(self.root, file):
                         raise RebuildError(
@@ -243,5 +238,5 @@ def _require_own_folders(install: Install) -> None:
 def _work_by_hand(install: Install) -> set[str]:
     # luarocks rewrites its list of rocks in every build, and a bundle brings run-time libraries.
     listing = f"{rocks_folder(install.root, install.lua_version)}/manifest"
-    names = install.ever_changed_by_hand() - {listing}
+    names = (install.ever_changed_by_hand() & record.files_in(install.root).keys()) - {listing}
     return {name for name in names if not name.startswith(linking.RUNTIME_FOLDER)}

@@ -9,7 +9,6 @@ from pathlib import Path
 from rebuild.cuda.arch import Target, merge_targets
 from rebuild.cuda.coverage import find_gpu_code
 from rebuild.errors import RebuildError, UsageError
-from rebuild.install.record import current_digest
 from rebuild.install.tree import Install
 from rebuild.store.layout import Store, Switch
 from rebuild.store.switch import exclusive, switch
@@ -53,11 +52,13 @@ class Rollback:
 
 def list_generations(store: Store, *, by_content: bool = False) -> list[Generation]:
     """`by_content` is as for an `Install`."""
-    live, numbers = store.live(), store.finished()
-    ended = last_live(store.history(), int(time.time()))
-    heirs = dict(zip(numbers, [*numbers[1:], live], strict=False))
-    installs = {n: Install(store.generation(n), by_content=by_content) for n in numbers}
-    return [_describe(store, n, installs[n], ended.get(n), heirs[n]) for n in numbers]
+    numbers, ended = store.finished(), last_live(store.history(), int(time.time()))
+    # What was changed by hand passes to the next generation, and from the last to the live one.
+    heirs = [*numbers[1:], store.live()]
+    return [
+        _describe(store, n, Install(store.generation(n), by_content=by_content), ended.get(n), heir)
+        for n, heir in zip(numbers, heirs, strict=False)
+    ]
 
 
 def last_live(switches: Sequence[Switch], now: int) -> dict[int, int]:
@@ -115,8 +116,7 @@ def _changed_since_adoption(store: Store, number: int | None) -> list[str]:
 def _alike(one: Install, other: Install, name: str) -> bool:
     """Whether a change was taken along into the other generation."""
     try:
-        digest = current_digest(one.root, name, one.record)
-        return digest is not None and digest == current_digest(other.root, name, other.record)
+        return one.digest(name) is not None and one.digest(name) == other.digest(name)
     except RebuildError:
         return False
 
@@ -151,7 +151,6 @@ def hand_changes(install: Install, heir: Install | None = None) -> tuple[str, ..
 def _describe(
     store: Store, number: int, install: Install, ended: int | None, heir: int | None
 ) -> Generation:
-    """`heir` is the next generation, or after the last one the live one."""
     changes = hand_changes(install, Install(store.generation(heir)) if heir else None)
     try:
         record = install.record

@@ -19,14 +19,11 @@ def mounts_in(root: Path) -> list[str]:
 
 def _mount_points(near: Path) -> list[str]:
     try:
-        return read_table(_TABLE.read_bytes())
+        table = _TABLE.read_bytes()
     except OSError:
         # A chroot may have no /proc.
         return [folder for folder, _, _ in os.walk(near.resolve()) if os.path.ismount(folder)]
-
-
-def read_table(table: bytes) -> list[str]:
-    """The kernel writes spaces, tabs, newlines and backslashes in octal."""
+    # The kernel writes spaces, tabs, newlines and backslashes in octal.
     points = (line.split(b" ")[4] for line in table.split(b"\n") if line)
     return [
         os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), point))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rebuild.artifact import bundle
+from rebuild.artifact import archive, bundle
 from rebuild.artifact.cache import PackageCache
 from rebuild.cuda.arch import Arch
 from rebuild.errors import RebuildError
@@ -17,6 +17,7 @@ from tests.support import write
 
 FIRST = Path(__file__).parent / "formats/1"
 RECORD = json.loads((FIRST / "record.json").read_text())
+GARBLED = [{"targets": ["6,1"]}, {"toolkit": "12.x"}]
 
 
 @pytest.fixture
@@ -81,3 +82,20 @@ def test_a_record_that_names_a_file_outside_is_damaged(tmp_path, name):
     write(tmp_path / RECORD_FILE, json.dumps(RECORD | {"packages": {"cutorch": package}}))
     with pytest.raises(RebuildError, match="damaged"):
         read_record(tmp_path)
+
+
+@pytest.mark.parametrize("garbled", GARBLED)
+def test_a_record_with_a_garbled_version_is_damaged_and_can_be_left(store, garbled):
+    package = RECORD["packages"]["cutorch"] | garbled
+    write(store.prefix / RECORD_FILE, json.dumps(RECORD | {"packages": {"cutorch": package}}))
+    (said,) = history.list_generations(store)[-1].changed_by_hand
+    assert "is damaged" in said
+    assert history.roll_back(store).generation == 1
+
+
+@pytest.mark.parametrize("garbled", GARBLED)
+def test_a_bundle_with_a_garbled_version_is_refused(tmp_path, garbled):
+    manifest = archive.read_manifest(FIRST / "bundle.tar") | garbled
+    archive.write_archive(tmp_path / "bundle.tar", manifest, {})
+    with pytest.raises(RebuildError, match="its manifest is no bundle's"):
+        bundle.open_bundle(tmp_path / "bundle.tar")
