@@ -48,9 +48,7 @@ def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], li
         recipe = exam.book.recipes[name]
         untried = missing_cures(exam.book, name, package) if package else []
         for cure in due_cures(exam.book, name, package):
-            # The name of a check on a GPU ends with the card's.
-            own = (c for c in checks if c.package == name and c.name.startswith(cure.check))
-            result = next(own, None) if cure.check else None
+            result = next((c for c in checks if c.package == name and _shows(c, cure)), None)
             status = result.status if result else "not-run"
             on_cpu = any(check.name == cure.check and not check.gpu for check in recipe.checks)
             if result and on_cpu and status == "failed":
@@ -66,6 +64,11 @@ def uncured(exam: Examination, checks: Sequence[Check]) -> tuple[list[Fault], li
         finding = Finding(cure.cause, "yes", cure.without, "; ".join(shown.values()), exam.repair)
         faults.append(Fault(finding, tuple(shown)))
     return faults, unchecked
+
+
+def _shows(check: Check, cure: Cure) -> bool:
+    """The name of a check on a GPU ends with the card's."""
+    return check.name == cure.check or check.name.startswith(f"{cure.check} on ")
 
 
 def wrong_libraries(exam: Examination) -> Iterator[Fault]:

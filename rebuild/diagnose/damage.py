@@ -68,7 +68,7 @@ def missing_libraries(exam: Examination) -> Iterator[Fault]:
             summary = "A library is on this machine, but not where the loader looks."
             remedy = f'export LD_LIBRARY_PATH={shlex.quote(str(elsewhere[0]))}:"$LD_LIBRARY_PATH"'
             yield Fault(Finding("shared-library-missing", "no", summary, evidence, remedy))
-        elif any(map(exam.package_of, binaries)):
+        elif exam.packages_of(binaries):
             ours[need] = binaries
         else:
             rock = exam.rock_of(binaries[0])
@@ -91,7 +91,7 @@ def _lost_by_known_packages(exam: Examination, needers: dict[str, list[Path]]) -
     binaries = list(dict.fromkeys(binary for found in needers.values() for binary in found))
     evidence = f"{listed(needers)}, needed by {some(binary.name for binary in binaries)}"
     entries = [Path(entry) for binary in binaries for entry in elf.read_linkage(binary).rpath]
-    packages = tuple(dict.fromkeys(filter(None, map(exam.package_of, binaries))))
+    packages = exam.packages_of(binaries)
     if closed := next(filter(sharing.is_closed_to_us, filter(Path.is_absolute, entries)), None):
         summary = "The install loads libraries from a folder that you may not read."
         remedy = (
@@ -175,20 +175,19 @@ def _always_comes_first(install: Install) -> bool:
 def mismatched_bindings(exam: Examination) -> Iterator[Fault]:
     for bindings in conventions().bindings:
         file = exam.install.root / f"share/lua/{exam.install.lua_version}" / bindings.file
-        text = text_or_nothing(file)
+        text, variable = text_or_nothing(file), bindings.variable
         if wanted := re.search(bindings.version, text):
-            yield from _mismatch(exam, bindings, wanted[1], overridable=bindings.variable in text)
+            named = _users_value(exam.install, variable) if variable in text else None
+            yield from _mismatch(exam, bindings, wanted[1], named)
 
 
 def _mismatch(
-    exam: Examination, bindings: Bindings, major: str, *, overridable: bool
+    exam: Examination, bindings: Bindings, major: str, named: str | None
 ) -> Iterator[Fault]:
+    """The bindings want the version `major`. They open the file `named`, or else search for it."""
     stem, wanted = f"{bindings.library}.so", f"{bindings.library}.so.{major}"
     folders = [*_library_path(exam), *linking.system_folders()]
     found = [library for folder in folders for library in folder.glob(f"{stem}.*")]
-    named = os.environ.get(bindings.variable) if overridable else None
-    if named is not None and not _passes_the_launcher(exam.install, bindings.variable, named):
-        named = None
     if named is None:
         fits = any(re.match(rf"{re.escape(wanted)}(\.|$)", library.name) for library in found)
         has = some(sorted(set(map(str, found)))) if found else f"no {bindings.library}"
@@ -219,11 +218,13 @@ def _mismatch(
         yield Fault(finding, tolerable=not found and named is None)
 
 
-def _passes_the_launcher(install: Install, variable: str, value: str) -> bool:
-    """Asked of the install itself, whose launcher may be older than ours, or the user's own."""
+def _users_value(install: Install, variable: str) -> str | None:
+    """None if the launcher drops it. That is asked: it may be older than ours, or the user's."""
+    if (value := os.environ.get(variable)) is None:
+        return None
     code = f"return {{os.getenv({literal(variable)})}}"
     outcome = lua.run_lua(install, code, {variable: os.path.abspath(value)}, SECONDS_TO_START)
-    return outcome.status != "passed" or bool(outcome.items)
+    return value if outcome.status != "passed" or outcome.items else None
 
 
 def _has_soname(file: Path, soname: str) -> bool:

@@ -25,9 +25,8 @@ from rebuild.verify.lua_checks import cannot_start, cure_checks, lua_checks, run
 
 def examine(exam: Examination) -> tuple[list[Fault], list[Check]]:
     """Root causes first. Packages are loaded only when the files alone explain nothing."""
-    faults = [*map(Fault, _machine_findings(exam)), *damage.moved(exam)]
-    faults += [*damage.missing_rocks(exam), *damage.missing_libraries(exam)]
-    cannot_load = any(fault.finding.cause not in machine.CAUSES for fault in faults)
+    broken = [*damage.moved(exam), *damage.missing_rocks(exam), *damage.missing_libraries(exam)]
+    faults = [*map(Fault, _machine_findings(exam)), *broken]
     checks = []
     if not any(INTERPRETER in fault.packages for fault in faults):
         checks = check_interpreter(exam.install, exam.book, exam.config.lua_heap)
@@ -39,10 +38,8 @@ def examine(exam: Examination) -> tuple[list[Fault], list[Check]]:
     faults += [*damage.different_dates(exam), *damage.mismatched_bindings(exam)]
     faults += behaviour.wrong_libraries(exam)
     curable, warnings = behaviour.second_best_libraries(exam)
-    tried: list[Check] = []
-    of_cures: list[Check] = []
-    if not (cannot_load or cannot_start(checks)):
-        tried, of_cures = _try_packages(exam, with_kernels=may_run_kernels)
+    may_load = not (broken or cannot_start(checks))
+    tried, of_cures = _try_packages(exam, with_kernels=may_run_kernels) if may_load else ([], [])
     uncured, unchecked = behaviour.uncured(exam, [*tried, *of_cures])
     faults += [*uncured, *failed_checks(exam, tried), *curable]
     checks += [*tried, *of_cures, *unchecked, *warnings, *_idle_gpus(exam)]
@@ -106,14 +103,19 @@ def failed_checks(exam: Examination, checks: Sequence[Check]) -> Iterator[Fault]
     beyond_us = (*machine.CAUSES, "gpu-out-of-memory", *(b.cause for b in conventions().bindings))
     others = [(c.package, c) for c in checks if c.status == "failed" and c.name != load.NAME]
     for package, check in (*culprits(checks, exam.packages, exam.book).items(), *others):
-        evidence = f"{check.package}, {check.name}: {check.detail}"
-        unknown = Finding("undetermined", "unknown", "A check failed.", "", exam.repair)
-        explained = explain_log(io.BytesIO(check.detail.encode()))
-        finding = next((f for f in explained if f.cause != unknown.cause), unknown)
-        mendable = finding.cause not in beyond_us
-        if mendable:
-            helps: Helps = "unknown" if finding.rebuild_helps == "unknown" else "yes"
-            finding = finding._replace(rebuild_helps=helps, remedy=exam.repair)
-        known = faults.get(finding.cause, Fault(finding._replace(evidence=evidence)))
-        faults[finding.cause] = replace(known, packages=known.packages + (package,) * mendable)
+        finding = _explained(check)
+        if finding.cause in beyond_us:
+            faults.setdefault(finding.cause, Fault(finding))
+            continue
+        helps: Helps = "unknown" if finding.rebuild_helps == "unknown" else "yes"
+        first = Fault(finding._replace(rebuild_helps=helps, remedy=exam.repair))
+        known = faults.get(finding.cause, first)
+        faults[finding.cause] = replace(known, packages=(*known.packages, package))
     yield from faults.values()
+
+
+def _explained(check: Check) -> Finding:
+    """Its detail is read as `explain` reads a log."""
+    unknown = Finding("undetermined", "unknown", "A check failed.", "", "")
+    found = (f for f in explain_log(io.BytesIO(check.detail.encode())) if f.cause != unknown.cause)
+    return next(found, unknown)._replace(evidence=f"{check.package}, {check.name}: {check.detail}")

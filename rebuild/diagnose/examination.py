@@ -1,6 +1,7 @@
 """The install under examination, and what doctor has learnt of it."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -77,6 +78,9 @@ class Examination:
     def rock_of(self, path: Path) -> str:
         name = str(path.relative_to(self.install.root))
         return next((r.name for r in self.install.rocks.values() if name in (r.files or ())), "")
+
+    def packages_of(self, paths: Iterable[Path]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, map(self.package_of, paths))))
 
     def package_of(self, path: Path) -> str:
         """The package with a recipe that a file belongs to, if any."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from rebuild.cuda import releases
 from rebuild.cuda.arch import Arch
-from rebuild.cuda.coverage import GpuCode, jit_allowed
+from rebuild.cuda.coverage import GpuCode, Verdict, jit_allowed
 from rebuild.cuda.toolkits import Toolkit, find_toolkits
 from rebuild.diagnose.examination import Examination, Fault
 from rebuild.diagnose.finding import Finding, Helps
@@ -14,56 +14,48 @@ from rebuild.toolchain.registry import fetched
 
 
 def gpu_code_faults(exam: Examination) -> Iterator[Fault]:
+    libraries = exam.install.gpu_libraries
+    failing = [code for code in libraries if _cards(exam, [code], "fails")]
+    if ours := [code for code in failing if exam.package_of(code.path)]:
+        yield from _mismatch(exam, ours)
+    yield from (_without_recipe(exam, code) for code in failing if code not in ours)
+    if not ours and (slow := [code for code in libraries if _cards(exam, [code], "jit")]):
+        yield _only_ptx(exam, slow)
+
+
+def _cards(exam: Examination, codes: Sequence[GpuCode], verdict: Verdict) -> list[Arch]:
+    """Those for which one of `codes` has that verdict."""
     local = set(exam.cards) <= set(exam.gpus.archs)
-    driver = exam.config.driver or (exam.gpus.driver_cuda if local else None)
-    failing: dict[Arch, list[GpuCode]] = {}
-    slow: dict[Arch, list[GpuCode]] = {}
-    without_recipe: list[Fault] = []
-    for code in exam.install.gpu_libraries:
-        verdicts = {arch: code.verdict(arch, driver, jit=jit_allowed()) for arch in exam.cards}
-        for arch in (arch for arch, verdict in verdicts.items() if verdict == "jit"):
-            slow.setdefault(arch, []).append(code)
-        lacking = [arch for arch, verdict in verdicts.items() if verdict == "fails"]
-        if exam.package_of(code.path):
-            for arch in lacking:
-                failing.setdefault(arch, []).append(code)
-        elif lacking:
-            without_recipe.append(_without_recipe(exam, code, lacking))
-    if failing:
-        yield from _mismatch(exam, failing)
-    yield from without_recipe
-    if slow and not failing:
-        packages = _packages(exam, slow)
-        summary = "There is only PTX for this GPU, so a start can take minutes."
-        remedy = exam.repair if packages else _build_for_the_gpu(exam, slow)
-        helps: Helps = "yes" if packages else "after-fix"
-        finding = Finding("slow-ptx-jit", helps, summary, _evidence(exam, slow), remedy)
-        yield Fault(finding, packages, tolerable=True)
+    driver, jit = exam.config.driver or (exam.gpus.driver_cuda if local else None), jit_allowed()
+    return [a for a in exam.cards if verdict in (c.verdict(a, driver, jit=jit) for c in codes)]
 
 
-def _build_for_the_gpu(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> str:
-    paths = dict.fromkeys(code.path for found in codes.values() for code in found)
-    rocks = sorted(set(filter(None, map(exam.rock_of, paths))))
-    if rocks:
-        return exam.command(f"add {shlex.join(rocks)}")
-    return f"Build {listed(path.name for path in paths)} again, for {listed(codes)}."
+def _only_ptx(exam: Examination, codes: Sequence[GpuCode]) -> Fault:
+    cards, packages = _cards(exam, codes, "jit"), exam.packages_of(code.path for code in codes)
+    if packages:
+        remedy = exam.repair
+    elif rocks := sorted({exam.rock_of(code.path) for code in codes} - {""}):
+        remedy = exam.command(f"add {shlex.join(rocks)}")
+    else:
+        remedy = f"Build {listed(code.path.name for code in codes)} again, for {listed(cards)}."
+    summary = "There is only PTX for this GPU, so a start can take minutes."
+    helps: Helps = "yes" if packages else "after-fix"
+    finding = Finding("slow-ptx-jit", helps, summary, _evidence(exam, codes, cards), remedy)
+    return Fault(finding, packages, tolerable=True)
 
 
-def _mismatch(exam: Examination, failing: dict[Arch, list[GpuCode]]) -> Iterator[Fault]:
-    packages = _packages(exam, failing)
+def _mismatch(exam: Examination, codes: Sequence[GpuCode]) -> Iterator[Fault]:
+    cards, packages = _cards(exam, codes, "fails"), exam.packages_of(code.path for code in codes)
     gpus = [exam.book.recipes[name].gpu for name in packages]
     libraries = {library for gpu in gpus if gpu for library in gpu.libraries}
     toolkits = find_toolkits(fetched("cuda-"))
-    ready = any(
-        libraries <= toolkit.libraries and all(map(toolkit.builds, failing)) for toolkit in toolkits
-    )
+    ready = any(libraries <= one.libraries and all(map(one.builds, cards)) for one in toolkits)
     remedy = exam.repair if ready else f"{exam.repair} --fetch-toolchain"
     summary = "The install has no code for this GPU: 'invalid device function'."
     helps: Helps = "yes" if ready else "after-fix"
-    yield Fault(
-        Finding("arch-mismatch", helps, summary, _evidence(exam, failing), remedy), packages
-    )
-    for arch in failing:
+    evidence = _evidence(exam, codes, cards)
+    yield Fault(Finding("arch-mismatch", helps, summary, evidence, remedy), packages)
+    for arch in cards:
         if toolkits and not any(toolkit.builds(arch) for toolkit in toolkits):
             yield Fault(_toolkit_finding(arch, toolkits, remedy), packages)
 
@@ -81,8 +73,8 @@ def _toolkit_finding(arch: Arch, toolkits: Sequence[Toolkit], remedy: str) -> Fi
     return Finding("arch-too-new-for-toolkit", "after-fix", summary, evidence, remedy)
 
 
-def _without_recipe(exam: Examination, code: GpuCode, lacking: Sequence[Arch]) -> Fault:
-    file = str(code.path.relative_to(exam.install.root))
+def _without_recipe(exam: Examination, code: GpuCode) -> Fault:
+    file, lacking = code.path.relative_to(exam.install.root), _cards(exam, [code], "fails")
     evidence = f"{file} holds {code.describe()}; nothing for {listed(lacking)}"
     if code.is_nvidias:
         summary = "One of NVIDIA's own libraries is too old for this GPU."
@@ -100,12 +92,7 @@ def _without_recipe(exam: Examination, code: GpuCode, lacking: Sequence[Arch]) -
     return Fault(Finding("arch-mismatch", "after-fix", summary, evidence, remedy))
 
 
-def _packages(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> tuple[str, ...]:
-    owners = (exam.package_of(code.path) for found in codes.values() for code in found)
-    return tuple(dict.fromkeys(filter(None, owners)))
-
-
-def _evidence(exam: Examination, codes: dict[Arch, list[GpuCode]]) -> str:
+def _evidence(exam: Examination, codes: Sequence[GpuCode], cards: Sequence[Arch]) -> str:
     names = {gpu.arch: f"{gpu.name} is {gpu.arch}" for gpu in exam.gpus.gpus}
-    held = {f"{c.path.name} holds {c.describe()}": None for found in codes.values() for c in found}
-    return "; ".join([*(names.get(arch, f"the target is {arch}") for arch in codes), *held])
+    held = dict.fromkeys(f"{code.path.name} holds {code.describe()}" for code in codes)
+    return "; ".join([*(names.get(arch, f"the target is {arch}") for arch in cards), *held])

@@ -55,9 +55,7 @@ class LogFacts:
 
     def _toolkits(self) -> list[Version]:
         """The toolkits that the log names, the most trustworthy mention first."""
-        if not (hits := [*self._named("toolkit")]):
-            return []
-        versions = (Version.parse(hit.value) for hit in hits)
+        versions = (Version.parse(hit.value) for hit in self._named("toolkit"))
         return [version for version in versions if RELEASES[0] <= version < (20, 0)]
 
     def _gpus(self) -> Iterator[tuple[str, tuple[Arch, ...]]]:
