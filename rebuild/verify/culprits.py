@@ -9,7 +9,6 @@ from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
 from rebuild.verify import load
 from rebuild.verify.check import Check
-from rebuild.verify.devices import cuda_cannot_start
 from rebuild.verify.lua_checks import lua_checks, run_on_cpu
 
 
@@ -23,8 +22,7 @@ def check_interpreter(install: Install, book: RecipeBook, heap: str | None) -> l
 def try_loading(install: Install, book: RecipeBook, names: Sequence[str]) -> list[Check]:
     """Whether they load at all. That a user's link leads out of the install is no matter here."""
     scripts = [s for s in lua_checks(install, book, names) if s.name == load.NAME]
-    checks = run_on_cpu(install, [replace(script, name="") for script in scripts])
-    return [replace(c, name=load.NAME) for c in checks if not cuda_cannot_start(c.detail)]
+    return run_on_cpu(install, [replace(script, may_load_strays=True) for script in scripts])
 
 
 def culprits(

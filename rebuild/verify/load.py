@@ -20,21 +20,14 @@ from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.scripts import literal
 from rebuild.system.text import listed, some
 from rebuild.toolchain.registry import fetched_root
-from rebuild.verify.check import Check
 from rebuild.verify.devices import cuda_cannot_start
-from rebuild.verify.lua import LuaOutcome
+from rebuild.verify.lua import LuaOutcome, skipping
 
 NAME = "loads"
 
 
-def load_code(install: Install, recipe: Recipe) -> str:
-    """Empty if there is nothing to load."""
-    if recipe.load.as_installed:
-        if recipe.load.needs_gpu:
-            rest = _unless_opened(install, recipe, f"{recipe.rock} loads only on a GPU")
-        else:
-            rest = requiring_code(install, recipe)
-        return f"{opening_code(install, recipe)}\n{rest}"
+def named_code(install: Install, recipe: Recipe) -> str:
+    """Loads what the recipe names. Empty if there is nothing to load."""
     modules = recipe.load.require
     if modules is None:
         modules = (recipe.rock,) if recipe.build.kind == "luarocks" and not recipe.gpu else ()
@@ -71,10 +64,10 @@ def requiring_code(install: Install, recipe: Recipe) -> str:
             return f"error({literal(f'{name} cannot start: {why}')}, 0)"
     lines = [f"require({literal(module)})" for module in modules]
     lines = lines or [line for file in scripts.values() for line in _script_lines(install, file)]
+    if lines or install.libraries_of(recipe):
+        return "\n".join(lines)
     why = f"nothing speaks against {some(commands)}, but a rock's programs are not started"
-    return "\n".join(lines) or _unless_opened(
-        install, recipe, why if commands else f"{recipe.rock} has no module to load"
-    )
+    return skipping(why if commands else f"{recipe.rock} has no module to load")
 
 
 def _script_lines(install: Install, script: Path) -> Iterator[str]:
@@ -127,20 +120,14 @@ def _processor(header: bytes) -> bytes:
     return header[4:6] + header[18:20]
 
 
-def _unless_opened(install: Install, recipe: Recipe, why_not_run: str) -> str:
-    return "" if install.libraries_of(recipe) else f"skip({literal(why_not_run)})"
-
-
-def judge_load(package: str, install: Install, outcome: LuaOutcome) -> Check:
+def judge_load(install: Install, outcome: LuaOutcome, may_load_strays: bool) -> LuaOutcome:
     if outcome.status == "failed" and cuda_cannot_start(outcome.detail):
-        return Check(
-            package, NAME, "not-run", "it starts CUDA as it loads, which cannot start here"
-        )
-    if outcome.status != "passed":
-        return Check(package, NAME, outcome.status, outcome.detail)
+        return LuaOutcome("not-run", "it starts CUDA as it loads, which cannot start here")
+    if outcome.status != "passed" or may_load_strays:
+        return outcome
     if strays := stray_files(install, outcome.files):
-        return Check(package, NAME, "failed", f"it loads {some(strays)} from outside this install")
-    return Check(package, NAME, "passed", "from this install only")
+        return LuaOutcome("failed", f"it loads {some(strays)} from outside this install")
+    return LuaOutcome("passed", "from this install only")
 
 
 def stray_files(install: Install, loaded: Iterable[str]) -> list[str]:

@@ -39,6 +39,11 @@ def declaration(code: str) -> str:
     return f"local check = {literal(code)}"
 
 
+def skipping(reason: str) -> str:
+    """The code of a check that is not run."""
+    return f"skip({literal(reason)})"
+
+
 @cache
 def harness() -> str:
     return Path(__file__).with_name("harness.lua").read_text()

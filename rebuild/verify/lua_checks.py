@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from rebuild.install.package_status import find_package
@@ -37,14 +37,14 @@ class LuaCheck:
     on_gpu: bool = False
     warning: str = ""
     env: dict[str, str] = field(default_factory=dict)
+    may_load_strays: bool = False
 
     def judge(self, install: Install, outcome: lua.LuaOutcome) -> Check:
-        check = Check(self.package, self.name, outcome.status, outcome.detail)
         if self.name == load.NAME:
-            check = load.judge_load(self.package, install, outcome)
-        if self.warning and check.status == "failed":
-            return replace(check, status="warning", detail=f"{self.warning} ({check.detail})")
-        return check
+            outcome = load.judge_load(install, outcome, self.may_load_strays)
+        if self.warning and outcome.status == "failed":
+            return Check(self.package, self.name, "warning", f"{self.warning} ({outcome.detail})")
+        return Check(self.package, self.name, outcome.status, outcome.detail)
 
 
 def lua_checks(
@@ -58,51 +58,56 @@ def lua_checks(
     generation as they were: a fault of theirs that `repair` mends is only a warning there.
     """
     for name in names:
-        recipe = book.recipes[name]
         if name == INTERPRETER:
             yield LuaCheck(name, STARTS, "")
-        # torch/distro installs rocks that never loaded, such as those for a library that is absent.
-        by_hand = is_foreign_build(install, book, name)
-        excuse = f"{name} was installed by hand, and does not load." if by_hand else ""
-        if code := load.load_code(install, recipe):
+        yield from _of_loading(install, book, name)
+        for check in book.recipes[name].checks:
+            if check.lua_heap in (None, heap or install.lua_heap):
+                yield _of_results(install, book, name, check, carried)
+
+
+def _of_loading(install: Install, book: RecipeBook, name: str) -> Iterator[LuaCheck]:
+    recipe = book.recipes[name]
+    # torch/distro installs rocks that never loaded, such as those for a library that is absent.
+    by_hand = is_foreign_build(install, book, name)
+    excuse = f"{name} was installed by hand, and does not load." if by_hand else ""
+    if not recipe.load.as_installed:
+        if code := load.named_code(install, recipe):
             # Without a GPU, binding every symbol is the most that can be proved of a GPU library.
-            env = lua.BIND_NOW if recipe.gpu and not recipe.load.as_installed else {}
-            yield LuaCheck(name, load.NAME, code, False, excuse, env)
-        if recipe.load.as_installed:
-            opening = load.opening_code(install, recipe)
-            if install.libraries_of(recipe):
-                yield LuaCheck(name, SYMBOLS, opening, False, _UNBOUND, lua.BIND_NOW)
-            if recipe.load.needs_gpu:
-                code = f"{opening}\n{load.requiring_code(install, recipe)}"
-                yield LuaCheck(name, "loads with CUDA", code, True, excuse)
-        for check in (c for c in recipe.checks if c.lua_heap in (None, heap or install.lua_heap)):
-            is_pinned = "differs" in _text(check) and is_at_the_pins(install, book, name)
-            warning = "" if is_pinned else check.warning
-            if (check.of_interpreter or name == INTERPRETER) and INTERPRETER in carried:
-                warning = warning or _NOT_TORCHS
-            elif name in carried and _may_lack_a_cure(install, book, name, check.name):
-                warning = warning or _UNCURED
-            code = f"pinned = {str(is_pinned).lower()} {_code(check, install, book, name)}"
-            yield LuaCheck(name, check.name, code, check.gpu, warning)
+            env = lua.BIND_NOW if recipe.gpu else {}
+            yield LuaCheck(name, load.NAME, code, warning=excuse, env=env)
+        return
+    opening, has_libraries = load.opening_code(install, recipe), install.libraries_of(recipe)
+    on_cpu = whole = f"{opening}\n{load.requiring_code(install, recipe)}"
+    if recipe.load.needs_gpu:
+        rest = "" if has_libraries else lua.skipping(f"{recipe.rock} loads only on a GPU")
+        on_cpu = f"{opening}\n{rest}"
+    yield LuaCheck(name, load.NAME, on_cpu, warning=excuse)
+    if has_libraries:
+        yield LuaCheck(name, SYMBOLS, opening, warning=_UNBOUND, env=lua.BIND_NOW)
+    if recipe.load.needs_gpu:
+        yield LuaCheck(name, "loads with CUDA", whole, on_gpu=True, warning=excuse)
 
 
-def _text(check: model.Check) -> str:
-    return f"{read_text(check.prelude)}\n{check.lua}" if check.prelude else check.lua
-
-
-def _code(check: model.Check, install: Install, book: RecipeBook, name: str) -> str:
-    if _lacks_the_edit(check, install, book, name):
-        return f"skip({literal(_UNEDITED)})"
-    data = f"data = {literal(read_text(check.data))} " if check.data else ""
-    return data + _text(check)
-
-
-def _lacks_the_edit(check: model.Check, install: Install, book: RecipeBook, name: str) -> bool:
-    """Whether the check proves an edit that the installed package was not built with."""
-    package = install.record.packages.get(name) if install.record else None
+def _of_results(
+    install: Install, book: RecipeBook, name: str, check: model.Check, carried: Container[str]
+) -> LuaCheck:
+    code = f"{read_text(check.prelude)}\n{check.lua}" if check.prelude else check.lua
+    is_pinned = "differs" in code and is_at_the_pins(install, book, name)
+    warning = "" if is_pinned else check.warning
+    if (check.of_interpreter or name == INTERPRETER) and INTERPRETER in carried:
+        warning = warning or _NOT_TORCHS
+    elif name in carried and _may_lack_a_cure(install, book, name, check.name):
+        warning = warning or _UNCURED
+    # An edit is proved only where the package was built with it.
     edits = (e for s in book.recipes[name].settings for e in s.edits if e.check == check.name)
-    made = package.edits if package else ()
-    return any(not any(line.endswith(edit.why) for line in made) for edit in edits)
+    made = install.packages[name].edits if name in install.packages else ()
+    if not all(any(line.endswith(edit.why) for line in made) for edit in edits):
+        code = lua.skipping(_UNEDITED)
+    elif check.data:
+        code = f"data = {literal(read_text(check.data))} {code}"
+    code = f"pinned = {str(is_pinned).lower()} {code}"
+    return LuaCheck(name, check.name, code, check.gpu, warning)
 
 
 def is_at_the_pins(install: Install, book: RecipeBook, name: str) -> bool:
@@ -127,9 +132,9 @@ def _may_lack_a_cure(install: Install, book: RecipeBook, name: str, check: str) 
 
 def cure_checks(install: Install, book: RecipeBook, names: Sequence[str]) -> list[LuaCheck]:
     """The checks on the CPU that show whether a package needs one of its cures."""
-    wanted = {(n, c.check) for n in names for c in due_cures(book, n, install.packages.get(n))}
-    scripts = lua_checks(install, book, [name for name in names if name in dict(wanted)])
-    return [s for s in scripts if (s.package, s.name) in wanted and not s.on_gpu]
+    due = {n: {c.check for c in due_cures(book, n, install.packages.get(n))} for n in names}
+    scripts = lua_checks(install, book, [name for name in names if due[name]])
+    return [s for s in scripts if s.name in due[s.package] and not s.on_gpu]
 
 
 def is_foreign_build(install: Install, book: RecipeBook, name: str) -> bool:
