@@ -111,12 +111,12 @@ def _plan(workspace: Workspace, request: Request) -> tuple[PlanInputs, Plan]:
 
 
 def _carry_out(workspace: Workspace, inputs: PlanInputs, plan: Plan) -> BuildResult:
-    store, live = workspace.store, workspace.install
+    store = workspace.store
     workspace.progress(Planned(plan=plan))
     with drafting(store) as draft:
-        context = BuildContext(inputs, plan, draft, workspace.progress)
-        outcomes = run_steps(context, partial(begin, context, live))
-        made = assemble(context, live, outcomes)
+        context = BuildContext(inputs, plan, workspace.install, draft, workspace.progress)
+        outcomes = run_steps(context, partial(begin, context))
+        made = assemble(context, outcomes)
         if failed := next((check for check in made.checks if check.status == "failed"), None):
             failure = with_likely_causes(VerificationError(made.checks), failed.package, inputs)
             return BuildResult(made.plan, store.live(), checks=made.checks, failure=failure)

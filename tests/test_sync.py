@@ -28,7 +28,7 @@ def played(tmp_path, monkeypatch):
         fields = {"optional": request.optional, "left_out": request.left_out}
         return resolve_tools(machines.inputs(state.installed, " ".join(request.names), **fields))
 
-    def assemble(context, live, outcomes):
+    def assemble(context, outcomes):
         state.rounds.append(built := [step.name for step in context.plan.work])
         write(context.draft.root / "bin/luajit", "")
         context.draft.finish()

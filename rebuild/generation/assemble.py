@@ -18,7 +18,6 @@ from rebuild.install.rocks import read_rocks
 from rebuild.install.tree import Install
 from rebuild.plan.cautions import of_leaving_out
 from rebuild.plan.model import Plan
-from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER
 from rebuild.resolve.choose import with_all_that_need
 from rebuild.resolve.lock_contents import lock_file_of
@@ -47,35 +46,41 @@ class GenerationResult:
     changes: tuple[Change, ...] = ()
 
 
-def begin(context: BuildContext, live: Install | None) -> None:
+def begin(context: BuildContext) -> None:
     """The draft starts as a copy of the live install, or with only luarocks."""
     plan, draft = context.plan, context.draft
     # Or a gc for another prefix could take them away in mid-build.
     registry.register(draft.root, filter(None, map(registry.fetched_root, plan.toolchain.paths)))
-    if live:
-        draft.copy(live)
+    if context.live:
+        draft.copy(context.live)
     else:
         assert plan.toolchain.luarocks
         luarocks.install(plan.toolchain.luarocks, draft.root)
         launcher.write_scripts(draft.store, draft.root)
 
 
-def assemble(context: BuildContext, live: Install | None, outcomes: Outcomes) -> GenerationResult:
+def assemble(context: BuildContext, outcomes: Outcomes) -> GenerationResult:
     """Raises if a package has failed that cannot be done without."""
-    context = replace(context, plan=_as_carried_out(context, live, outcomes))
+    context = replace(context, plan=_as_carried_out(context, outcomes))
     if not context.plan.changes_anything:
         return GenerationResult(context.plan)
     results = {step.name: outcomes.results[step.name] for step in context.plan.work}
     with task(context.progress, "packages", "install"):
-        _install(context, results)
+        _merge_packages(context, results)
+        _provide_for_later_builds(context)
+        _relink(context)
         _write_down(context)
     with task(context.progress, "checks", "verify"):
-        checks = _verify(context, live, [c for made in results.values() for c in made.checks])
+        bring_libraries(context.draft, for_nodes=bool(context.inputs.facts.cluster))
+        context.draft.finish()
+        for text in context.draft.warnings:
+            context.warn(text)
+        checks = _verify(context, [c for made in results.values() for c in made.checks])
     changes = tuple(change for result in results.values() for change in result.changes)
     return GenerationResult(context.plan, tuple(checks), changes)
 
 
-def _as_carried_out(context: BuildContext, live: Install | None, outcomes: Outcomes) -> Plan:
+def _as_carried_out(context: BuildContext, outcomes: Outcomes) -> Plan:
     plan, inputs = context.plan, context.inputs
     failures = {
         name: with_likely_causes(error, name, inputs) for name, error in outcomes.failures.items()
@@ -90,25 +95,24 @@ def _as_carried_out(context: BuildContext, live: Install | None, outcomes: Outco
     done = tuple(step for step in steps if step.name not in failed)
     plan = replace(plan, steps=done, left_out={**plan.left_out, **failed})
     warnings = [of_leaving_out(name, error, inputs) for name, error in failed.items()]
-    warnings += _of_replaced_files(plan, inputs.book, live, outcomes) if live else ()
+    warnings += _of_replaced_files(context, plan, outcomes)
     for text in warnings:
         context.warn(text)
     return replace(plan, warnings=(*plan.warnings, *warnings))
 
 
-def _of_replaced_files(
-    plan: Plan, book: RecipeBook, live: Install, outcomes: Outcomes
-) -> Iterator[str]:
+def _of_replaced_files(context: BuildContext, plan: Plan, outcomes: Outcomes) -> Iterator[str]:
     """Only a build shows all files of an added rock, so the plan may not have known of these."""
+    live, book = context.live, context.book
     for step in (step for step in plan.work if book.recipes[step.name].general_cures):
-        loose = loose_files(live, book, outcomes.results[step.name].artifact.names)
+        loose = loose_files(live, book, outcomes.results[step.name].artifact.names) if live else []
         if unnamed := [name for name in loose if name not in step.replaces]:
             text = f"{step.name} replaces what was put there by hand: {some(unnamed, 20)}."
             yield f"{text} {plan.where_it_stays}"
 
 
-def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
-    draft, book = context.draft, context.inputs.book
+def _merge_packages(context: BuildContext, results: Mapping[str, StepResult]) -> None:
+    draft = context.draft
     for name in context.plan.removed:
         _remove_old(context, name)
     for name, result in results.items():
@@ -122,18 +126,21 @@ def _install(context: BuildContext, results: Mapping[str, StepResult]) -> None:
         _launch_new_interpreter(context)
     if results.keys() - {INTERPRETER} or context.plan.removed:
         luarocks.rewrite_manifest(draft.root, draft.work)
-    _provide_for_later_builds(context)
-    planned = [step.name for step in context.plan.steps]
-    for relink in list(find_relinks(Install(draft.root), book, planned)):
-        for file in list(binaries_to_relink(draft.root, relink)) if relink.folder else ():
-            assert relink.folder
-            with draft.changing(file):
-                linking.search_first(draft.root, file, relink.folder, relink.toolchain)
+
+
+def _relink(context: BuildContext) -> None:
+    """Moves to the preferred build of each library, where that is at hand."""
+    draft, planned = context.draft, [step.name for step in context.plan.steps]
+    for relink in list(find_relinks(Install(draft.root), context.book, planned)):
+        if relink.folder:
+            for file in list(binaries_to_relink(draft.root, relink)):
+                with draft.changing(file):
+                    linking.search_first(draft.root, file, relink.folder, relink.toolchain)
 
 
 def _provide_for_later_builds(context: BuildContext) -> None:
     """The recipes and sources of added rocks, and the environment for builds by hand."""
-    draft, book = context.draft, context.inputs.book
+    draft, book = context.draft, context.book
     rocks = read_rocks(draft.root, Install(draft.root).lua_version)
     present = [n for n, r in book.recipes.items() if r.rock in rocks or n in draft.packages]
     unchanged = context.plan.left_out.keys() & draft.packages.keys()
@@ -170,7 +177,7 @@ def _remove_old(context: BuildContext, name: str) -> dict[str, str]:
     draft, root = context.draft, context.draft.root
     draft.packages.pop(name, None)
     others = {file for package in draft.packages.values() for file in package.files}
-    old = files_of(Install(root), name, context.inputs.book.recipes.get(name)) - others
+    old = files_of(Install(root), name, context.book.recipes.get(name)) - others
     links = {link: os.readlink(root / link) for link in files.links_above(root, old)}
     for file in (*links, *old):
         deletion.remove(root / file)
@@ -191,26 +198,22 @@ def _launch_new_interpreter(context: BuildContext) -> None:
     launcher.launch_luajit(draft.store, draft.root)
 
 
-def _verify(context: BuildContext, live: Install | None, earlier: list[Check]) -> list[Check]:
+def _verify(context: BuildContext, earlier: list[Check]) -> list[Check]:
     """The plan's packages, and all that need one that changed."""
-    draft, book, plan = context.draft, context.inputs.book, context.plan
-    bring_libraries(draft, for_nodes=bool(context.inputs.facts.cluster))
-    draft.finish()
-    for text in draft.warnings:
-        context.warn(text)
-    install = Install(draft.root)
+    install, book, plan = Install(context.draft.root), context.book, context.plan
     installed = installed_packages(install, book)
     planned, changed = [s.name for s in plan.steps], [s.name for s in plan.work]
     due = book.dependants(changed) | {*planned} if changed else installed.keys()
     names = [name for name in dict.fromkeys([*planned, *installed]) if name in due]
     targets = plan.targets or served_targets(installed[n] for n in names if n in installed)
-    done, carried = {(c.package, c.name) for c in earlier}, installed.keys() - changed
-    checks, gpus = [*earlier], context.inputs.facts.gpus
-    for check in Verifier(install, book, targets, gpus, carried).check_packages(names):
-        # It was compiled for an interpreter that had more functions, and will stop at one of those.
-        is_stranded = INTERPRETER in changed and check.package in carried & draft.packages.keys()
-        if is_stranded and (check.name, check.status) == (SYMBOLS, "warning"):
+    carried, done = installed.keys() - changed, {(check.package, check.name) for check in earlier}
+    verifier = Verifier(install, book, targets, context.inputs.facts.gpus, carried)
+    # These were compiled for an interpreter that had more functions, and will stop at one of those.
+    stranded = carried & context.draft.packages.keys() if INTERPRETER in changed else set()
+    checks = [*earlier]
+    for check in verifier.check_packages(names):
+        if check.package in stranded and (check.name, check.status) == (SYMBOLS, "warning"):
             checks.append(replace(check, status="failed"))
         elif (check.package, check.name) not in done:
             checks.append(check)
-    return checks + (check_carried_rocks(install, live) if live else [])
+    return checks + (check_carried_rocks(install, context.live) if context.live else [])

@@ -113,22 +113,24 @@ def specify(
 
 def resolved_settings(settings: Iterable[Setting], conditions: Conditions) -> tuple[Setting, ...]:
     values = arch_flags.placeholders(conditions.targets)
+    holding = (filled(setting, values) for setting in settings if conditions.meet(setting.when))
+    return tuple(s.model_copy(update={"when": When(file=s.when.file)}) for s in holding)
+
+
+def filled(setting: Setting, values: Mapping[str, str]) -> Setting:
+    """A placeholder that is not among `values` stays."""
 
     def fill(template: str) -> str:
         return PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), template)
 
-    def resolved(setting: Setting) -> Setting:
-        changes = {
-            "when": When(file=setting.when.file),
-            "env": {key: fill(value) for key, value in setting.env.items()},
-            "cmake": {key: fill(value) for key, value in setting.cmake.items()},
-            "nvcc_flags": tuple(map(fill, setting.nvcc_flags)),
-            "c_flags": tuple(map(fill, setting.c_flags)),
-            "cxx_flags": tuple(map(fill, setting.cxx_flags)),
-        }
-        return setting.model_copy(update=changes)
-
-    return tuple(resolved(s) for s in settings if conditions.meet(s.when))
+    changes = {
+        "env": {key: fill(value) for key, value in setting.env.items()},
+        "cmake": {key: fill(value) for key, value in setting.cmake.items()},
+        "nvcc_flags": tuple(map(fill, setting.nvcc_flags)),
+        "c_flags": tuple(map(fill, setting.c_flags)),
+        "cxx_flags": tuple(map(fill, setting.cxx_flags)),
+    }
+    return setting.model_copy(update=changes)
 
 
 def cache_keys(inputs: PlanInputs, builds: Builds) -> dict[str, str]:

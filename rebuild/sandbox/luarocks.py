@@ -12,7 +12,7 @@ from rebuild.install.tree import Install
 from rebuild.plan.model import Specification
 from rebuild.recipe.conventions import conventions
 from rebuild.rocks.rockspec import OWN_FOLDERS
-from rebuild.sandbox.programs import SCRIPTS
+from rebuild.sandbox.programs import SCRIPTS, write_script
 from rebuild.system import files, logins, process, scripts
 
 _LUA_FOLDERS = {"LUA_BINDIR": "bin", "LUA_INCDIR": "include", "LUA_LIBDIR": "lib"}
@@ -33,10 +33,7 @@ def install(modules: Path, root: Path) -> None:
         main, parent = root / f"libexec/{name}.lua", "luarocks." + folder.replace("/", ".")
         names = sorted(path.stem for path in (luarocks / folder).glob("*.lua"))
         _write_lua(main, "main", names=names, parent=parent)
-        # luarocks 3.13 keeps LUA_LIBDIR only when it comes as an argument.
-        command = f'exec {root}/bin/luajit {main} "$@" LUA_LIBDIR={root}/lib'
-        script = f"#!/bin/sh\n# Written by rebuild.\n{command}\n"
-        files.write_text(root / "bin" / name, script, executable=True)
+        write_script(root / "bin" / name, "luarocks-command", root=root, main=main)
 
 
 def commands(spec: Specification, root: Path, source: Path) -> list[list[str]]:

@@ -9,14 +9,14 @@ from rebuild.cuda.toolkits import Toolkit
 from rebuild.errors import UsageError
 from rebuild.plan.model import Specification
 from rebuild.recipe.model import Recipe
-from rebuild.sandbox.environment import Environment
-from rebuild.sandbox.programs import write_script
+from rebuild.sandbox.environment import search_paths, variables
+from rebuild.sandbox.programs import Programs, write_script
 from rebuild.store.launcher import RUN_TIME_PROGRAMS
 from rebuild.system import deletion, files
 from rebuild.system.places import STORE_SUFFIX
 from rebuild.system.text import listed
 from rebuild.toolchain import registry
-from rebuild.toolchain.own_cmake import cmake_program, lasting_cmake
+from rebuild.toolchain.own_cmake import lasting_cmake
 
 FOLDER = "libexec/build"
 PREPROCESSED = "share/rebuild/preprocessed"
@@ -30,9 +30,9 @@ def write_manual_build_env(
     """Returns the program that runs a command in it."""
     if ":" in str(folder):
         raise UsageError(f"PATH cannot hold {folder}: it has a ':'", "Choose another --cache.")
-    environment = Environment(spec, spec.settings, root, folder)
-    environment.write_programs([*filter(None, [cmake]), cmake_program()])
-    lists = environment.search_paths()
+    programs = Programs(spec, root, folder)
+    programs.write(cmake)
+    lists = search_paths(programs)
     # No one sets search paths after such a build, so the linker must.
     lists["LD_RUN_PATH"] = list(dict.fromkeys([root / "lib", *spec.library_folders]))
     toolkit = spec.toolkit if spec.compiler else None
@@ -45,7 +45,7 @@ def write_manual_build_env(
         nvcc=toolkit and toolkit.nvcc,
         advice=toolkit and _advice(spec, toolkit),
         search_paths=[word for name in lists for p in reversed(lists[name]) for word in (name, p)],
-        variables=[f"{name}={value}" for name, value in environment.variables().items()],
+        variables=[f"{name}={value}" for name, value in variables(programs).items()],
     )
     return folder / "run"
 

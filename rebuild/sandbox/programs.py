@@ -6,18 +6,21 @@ names are the only hooks; the compilers are reached the same way.
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from rebuild.cuda.compilers import Compiler
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.plan.model import Specification
+from rebuild.plan.specify import filled
 from rebuild.recipe.conventions import conventions
 from rebuild.recipe.loader import headers_in, with_neighbours
 from rebuild.recipe.model import Gpu, Setting
 from rebuild.system import files, process, scripts
+from rebuild.toolchain.own_cmake import cmake_program
 
 SCRIPTS = Path(__file__).with_name("scripts")
 CONFIGURE_FAILED = "configure-failed"
@@ -27,10 +30,11 @@ _BEGUN_PER_CORE, _FEWEST_BEGUN = 2, 4
 
 
 class Client(Protocol):
-    """Where a build's compilers ask for their turns, and under which number."""
+    """Where a build's compilers ask for turns, under which number, and how many fit at once."""
 
     folder: Path
     number: int
+    jobs: int
 
 
 def write_script(path: Path, script: str, /, **values: object) -> None:
@@ -44,33 +48,34 @@ def as_one_word(shim: Path) -> str:
 
 @dataclass(frozen=True)
 class Programs:
-    """They go into `folder`/bin. With no `client` they are for builds by hand, and take no turns.
+    """For a build against the install `root`; they go into `folder`/bin.
 
-    `cmakes` are the places where CMake may be, the best first.
+    With no `client` they are for builds by hand, and take no turns.
     """
 
     spec: Specification
-    settings: Sequence[Setting]
+    root: Path
     folder: Path
-    fill: Callable[[str], str]
-    jobs: int
-    cmakes: Sequence[Path]
     client: Client | None = None
-    ccache: Path | None = None
 
-    def write(self) -> None:
+    @property
+    def settings(self) -> list[Setting]:
+        return [filled(setting, {"prefix": str(self.root)}) for setting in self.spec.settings]
+
+    def write(self, cmake: Path | None = None) -> None:
+        """`cmake` is tried before the one that comes with us."""
         spec = self.spec
         self._write("find-program")
         self._write(
             "cmake",
-            program=self.cmakes[0],
-            spare=self.cmakes[-1],
+            program=cmake or cmake_program(),
+            spare=cmake_program(),
             definitions=[f"-D{name}={value}" for name, value in self._definitions().items()],
             gate=self._gate(),
             failure_mark=self.folder / CONFIGURE_FAILED,
         )
         if self.client:
-            self._write("getconf", jobs=self.jobs)
+            self._write("getconf", jobs=self.client.jobs)
             self._write("turn")
         if self._cured:
             self._write("git")
@@ -98,7 +103,7 @@ class Programs:
         )
 
     def _write_make(self, make: Path) -> None:
-        slow, jobs = self.spec.slow_files if self.client else {}, self.jobs
+        slow, jobs = (self.spec.slow_files, self.client.jobs) if self.client else ({}, 1)
         if slow:
             jobs = max(_BEGUN_PER_CORE * jobs, _FEWEST_BEGUN)
             self._write("slow-first", slowest_first=sorted(slow, key=lambda name: -slow[name]))
@@ -109,25 +114,25 @@ class Programs:
             )
 
     def _write_compilers(self, compiler: Compiler) -> None:
-        mode = "lto" if self.spec.lto else "plain"
         c_flags = [*compiler.lenient_c_flags, *self._flags("c_flags", "c_headers")]
-        for shims, name, program, flags in (
-            (["cc", "gcc"], "gcc", compiler.cc, c_flags),
-            (["c++", "g++"], "g++", compiler.cxx, self._flags("cxx_flags")),
-            (["for-nvcc/g++"] if self._cured else [], "g++", compiler.cxx, []),
-        ):
-            for shim in shims:
-                self._write("compiler", shim, name=name, program=program, flags=flags, mode=mode)
+        write = partial(self._write, "compiler", mode="lto" if self.spec.lto else "plain")
+        for shim in ("cc", "gcc"):
+            write(shim, name="gcc", program=compiler.cc, flags=c_flags)
+        for shim in ("c++", "g++"):
+            write(shim, name="g++", program=compiler.cxx, flags=self._flags("cxx_flags"))
+        if self._cured:
+            write("for-nvcc/g++", name="g++", program=compiler.cxx, flags=[])
         for name in ("ar", "strip") if self.client else ():
             self._write("binutil", name, name=name, compiler=compiler.cc)
 
     def _write_nvcc(self, compiler: Compiler, toolkit: Toolkit, gpu: Gpu) -> None:
         flags = [*compiler.nvcc_flags(toolkit.version), *self._flags("nvcc_flags", "nvcc_headers")]
+        ccache = self.spec.ccache if self.client else None
         self._write(
             "nvcc",
             program=toolkit.nvcc,
             flags=flags + (["-Xfatbin", "-compress-all"] if gpu.compress else []),
-            ccache=self.ccache,
+            ccache=ccache,
             targets=[flag for target in self.spec.targets for flag in target.gencode()],
             oldest=self._cured and f"-arch=sm_{min(self.spec.targets).arch.code}",
             host=self.folder / "bin/for-nvcc/g++" if self._cured else compiler.cxx,
@@ -135,7 +140,7 @@ class Programs:
             # From CUDA 11 on, Thrust needs more than the C++11 that was then worth asking for.
             dialects="drop" if toolkit.version >= (11, 0) else "keep",
         )
-        if self.ccache:
+        if ccache:
             self._write("mend-header-list")
         if self._cured:
             paths = {
@@ -147,22 +152,23 @@ class Programs:
             self._write("make-shell", **for_sed)
 
     def _definitions(self) -> dict[str, str]:
-        own = {name: self.fill(value) for s in self.settings for name, value in s.cmake.items()}
-        own = dict.fromkeys(self._libraries_left_out(), "ON") | own
-        if not self._cured:
-            return own
-        if not (self.spec.toolkit or self.client):
-            code = self.folder / "no-optional-cuda.cmake"
-            files.write_text(code, (SCRIPTS / code.name).read_text())
-            gpu_base = f"{self.fill('{prefix}')}/share/lua/*/{conventions().gpu_base}"
-            return {"CMAKE_PROJECT_INCLUDE": str(code), "REBUILD_GPU_BASE": gpu_base} | own
-        if not (toolkit := self.spec.toolkit):
+        own = {name: value for s in self.settings for name, value in s.cmake.items()}
+        cures = self._cuda_definitions() if self._cured else {}
+        return cures | dict.fromkeys(self._libraries_left_out(), "ON") | own
+
+    def _cuda_definitions(self) -> dict[str, str]:
+        if toolkit := self.spec.toolkit:
+            # Copies of an old FindCUDA read no variable, and forget nvcc unless both roots agree.
+            roots = ("CUDA_TOOLKIT_ROOT_DIR", "CUDA_TOOLKIT_ROOT_DIR_INTERNAL")
+            nvcc = {"CUDA_NVCC_EXECUTABLE": str(self.folder / "bin/nvcc")}
+            return dict.fromkeys(roots, str(toolkit.root)) | nvcc
+        if self.client:
             # Or it would take whichever toolkit it finds, and guess the targets.
-            return {"CMAKE_DISABLE_FIND_PACKAGE_CUDA": "ON"} | own
-        # Copies of an old FindCUDA read no variable, and forget nvcc unless both roots agree.
-        roots = ("CUDA_TOOLKIT_ROOT_DIR", "CUDA_TOOLKIT_ROOT_DIR_INTERNAL")
-        nvcc = {"CUDA_NVCC_EXECUTABLE": str(self.folder / "bin/nvcc")}
-        return dict.fromkeys(roots, str(toolkit.root)) | nvcc | own
+            return {"CMAKE_DISABLE_FIND_PACKAGE_CUDA": "ON"}
+        code = self.folder / "no-optional-cuda.cmake"
+        files.write_text(code, (SCRIPTS / code.name).read_text())
+        gpu_base = f"{self.root}/share/lua/*/{conventions().gpu_base}"
+        return {"CMAKE_PROJECT_INCLUDE": str(code), "REBUILD_GPU_BASE": gpu_base}
 
     def _libraries_left_out(self) -> Iterator[str]:
         """Or CMake might find one that we did not, and that the cache key knows nothing of."""
@@ -178,7 +184,7 @@ class Programs:
             return dict.fromkeys(path for s in self.settings for path in getattr(s, key, ()))
 
         result = [f"-I{self._copy(headers_in(folder))}" for folder in listed("header_folders")]
-        result += [self.fill(flag) for s in self.settings for flag in getattr(s, flags)]
+        result += [flag for s in self.settings for flag in getattr(s, flags)]
         for header in listed(headers):
             result += ["-include", str(self._copy(with_neighbours(header)) / header.name)]
         return result

@@ -52,6 +52,7 @@ class JobClient:
 
     folder: Path
     number: int
+    jobs: int
     specification: Specification
     place: int
     may_link: bool
@@ -92,14 +93,14 @@ class JobServer:
     @contextmanager
     def client(
         self,
-        specification: Specification,
+        spec: Specification,
         place: int,
         may_link: bool = True,
         on_configured: Callable[[], None] = lambda: None,
     ) -> Iterator[JobClient]:
         with self._lock:
-            number = len(self._clients)
-            client = JobClient(self._folder, number, specification, place, may_link, on_configured)
+            number, jobs = len(self._clients), self._budget.jobs(spec.memory_mb)
+            client = JobClient(self._folder, number, jobs, spec, place, may_link, on_configured)
             self._clients.append(client)
         try:
             yield client

@@ -11,6 +11,7 @@ from rebuild.events import task
 from rebuild.install.package_status import installed_packages
 from rebuild.install.tree import Install
 from rebuild.recipe.model import Build
+from rebuild.sandbox.environment import set_up
 from rebuild.sandbox.failure import BuildError
 from rebuild.sandbox.private_install import BaseTree, Sandbox
 from rebuild.scheduler import pace
@@ -26,7 +27,7 @@ _PROBE = Path(__file__).with_name("probe")
 
 def run_steps(context: BuildContext, begin: Callable[[], None]) -> Outcomes:
     """`begin` fills the draft, which the sandboxes are made from, while the sources are copied."""
-    plan, book, schedule = context.plan, context.inputs.book, Schedule(context.plan)
+    plan, book, schedule = context.plan, context.book, Schedule(context.plan)
     started = time.monotonic()
     runners = {step.name: StepRunner(context, step, schedule) for step in plan.work}
     with task(context.progress, "sources", "prepare"):
@@ -83,23 +84,24 @@ def _advice(compiler: Compiler | None) -> str:
 
 def _trouble(context: BuildContext, runners: Sequence[StepRunner], job_server: JobServer) -> str:
     """The command that failed, and its output."""
-    spec, box = runners[0].spec, Sandbox(context.draft.work / ".probe")
-    # The toolkit has vouched for each target; the newest is where the headers change most.
-    extras = context.plan.toolchain.toolkit_extras
-    spec = replace(spec, targets=(Target(max(spec.targets).arch),), toolkit_extras=extras)
-    # With no slow files it counts as a small package, whose turn comes first.
+    first, box = runners[0].spec, Sandbox(context.draft.work / ".probe")
     spec = replace(
-        spec, recipe=spec.recipe.model_copy(update={"build": Build(memory_mb=spec.memory_mb)})
+        first,
+        # With no slow files it counts as a small package, whose turn comes first.
+        recipe=first.recipe.model_copy(update={"build": Build(memory_mb=first.memory_mb)}),
+        settings=tuple(setting for runner in runners for setting in runner.spec.settings),
+        # The toolkit has vouched for each target; the newest is where the headers change most.
+        targets=(Target(max(first.targets).arch),),
+        toolkit_extras=context.plan.toolchain.toolkit_extras,
     )
     assert spec.toolkit
-    settings = [setting for runner in runners for setting in runner.settings]
     for source in _PROBE.iterdir():
         files.write_text(box.folder / source.name, source.read_text())
     libraries = [f"-L{place}" for place in spec.toolkit.library_folders]
     gpus = filter(None, (runner.spec.recipe.gpu for runner in runners))
     libraries += [f"-l{name}" for gpu in gpus for name in gpu.libraries]
     with job_server.client(spec, -1) as client:
-        env = context.environment(spec, settings, box).set_up(client)
+        env = set_up(spec, box.root, box.folder, client, context.inputs.config.cache)
         for program, *arguments in (
             # The pass for the GPU reads the host's headers too, in a third of the time.
             # A cubin could not hold the further targets that a recipe's flags may name.

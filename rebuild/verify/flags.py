@@ -12,7 +12,8 @@ from rebuild.cuda.arch import Target
 from rebuild.system.text import listed
 from rebuild.verify.check import Check
 
-GATE_MESSAGE = "rebuild: stopped before compiling"
+# What the gate leaves in the sandbox when it stops a build.
+GATE_MARK = "wrong-flags"
 
 _NAME = "generated flags"
 _HINT = "If it hard-codes an architecture, give its recipe an edit that deletes that."
@@ -53,4 +54,5 @@ def gate() -> None:
     folder, *targets = sys.argv[2:]
     check = check_flags("", Path(folder), [Target.parse(target) for target in targets])
     if check.status == "failed":
-        sys.exit(f"{GATE_MESSAGE}: {check.detail}")
+        Path(folder, GATE_MARK).touch()
+        sys.exit(f"rebuild: stopped before compiling: {check.detail}")

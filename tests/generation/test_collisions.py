@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from rebuild.artifact.merge import Artifact
+from rebuild.events import silent
 from rebuild.generation.collisions import collisions
 from rebuild.install.record import Origin, Package, fingerprint
 from rebuild.plan.model import Plan, Specification, WorkStep
@@ -52,14 +53,11 @@ def refused(tmp_path, monkeypatch):
             notes = tmp_path / "root/lib/luarocks/rocks-5.1/hand/1-1/rock_manifest"
             write(notes, 'rock_manifest = { lua = { ["common.lua"] = "0" } }')
         opens = {file: Path("/fetched")} if opened else {}
-        monkeypatch.setattr("rebuild.sandbox.run_time.opened_libraries", lambda _: opens)
-        context = object.__new__(BuildContext)
-        vars(context).update(
-            inputs=SimpleNamespace(book=replace(BOOK, recipes=recipes)),
-            plan=Plan(tmp_path, (), "", tuple(steps), removed=more.get("removed", ())),
-            draft=SimpleNamespace(root=tmp_path / "root", packages=packages),
-        )
-        return collisions(context, results)
+        monkeypatch.setattr("rebuild.generation.collisions.opened_libraries", lambda _: opens)
+        inputs = SimpleNamespace(book=replace(BOOK, recipes=recipes))
+        plan = Plan(tmp_path, (), "", tuple(steps), removed=more.get("removed", ()))
+        draft = SimpleNamespace(root=tmp_path / "root", packages=packages)
+        return collisions(BuildContext(inputs, plan, None, draft, silent), results)
 
     return run
 

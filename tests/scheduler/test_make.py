@@ -11,7 +11,7 @@ import pytest
 
 from rebuild.cuda.compilers import Compiler
 from rebuild.recipe.model import Build
-from rebuild.sandbox.environment import Environment
+from rebuild.sandbox.environment import set_up
 from rebuild.scheduler.job_server import serving
 from rebuild.system.resources import Resources
 from tests.plan.machines import plan
@@ -60,12 +60,14 @@ def build(tmp_path):
         make = Path(os.environ.get("TEST_MAKE") or shutil.which("make"))
         recipe = PATHS.recipe.model_copy(update={"build": Build(**keys), "general_cures": cured})
         cc = tmp_path / "compiler"
-        spec = replace(PATHS, recipe=recipe, make=make, compiler=Compiler(cc, cc, (12, 2, 0)))
+        spec = replace(
+            PATHS, recipe=recipe, settings=(), make=make, compiler=Compiler(cc, cc, (12, 2, 0))
+        )
         with serving(Resources(1, 10**12), lambda _: None) as server, ExitStack() as stack:
             builds = []
             for place, folder in enumerate(folders):
                 client = stack.enter_context(server.client(spec, place))
-                env = Environment(spec, (), folder / "root", folder / "sandbox").set_up(client)
+                env = set_up(spec, folder / "root", folder / "sandbox", client, tmp_path / "cache")
                 builds.append((folder, env))
             write(cc, COMPILER.format(queue=client.folder, log=tmp_path / "log"), executable=True)
             shells = [subprocess.Popen(command, shell=True, cwd=at, env=env) for at, env in builds]
