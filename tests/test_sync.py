@@ -30,7 +30,7 @@ def played(tmp_path, monkeypatch):
         names = " ".join(request.names)
         return resolve_tools(machines.inputs(state.installed, names, state.arch, **fields))
 
-    def assemble(context, live, outcomes):
+    def assemble(context, outcomes):
         state.rounds.append(built := [step.name for step in context.plan.work])
         write(context.draft.root / "bin/luajit", "")
         context.draft.finish()
