@@ -22,6 +22,14 @@ class Report(NamedTuple):
     status: int = 0
 
 
+class _Evidence(NamedTuple):
+    """What comes with an error: in the JSON, on stdout before it, and on stderr after it."""
+
+    data: dict[str, Any]
+    results: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+
+
 def show(report: Report, as_json: bool) -> int:
     if as_json:
         error = {"error": picked(report.failure, _ERROR_KEYS)} if report.failure else {}
@@ -34,28 +42,30 @@ def show(report: Report, as_json: bool) -> int:
 
 
 def show_error(error: RebuildError, as_json: bool) -> int:
-    failures = [(name, own, *_attachments(own)) for name, own in error.failures or [("", error)]]
+    failures = [(name, own, _evidence_for(own)) for name, own in error.failures or [("", error)]]
     if as_json:
-        whole = {"error": picked(error, _ERROR_KEYS), **failures[0][-1]}
+        _, _, first = failures[0]
+        whole = {"error": picked(error, _ERROR_KEYS), **first.data}
         if error.failures:
-            each = [{"name": n, **picked(e, _ERROR_KEYS), **d} for n, e, _, d in failures]
+            each = [{"name": n, **picked(own, _ERROR_KEYS), **e.data} for n, own, e in failures]
             whole |= {"failures": each, "not_built": error.blocked}
         _print_json(whole)
-    for _, own, lines, data in failures:
-        if "checks" in data and not as_json:
-            write_result(lines)
-        write_remarks([*_error_lines(own), *(["", *lines] if "findings" in data else [])])
+    for _, own, evidence in failures:
+        if evidence.results and not as_json:
+            write_result(evidence.results)
+        write_remarks([*_error_lines(own), *evidence.remarks])
     if error.blocked:
         write_remarks([f"Not built, since they need what failed: {listed(error.blocked)}."])
     return error.exit_status
 
 
-def _attachments(error: RebuildError) -> tuple[list[str], dict[str, Any]]:
+def _evidence_for(error: RebuildError) -> _Evidence:
     """A failed verification brings its checks; a failed build ends with its explanation."""
     from rebuild.verify.check import VerificationError
 
     if isinstance(error, VerificationError):
-        return parts.check_lines(error.checks), {"checks": parts.checks_data(error.checks)}
+        checks = error.checks
+        return _Evidence({"checks": parts.checks_data(checks)}, results=parts.check_lines(checks))
     if log := error.log:
         from rebuild.diagnose.explain import explain_log
 
@@ -65,8 +75,9 @@ def _attachments(error: RebuildError) -> tuple[list[str], dict[str, Any]]:
             finding._replace(remedy=unknown) if finding.cause == "undetermined" else finding
             for finding in explain_log(log)
         ]
-        return parts.finding_lines(findings), {"log": str(log), **parts.findings_data(findings)}
-    return [], {}
+        data = {"log": str(log), **parts.findings_data(findings)}
+        return _Evidence(data, remarks=["", *parts.finding_lines(findings)])
+    return _Evidence({})
 
 
 def _error_lines(error: RebuildError) -> list[str]:

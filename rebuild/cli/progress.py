@@ -15,7 +15,6 @@ from rebuild.system.text import duration, roughly
 
 if TYPE_CHECKING:
     from rebuild.cli.bars import Bars
-    from rebuild.plan.model import Plan
 
 SECONDS_BETWEEN_LINES = 60
 _SECONDS_BETWEEN_LOOKS = 1
@@ -39,7 +38,7 @@ class Display:
         self._verbose, self._quiet = verbose, quiet
         self._lock, self._closed = threading.Lock(), threading.Event()
         self._running: dict[str, _Task] = {}
-        self._plan: Plan | None = None
+        self._packages: set[str] = set()
         self._done: set[str] = set()
         self._seconds_left: float | None = None
         self._last_line = time.monotonic()
@@ -56,7 +55,8 @@ class Display:
                 from rebuild.plan.model import Planned
 
                 assert isinstance(event, Planned)
-                self._plan, self._done, self._seconds_left = event.plan, set(), None
+                self._packages = {step.name for step in event.plan.work}
+                self._done, self._seconds_left = set(), None
                 lines = [*plan_lines(event.plan, verbose=self._verbose), ""]
                 self._say(*(warning_lines(event.plan) if self._quiet else lines))
             elif event.kind == "estimate" and not event.task:
@@ -105,28 +105,24 @@ class Display:
             self._end(name, well=event.kind == "finished")
 
     def _end(self, name: str, *, well: bool) -> None:
-        task = self._running.pop(name)
-        if well:
+        task, count = self._running.pop(name), ""
+        if well and name in self._packages:
             self._done.add(name)
+            count = f" ({self._count()})"
         if self._bars:
             self._bars.remove(name)
         elapsed = duration(time.monotonic() - task.since)
-        count = f" ({self._count()})" if well and name in self._packages() else ""
         self._say(f"{task.label}: {'done' if well else 'stopped'}, {elapsed}{count}")
 
     def _keep_looking(self) -> None:
         while not self._closed.wait(_SECONDS_BETWEEN_LOOKS):
             self.look()
 
-    def _packages(self) -> list[str]:
-        return [step.name for step in self._plan.work] if self._plan else []
-
     def _count(self) -> str:
-        packages = self._packages()
-        return f"{len(self._done.intersection(packages))} of {len(packages)}"
+        return f"{len(self._done)} of {len(self._packages)}"
 
     def _outlook(self) -> str:
-        if self._done.issuperset(self._packages()):
+        if self._done == self._packages:
             return ""
         left = "" if self._seconds_left is None else f"; about {roughly(self._seconds_left)} left"
         return f"{self._count()} packages done{left}."
