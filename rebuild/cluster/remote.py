@@ -92,8 +92,7 @@ def discard(store: Store) -> str:
 
 def roll_back(store: Store, token: str, identity: str) -> str:
     """To the generation with this id; with none, to the install that the node had by hand."""
-    values = _leasing(store, _ONE_STEP_SECONDS) | {"token": token, "wanted": identity}
-    return _script(["store", "lock", "roll_back"], values)
+    return _changing(store, ["roll_back"], {"token": token, "wanted": identity})
 
 
 def list_generations(store: Store, token: str) -> str:
@@ -110,16 +109,14 @@ def remove_generations(store: Store, numbers: Iterable[int], *, dry_run: bool) -
 
 def _changing(store: Store, parts: Sequence[str], values: dict[str, str], lease: float = 0) -> str:
     """A script that holds the lock of the node's store. With `lease`, the lock outlasts it."""
-    values = values | _leasing(store, lease or _ONE_STEP_SECONDS) | {"more": "yes" if lease else ""}
-    return _script(["store", "lock", "hold_lock", *parts], values)
-
-
-def _leasing(store: Store, seconds: float) -> dict[str, str]:
-    return {
+    locking = {
         "prefix": str(store.prefix),
+        "token": "",
         "machine": socket.gethostname(),
-        "lease_seconds": str(min(math.ceil(seconds), 10**9)),
+        "lease_seconds": str(min(math.ceil(lease or _ONE_STEP_SECONDS), 10**9)),
+        "more": "yes" if lease else "",
     }
+    return _script(["store", "lock", "hold_lock", *parts], locking | values)
 
 
 def _script(parts: Sequence[str], values: dict[str, str], lines: Sequence[str] = ()) -> str:

@@ -1,7 +1,6 @@
 # Tells what decides whether each generation in the node's own store may go. Changes nothing.
-if shares_store; then
-    say "shares-store yes"
-elif [ -d "$store" ]; then
+end_if_shared
+if [ -d "$store" ]; then
     [ ! -s "$store/format" ] || [ "$(cat "$store/format")" = 1 ] || fail "$store was made by a later release"
     say "now $(date +%s)"
     [ ! -r "$store/history" ] || say_each switch <"$store/history"
