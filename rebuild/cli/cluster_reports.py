@@ -9,9 +9,10 @@ from rebuild.cli import parts, reports
 from rebuild.cli.output import Report
 from rebuild.cli.parts import picked, strings, table
 from rebuild.cli.plan_report import plan_data, plan_lines
+from rebuild.cluster.deploy import ClusterDeployment
 from rebuild.cluster.gc import Cleanup, ClusterCleanup
-from rebuild.cluster.groups import Group, common_toolkits, span
-from rebuild.cluster.model import Node, NodeList, fold
+from rebuild.cluster.groups import span
+from rebuild.cluster.model import Node, fold
 from rebuild.cluster.refusal import GroupsError
 from rebuild.cluster.rollback import ClusterRollback
 from rebuild.cluster.session import WAIT_ADVICE, ClusterResult
@@ -22,13 +23,13 @@ from rebuild.system.text import size
 
 
 def survey(found: Survey) -> Report:
-    groups, cluster = found.groups, found.cluster
+    cluster = found.cluster
     lines = _rows(found.nodes)
     if len({node.glibc for node in found.nodes if node.glibc}) > 1:
         lines.append(
             f"The oldest glibc is {dotted(cluster.oldest_glibc)}, on {cluster.glibc_node}."
         )
-    lines += _advice(found, groups)
+    lines += _advice(found)
     if found.unknown:
         lines.append(f"warning: the GPUs of {fold(found.unknown)} are unknown.")
     if unasked := found.unasked:
@@ -38,7 +39,7 @@ def survey(found: Survey) -> Report:
         lines.append(WAIT_ADVICE)
     data = _data(found) | picked(found, "unknown oldest_driver")
     data |= {
-        "groups": [*map(_group_data, groups)],
+        "groups": [*map(_group_data, found.groups)],
         "oldest_glibc": dotted(found.oldest_glibc) or None,
     }
     answered = found.targets or any(node.status == "ok" or node.busy for node in found.nodes)
@@ -46,35 +47,35 @@ def survey(found: Survey) -> Report:
     return Report(lines, data, None if answered else failure)
 
 
-def outcome(result: ClusterResult, *, dry_run: bool = False, again: str = "") -> Report:
+def outcome(result: ClusterResult, again: str = "") -> Report:
     """`again` is what a second run needs beside the options that name the nodes."""
     failing = [node.name for node in result.nodes if node.status != "ok"]
     counts = Counter(map(_verdict, result.nodes))
     lines = [*_rows(result.nodes), f"Nodes: {', '.join(f'{n} {s}' for s, n in counts.items())}."]
     if sent := [node.sent_bytes for node in result.nodes if node.sent_bytes]:
         lines.insert(-1, f"Sent to nodes with their own disks: {size(sum(sent))} in all.")
-    if result.switched and result.plan:
-        lines.append(f"The new build is live at {result.plan.prefix}.")
-    data = plan_data(result.plan) | {"switched": result.switched} if result.plan else {}
-    data |= _data(result) | {"retry": fold(failing)}
-    if result.plan:
-        data["groups"] = [_group_data(group) for group in result.groups]
-    if dry_run and result.plan:
-        return Report([*lines, "", *plan_lines(result.plan)], data)
     advice = [WAIT_ADVICE] if any(node.busy for node in result.nodes) else []
     advice.append(f"To retry only those, run it again with: {again}{shlex.join(result.retry)}")
     failure = RebuildError(f"not ok: {fold(failing)}", "\n".join(advice))
-    return Report(lines, data, failure if failing else None)
+    return Report(lines, _data(result) | {"retry": fold(failing)}, failure if failing else None)
 
 
-def refusal(error: GroupsError, more_flags: Sequence[str]) -> Report:
-    commands = [[*words, *more_flags] for words in error.commands]
+def deployment(result: ClusterDeployment, *, dry_run: bool) -> Report:
+    report = outcome(result)
+    data = plan_data(result.plan) | {"switched": result.switched} | report.data
+    data["groups"] = [*map(_group_data, result.groups)]
+    if dry_run:
+        return Report([*report.lines, "", *plan_lines(result.plan)], data)
+    ending = [f"The new build is live at {result.plan.prefix}."] if result.switched else []
+    return Report([*report.lines, *ending], data, report.failure)
+
+
+def refusal(error: GroupsError) -> Report:
     groups = [
         _group_data(group) | {"command": shlex.join(words)}
-        for group, words in zip(error.groups, commands, strict=True)
+        for group, words in zip(error.survey.groups, error.commands, strict=True)
     ]
-    data = _data(error.survey) | {"groups": groups}
-    return Report([], data, GroupsError(error.survey, commands, error.cause))
+    return Report([], _data(error.survey) | {"groups": groups}, error)
 
 
 def rollback(result: ClusterRollback) -> Report:
@@ -104,35 +105,32 @@ def cleanup(result: ClusterCleanup, *, dry_run: bool) -> Report:
     return Report(lines, report.data | {"bytes": freed}, report.failure)
 
 
-def _advice(found: Survey, groups: Sequence[Group]) -> list[str]:
+def _advice(found: Survey) -> list[str]:
+    groups = found.groups
     grouped = {name for group in groups for name in group.names}
     lines = []
     if unserved := [n.name for n in found.nodes if n.archs and n.name not in grouped]:
         lines.append(
             f"warning: no CUDA toolkit suits the cards, driver and glibc of {fold(unserved)}."
         )
-    for_all = common_toolkits(node for group in groups for node in group.nodes)
-    if found.targets and for_all:
+    if not found.toolkits:
+        lines.append("No one CUDA toolkit serves them all. Each of these needs its own install:")
+    elif found.targets:
         lines.append(f"To cover them all: {_options(found)}")
-    if len(groups) == 1 and not groups[0].fetchable:
-        lines.append(f"That takes {span(for_all)}, which cannot be fetched.")
+        if not found.fetchable:
+            way_out = " Without it, each of these needs its own install:" if len(groups) > 1 else ""
+            lines.append(f"That takes {span(found.toolkits)}, which cannot be fetched.{way_out}")
     if len(groups) > 1:
-        lines.append(
-            f"That takes {span(for_all)}, which cannot be fetched. Without it, each of these "
-            "needs its own install:"
-            if for_all
-            else "No one CUDA toolkit serves them all. Each of these needs its own install:"
-        )
         lines += table((fold(g.names), _options(g), g.describe_toolkits()) for g in groups)
     return lines
 
 
-def _options(found: NodeList) -> str:
+def _options(found: Survey) -> str:
     driver = f" --driver-cuda {found.oldest_driver}" if found.oldest_driver else ""
     return f"--arch {','.join(strings(found.targets))}{driver}"
 
 
-def _group_data(group: Group) -> dict[str, Any]:
+def _group_data(group: Survey) -> dict[str, Any]:
     return {"nodes": group.names, **picked(group, "targets oldest_driver toolkits fetchable")}
 
 
@@ -153,7 +151,7 @@ def _rows(nodes: Sequence[Node]) -> list[str]:
     return table([("NODES", "STATUS", "GPUS", "ARCH", "DRIVER", "GLIBC", ""), *rows])
 
 
-def _data(found: NodeList) -> dict[str, Any]:
+def _data(found: Survey) -> dict[str, Any]:
     return {"targets": strings(found.targets), "nodes": [_node_data(n) for n in found.nodes]}
 
 

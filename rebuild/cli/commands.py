@@ -114,9 +114,9 @@ def _on_cluster(given: Namespace, options: rebuild.Options, more: dict[str, Any]
     try:
         done = rebuild.deploy_cluster(given.names, nodes, options, **more)
     except GroupsError as error:
-        display = [f"--{name}" for name in chosen(given, "json", "verbose", "quiet")]
-        return cluster_reports.refusal(error, display)
-    return cluster_reports.outcome(done, dry_run=bool(given.dry_run))
+        error.add_flags([f"--{name}" for name in chosen(given, "json", "verbose", "quiet")])
+        return cluster_reports.refusal(error)
+    return cluster_reports.deployment(done, dry_run=bool(given.dry_run))
 
 
 def _completion(shell: str) -> Report:

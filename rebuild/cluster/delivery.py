@@ -4,13 +4,13 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 from rebuild.artifact import bundle
 from rebuild.cluster import remote
 from rebuild.cluster.delta_archive import Contents, DeltaArchive, NodeFiles, Packer
-from rebuild.cluster.model import Answer, fold
 from rebuild.cluster.session import Session
 from rebuild.events import task
 from rebuild.install.tree import Install
@@ -21,7 +21,7 @@ _STEPS = 4
 
 
 class Delivery:
-    """Each method gives every node's last answer. Close it to clean up, here and on the nodes.
+    """A node's trouble shows in its status. Close it to clean up, here and on the nodes.
 
     A node's store is locked from `stage` until `switch` or `close`.
     """
@@ -30,33 +30,31 @@ class Delivery:
         self._session, self._store = session, session.store
         self._members, self._left_out = bundle.members_of(install)
         self.manifest = bundle.describe(install, self._members)
-        self.sent_bytes: dict[str, int] = {}
         self._archives: dict[Contents, DeltaArchive] = {}
         self._packing, self._cleanup = threading.Lock(), ExitStack()
         self._locked: set[str] = set()
         # A node may have to wait until others have gone through all their steps.
         self._lease = _STEPS * session.step_seconds + session.engine.wait_left
 
-    def stage(self, names: Sequence[str]) -> dict[str, Answer]:
+    def stage(self, names: Sequence[str]) -> None:
         """Afterwards the generation is there, and not yet live."""
+        session = self._session
         self._locked.update(names)
-        answers = self._session.run("compare", names, remote.list_files(self._store, self._lease))
+        listings = session.run("compare", names, remote.list_files(self._store, self._lease))
         self._locked.difference_update(
-            name for name in names if answers[name].status in ("unreachable", "skipped")
+            name for name in names if session.nodes[name].status in ("unreachable", "skipped")
         )
         alike: dict[Contents, list[str]] = {}
-        for name in (name for name in names if answers[name].status == "ok"):
+        for name, listing in listings.items():
             with self._packing:
-                contents = self._packer.choose(NodeFiles.read(answers[name]))
+                contents = self._packer.choose(NodeFiles.read(listing))
             alike.setdefault(contents, []).append(name)
         for contents, group in alike.items():
-            answers |= self._deliver(group, self._archive(contents))
-        return answers
+            self._deliver(group, self._archive(contents))
 
-    def switch(self, names: Sequence[str]) -> dict[str, Answer]:
-        answers = self._session.run("switch", names, remote.switch(self._store, self.manifest))
-        self._locked.difference_update(name for name in names if answers[name].status == "ok")
-        return answers
+    def switch(self, names: Sequence[str]) -> None:
+        switched = self._session.run("switch", names, remote.switch(self._store, self.manifest))
+        self._locked.difference_update(switched)
 
     def close(self) -> None:
         with self._cleanup:
@@ -64,16 +62,15 @@ class Delivery:
                 script, seconds = remote.discard(self._store), min(self._session.step_seconds, 60)
                 self._session.engine.run(sorted(self._locked), script, seconds)
 
-    def _deliver(self, names: Sequence[str], archive: DeltaArchive) -> dict[str, Answer]:
-        session, receive = self._session, remote.receive(self._store, self.manifest)
-        with task(session.progress, fold(names), "send"):
-            answers = session.engine.send(names, archive.file, receive, session.step_seconds)
-        arrived = [name for name in names if answers[name].status == "ok"]
-        self.sent_bytes |= dict.fromkeys(arrived, archive.file.stat().st_size)
+    def _deliver(self, names: Sequence[str], archive: DeltaArchive) -> None:
+        session, size = self._session, archive.file.stat().st_size
+        arrived = session.send(names, archive.file, remote.receive(self._store, self.manifest))
+        for name in arrived:
+            session.nodes[name] = replace(session.nodes[name], sent_bytes=size)
         unpack = remote.unpack(
             self._store, self.manifest, archive.checksum, self._lease, compressed=archive.compressed
         )
-        return answers | session.run("unpack", arrived, unpack)
+        session.run("unpack", arrived, unpack)
 
     def _archive(self, contents: Contents) -> DeltaArchive:
         with self._packing:

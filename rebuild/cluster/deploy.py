@@ -6,18 +6,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 from rebuild import configuration
-from rebuild.cluster.groups import common_toolkits
 from rebuild.cluster.job import build_generation, order_for
 from rebuild.cluster.model import Node, fold
-from rebuild.cluster.refusal import GroupsError, Invocation, as_flags
+from rebuild.cluster.refusal import GroupsError, Invocation
 from rebuild.cluster.remote_build import RemoteBuild
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.selection import Nodes
 from rebuild.cluster.session import ClusterResult, Session, nobody_answered
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_inventory import Row, node_of
-from rebuild.cluster.survey import Survey
-from rebuild.configuration import Configuration
+from rebuild.cuda.arch import Target
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent
@@ -33,13 +31,14 @@ from rebuild.store.switch import Snapshot, discard, exclusive, switch
 from rebuild.sync import opened, sync
 
 
-@dataclass(frozen=True)
-class BuildPlace:
-    """Where a build job runs: `anywhere` in `partition`, or else on a node that is deployed to."""
+@dataclass(frozen=True, kw_only=True)
+class ClusterDeployment(ClusterResult):
+    plan: Plan
+    switched: bool = False
 
-    slurm: Slurm
-    partition: str | None
-    anywhere: bool
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return self.plan.targets
 
 
 def deploy_cluster(
@@ -52,60 +51,46 @@ def deploy_cluster(
     strict: bool = False,
     dry_run: bool = False,
     progress: Progress = silent,
-) -> ClusterResult:
+) -> ClusterDeployment:
     """Build once for every node's GPUs, verify on the nodes, and switch.
 
     With `strict`, kernels that were not run are a failure.
     """
-    resolved = configuration.resolve(options)
-    session = Session(nodes, resolved.prefix, progress)
-    in_job = None
+    options = options or Options()
+    config = configuration.resolve(options)
+    session = Session(nodes, config.prefix, progress)
     if build_on == "slurm":
         if not isinstance(session.engine, Slurm):
             raise UsageError("--build-on slurm needs --slurm", "Add it, or leave out --build-on.")
-        partition = build_partition or nodes.partition
         # A mistyped partition shows now, and not after the survey.
-        session.engine.rows_in(partition)
-        in_job = BuildPlace(session.engine, partition, anywhere=bool(build_partition))
+        session.engine.rows_in(build_partition or nodes.partition)
     elif build_partition:
         raise UsageError("--build-partition needs --build-on slurm", "Add that, or leave it out.")
-    several = [names] if isinstance(names, str) else list(names)
-    recipes_for(resolved).in_order(several)
-    flags = as_flags(
-        timeout=f"{nodes.timeout:g}" if nodes.timeout else None,
-        wait=nodes.wait or None,
-        slurm_option=nodes.job_options,
-        build_on=build_on if in_job else None,
-        build_partition=build_partition or None,
-        strict=strict,
-        dry_run=dry_run,
-    )
-    invocation = Invocation(several, options or Options(), flags, nodes.flags_naming)
-    deployment = _Deployment(session, invocation, resolved, in_job, strict)
+    names = [names] if isinstance(names, str) else list(names)
+    recipes_for(config).in_order(names)
+    asked = Invocation(names, nodes, options, config, build_on, build_partition, strict, dry_run)
+    deployment = _Deployment(session, asked)
     return deployment.rehearse() if dry_run else deployment.run()
 
 
 @dataclass(frozen=True)
 class _Deployment:
     session: Session
-    invocation: Invocation
-    config: Configuration
-    in_job: BuildPlace | None
-    strict: bool
+    asked: Invocation
 
-    def rehearse(self) -> ClusterResult:
-        survey = self._survey()
-        plan, _ = self._plan(survey)
-        return ClusterResult(survey.nodes, plan=plan)
+    def rehearse(self) -> ClusterDeployment:
+        self._survey()
+        plan, _ = self._plan()
+        return ClusterDeployment(self.session.survey.nodes, plan=plan)
 
-    def run(self) -> ClusterResult:
-        store = self.session.store
+    def run(self) -> ClusterDeployment:
+        session, store, strict = self.session, self.session.store, self.asked.strict
         check_usable(store.prefix)
-        with self.session.exclusive():
-            survey = self._survey()
-            plan, book = self._plan(survey)
+        with session.exclusive():
+            self._survey()
+            plan, book = self._plan()
             before = Snapshot(store)
-            number = self._build(plan, survey) if plan.changes_anything else None
+            number = self._build(plan) if plan.changes_anything else None
             with exclusive(store):
                 install = Install(store.generation(number)) if number else store.require_install()
 
@@ -114,17 +99,15 @@ class _Deployment:
                         before.require_unchanged("the deployment")
                         switch(store, number)
 
-                rollout = Rollout(self.session, install, book, survey.nodes, strict=self.strict)
+                rollout = Rollout(session, list(session.nodes), install, book, switch_here, strict)
                 try:
-                    went_on = rollout.run(switch_here)
+                    switched = rollout.run() and bool(number)
                 finally:
                     if number and store.live() != number:
                         discard(install.root)
-        nodes = tuple(rollout.nodes.values())
-        retry = self.session.retry_options(nodes)
-        return ClusterResult(nodes, retry, plan, went_on and bool(number))
+        return ClusterDeployment(session.survey.nodes, session.retry, plan=plan, switched=switched)
 
-    def _survey(self) -> Survey:
+    def _survey(self) -> None:
         """Every node is asked: Slurm's inventory knows neither drivers nor filesystems.
 
         A busy one holds up the build only if its targets are unknown.
@@ -132,70 +115,70 @@ class _Deployment:
         session = self.session
 
         def is_unknown(node: Node) -> bool:
-            return not (node.certain or node.archs or self.config.own_targets)
+            return not (node.certain or node.archs or self.asked.config.own_targets)
 
-        nodes = session.probe_all(session.probe_script, wait_for=is_unknown).values()
+        session.probe_all(session.probe_script, wait_for=is_unknown)
+        nodes = session.nodes.values()
         if not any(
             n.status == "ok" or (n.status == "skipped" and not is_unknown(n)) for n in nodes
         ):
             raise nobody_answered(nodes)
-        survey = Survey(tuple(nodes))
-        if unknown := fold(survey.unknown):
+        if unknown := fold(session.survey.unknown):
             session.warn(f"The GPUs of {unknown} are unknown; add their targets with --arch.")
         if busy := fold(node.name for node in nodes if node.busy):
             session.warn(
                 f"{busy} could not be asked, so the plan knows neither driver nor glibc there; "
                 "--driver-cuda states the oldest driver."
             )
-        return survey
 
-    def _plan(self, survey: Survey) -> tuple[Plan, RecipeBook]:
-        groups = survey.groups
-        commands = self.invocation.for_groups(groups, self.config)
-        grouped = (node for group in groups for node in group.nodes)
-        if len(groups) > 1 and not common_toolkits(grouped) and not self.config.ptx:
-            raise GroupsError(survey, commands)
-        with self._dry_run(survey) as workspace:
-            planned = sync(workspace, request := workspace.request(self.invocation.names))
-            if refusal := planned.failure:
-                raise GroupsError(survey, commands, refusal) if len(groups) > 1 else refusal
+    def _plan(self) -> tuple[Plan, RecipeBook]:
+        survey = self.session.survey
+        if not survey.toolkits and not self.asked.config.ptx:
+            raise GroupsError(survey, self.asked, cause=None)
+        with self._dry_run() as workspace:
+            planned = sync(workspace, request := workspace.request(self.asked.names))
+            if planned.failure and len(survey.groups) > 1:
+                raise GroupsError(survey, self.asked, planned.failure)
+            if planned.failure:
+                raise planned.failure
             return planned.plan, workspace.load_book(request)
 
-    def _build(self, plan: Plan, survey: Survey) -> int | None:
-        progress, names = self.session.progress, self.invocation.names
-        if self.in_job:
-            job = RemoteBuild(self.in_job.slurm, self.session.store, progress)
-            order = order_for(names, self.config, survey.cluster)
+    def _build(self, plan: Plan) -> int | None:
+        engine, progress = self.session.engine, self.session.progress
+        names, config, cluster = self.asked.names, self.asked.config, self.session.survey.cluster
+        if isinstance(engine, Slurm) and self.asked.build_on == "slurm":
+            job = RemoteBuild(engine, self.session.store, progress)
+            order = order_for(names, config, cluster)
             if number := job.pick_up(order, plan):
                 return number
             if any(step.action == "build" for step in plan.steps):
-                candidates = _builders(self.in_job, survey, self.config)
+                candidates = self._builders(engine)
                 # Compute nodes often have no network.
-                with self._dry_run(survey) as workspace:
+                with self._dry_run() as workspace:
                     fetch_needs(workspace, plan)
-                progress(Planned(plan=(plan := self._plan(survey)[0])))
+                plan, _ = self._plan()
+                progress(Planned(plan=plan))
                 return job.run(order, plan, candidates)
-        return build_generation(names, self.config, survey.cluster, progress)
+        return build_generation(names, config, cluster, progress)
 
-    def _dry_run(self, survey: Survey) -> AbstractContextManager[Workspace]:
-        progress = self.session.progress
-        return opened(self.config, GpuSurvey(), progress, dry_run=True, cluster=survey.cluster)
+    def _builders(self, slurm: Slurm) -> list[Row]:
+        """The nodes that were seen to share the prefix; failing those, the ones that may.
 
+        They are of the build partition, or else among those that are deployed to.
+        """
+        known, partition = self.session.nodes, self.asked.build_partition
+        rows = slurm.rows_in(partition or self.asked.nodes.partition)
+        nodes = [known.get(n) or node_of(row) for n, row in rows.items() if partition or n in known]
+        sharing = [node for node in nodes if node.shares_store]
+        unasked = [node for node in nodes if not node.gpus and (node.status == "ok" or node.busy)]
+        if not (sharing or unasked):
+            folder = self.asked.config.prefix.parent
+            raise RebuildError(
+                f"no node that is up sees {folder}, so none can build there",
+                "Put the prefix on a shared filesystem, or leave out --build-on.",
+            )
+        return [rows[node.name] for node in sharing or unasked]
 
-def _builders(place: BuildPlace, survey: Survey, config: Configuration) -> list[Row]:
-    """The nodes that were seen to share the prefix; failing those, the ones that may."""
-    asked = {node.name: node for node in survey.nodes}
-    rows = place.slurm.rows_in(place.partition).values()
-    nodes = [
-        (row, asked.get(row.name) or node_of(row))
-        for row in rows
-        if place.anywhere or row.name in asked
-    ]
-    sharing = [row for row, node in nodes if node.shares_store]
-    unasked = [row for row, node in nodes if not node.gpus and (node.status == "ok" or node.busy)]
-    if not (sharing or unasked):
-        raise RebuildError(
-            f"no node that is up sees {config.prefix.parent}, so none can build there",
-            "Put the prefix on a shared filesystem, or leave out --build-on.",
-        )
-    return sharing or unasked
+    def _dry_run(self) -> AbstractContextManager[Workspace]:
+        progress, cluster = self.session.progress, self.session.survey.cluster
+        return opened(self.asked.config, GpuSurvey(), progress, dry_run=True, cluster=cluster)

@@ -49,28 +49,22 @@ def collect_cluster_garbage(
     store.require_install()
     cleanups: dict[str, Cleanup] = {}
     with session.exclusive():
-        found = session.probe_all(session.probe_script)
-        due = [name for name, node in found.items() if session.is_due(node)]
-        script = remote.list_generations(store, session.token)
-        alike: dict[tuple[int, ...], dict[str, Cleanup]] = {}
-        with session.engine.waiting(session.progress):
-            for name, answer in session.run("list", due, script).items():
-                found[name] = found[name].after(answer)
-                if answer.one("shares-store"):
-                    found[name] = replace(found[name], detail="shares this machine's install")
-                elif answer.status == "ok":
-                    chosen = choose(answer, numbers, keep_days)
-                    alike.setdefault(chosen.removed, {})[name] = chosen
+        session.probe_all(session.probe_script)
+        with session.engine.waiting(progress):
+            listings = session.run_in_own_stores(
+                "list", remote.list_generations(store, session.token)
+            )
+            alike: dict[tuple[int, ...], dict[str, Cleanup]] = {}
+            for name, listing in listings.items():
+                chosen = choose(listing, numbers, keep_days)
+                alike.setdefault(chosen.removed, {})[name] = chosen
             for going, group in alike.items():
                 script = remote.remove_generations(store, going, dry_run=dry_run)
                 answers = session.run("measure" if dry_run else "clean", group, script)
                 for name, answer in answers.items():
-                    found[name] = found[name].after(answer)
-                    if answer.status == "ok":
-                        cleanups[name] = replace(group[name], freed_bytes=_freed(answer, going))
-                        found[name] = replace(found[name], detail=_say(cleanups[name], dry_run))
-    results = tuple(found.values())
-    return ClusterCleanup(results, session.retry_options(results), cleanups=cleanups)
+                    cleanups[name] = replace(group[name], freed_bytes=_freed(answer, going))
+                    session.mark(name, "ok", _say(cleanups[name], dry_run))
+    return ClusterCleanup(session.survey.nodes, session.retry, cleanups=cleanups)
 
 
 def choose(listing: Answer, named: Collection[int], keep_days: float) -> Cleanup:

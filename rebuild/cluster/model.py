@@ -10,7 +10,7 @@ from typing import Literal
 
 from ClusterShell.NodeSet import NodeSet
 
-from rebuild.cuda.arch import Arch, Target
+from rebuild.cuda.arch import Arch
 from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.events import Progress
@@ -61,29 +61,14 @@ class Node:
         """The driver of a node that offers no GPU limits nothing."""
         return self.gpus.driver_cuda if self.gpus and self.archs else None
 
+    @property
+    def offers_no_gpu(self) -> bool:
+        """It has none, or Slurm gives none of them to a job."""
+        return self.certain and not self.models
+
     def after(self, answer: "Answer | Node") -> "Node":
         asked = replace(self, was_asked=True)
         return replace(asked, status=answer.status, detail=answer.detail, busy=answer.busy)
-
-
-@dataclass(frozen=True)
-class NodeList:
-    nodes: tuple[Node, ...]
-
-    @property
-    def targets(self) -> tuple[Target, ...]:
-        """Nodes that are down or drained count too: they will be back."""
-        return tuple(map(Target, sorted({arch for node in self.nodes for arch in node.archs})))
-
-    @property
-    def oldest_driver(self) -> Version | None:
-        """Its CUDA level, among the GPU nodes that were asked."""
-        return min(filter(None, (node.driver_cuda for node in self.nodes)), default=None)
-
-    @property
-    def oldest_driver_node(self) -> str:
-        oldest = self.oldest_driver
-        return next((node.name for node in self.nodes if oldest and node.driver_cuda == oldest), "")
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Runs an install's checks on nodes, and judges here what they print there."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rebuild.cluster import remote
@@ -22,32 +22,33 @@ from rebuild.verify.check import Check
 from rebuild.verify.lua import read_outcome
 from rebuild.verify.lua_checks import lua_checks
 
-_ON_GPU = " on GPU "
 _SECTION = re.compile(r"^::node:: check (\d+) (\S+)\n(.*?)^::node:: status (\d+)$", re.M | re.S)
 
 
-def why_unverified(checks: Sequence[Check]) -> str:
-    """Empty if kernels ran on the node, or the install has none."""
-    unrun = [check for check in checks if check.name == devices.NAME]
-    on_gpus = [check for check in checks if _ON_GPU in check.name]
-    if all(check.status == "not-run" for check in on_gpus):
-        unrun += on_gpus
-    return next((check.detail or "kernels not run" for check in unrun), "")
+class KernelCheck(Check):
+    """One that needs a GPU. Where there is none, one of these stands for all."""
+
+
+def why_unverified(jobs: Iterable[Sequence[Check]]) -> str:
+    """Empty if kernels ran in each of a node's jobs, or the install has none."""
+    for checks in jobs:
+        kernels = [check for check in checks if isinstance(check, KernelCheck)]
+        if kernels and all(check.status == "not-run" for check in kernels):
+            return kernels[0].detail or "kernels not run"
+    return ""
 
 
 class Checker:
     """`install` is this machine's copy of what the nodes should have.
 
-    On the nodes in `strict_on`, kernels that were not run are a failure. One with no GPU is
-    excused, unless none of them has one.
+    With `strict`, kernels that were not run are a failure. A node with no GPU is excused, unless
+    none of them has one.
     """
 
-    def __init__(
-        self, session: Session, install: Install, book: RecipeBook, strict_on: Collection[Node]
-    ) -> None:
+    def __init__(self, session: Session, install: Install, book: RecipeBook, strict: bool) -> None:
         self._session, self._install = session, install
-        with_gpus = [node for node in strict_on if node.models or not node.certain]
-        self._strict_on = {node.name for node in with_gpus or strict_on}
+        with_gpus = [node.name for node in session.nodes.values() if not node.offers_no_gpu]
+        self._strict_on = set(with_gpus or session.nodes) if strict else set()
         packages = installed_packages(install, book)
         self._scripts = list(lua_checks(install, book, list(packages)))
         self._code = {n: found.gpu_code for n, found in packages.items() if book.recipes[n].gpu}
@@ -80,7 +81,8 @@ class Checker:
     def _judge(self, node: Node, answers: Sequence[Answer]) -> Node:
         if short := next((answer for answer in answers if answer.status != "ok"), None):
             return node.after(short)
-        checks = tuple(dict.fromkeys(c for answer in answers for c in self._checks(node, answer)))
+        jobs = [list(self._checks(node, answer)) for answer in answers]
+        checks = tuple(dict.fromkeys(self._strictly(node, check) for job in jobs for check in job))
         seen = [with_answer(node, answer) for answer in answers]
         known = [*seen, node] if node.certain else seen
         archs = {arch for one in known for arch in one.archs}
@@ -88,45 +90,44 @@ class Checker:
         if failed := next((check for check in checks if check.status == "failed"), None):
             detail = f"{failed.package}, {failed.name}: {failed.detail}"
             return replace(node, status="failed", detail=detail)
-        unrun = why_unverified(checks)
+        unrun = why_unverified(jobs)
         return replace(node, status="ok", detail=unrun, unverified=bool(unrun))
 
+    def _strictly(self, node: Node, check: Check) -> Check:
+        is_unrun = isinstance(check, KernelCheck) and check.status == "not-run"
+        if is_unrun and node.name in self._strict_on:
+            return replace(check, status="failed", detail=f"{check.detail} (--strict)")
+        return check
+
     def _checks(self, node: Node, answer: Answer) -> Iterator[Check]:
+        """Only a true copy of the install is judged further."""
         record = self._install.record
         sizes = dict(line.rpartition(" ")[::2] for line in answer.all("size"))
         if answer.one("id") != (record.id if record else ""):
             yield Check("install", "build", "failed", "it has another build than this machine")
-            return
-        if wrong := [name for name, size in self._sizes.items() if sizes.get(name) != str(size)]:
+        elif wrong := [name for name, size in self._sizes.items() if sizes.get(name) != str(size)]:
             yield Check("install", "files", "failed", f"{wrong[0]} is missing or differs")
-            return
-        if changed := answer.all("changed"):
+        elif changed := answer.all("changed"):
             yield Check("install", "files", "failed", f"changed by hand: {some(changed)}")
-            return
-        gpus = gpus_in(answer)
-        offers_none = node.certain and not node.models
-        for check in self._gpu_checks(node, GpuSurvey() if offers_none else gpus):
-            yield self._strictly(node, check) if check.name == devices.NAME else check
+        else:
+            gpus = GpuSurvey() if node.offers_no_gpu else gpus_in(answer)
+            yield from self._gpu_checks(node, gpus)
+            yield from self._script_checks(node, gpus, answer)
+
+    def _script_checks(self, node: Node, gpus: GpuSurvey, answer: Answer) -> Iterator[Check]:
         ran = set()
         for number, device, output, status in _SECTION.findall(answer.output):
             script = self._scripts[int(number)]
             ran.add(int(number))
-            if not (script.on_gpu and offers_none):
-                check = script.judge(self._install, read_outcome(output, int(status)))
-                if script.on_gpu:
-                    check = self._strictly(
-                        node, replace(check, name=f"{check.name}{_ON_GPU}{device}")
-                    )
+            check = script.judge(self._install, read_outcome(output, int(status)))
+            if not script.on_gpu:
                 yield check
+            elif not node.offers_no_gpu:
+                name = f"{check.name} on GPU {device}"
+                yield KernelCheck(check.package, name, check.status, check.detail, check.hint)
         for number, script in enumerate(self._scripts):
-            kernels_possible = not offers_none and not gpus.why_no_kernels
-            if number not in ran and (not script.on_gpu or kernels_possible):
+            if number not in ran and not (script.on_gpu and gpus.why_no_kernels):
                 yield Check(script.package, script.name, "failed", "it was not run")
-
-    def _strictly(self, node: Node, kernels: Check) -> Check:
-        if kernels.status == "not-run" and node.name in self._strict_on:
-            return replace(kernels, status="failed", detail=f"{kernels.detail} (--strict)")
-        return kernels
 
     def _gpu_checks(self, node: Node, gpus: GpuSurvey) -> Iterator[Check]:
         if not self._code:
@@ -136,10 +137,8 @@ class Checker:
             yield Check("machine", "driver", "failed", why)
         elif gpus.problem or (gpus.gpus and not gpus.driver_works):
             yield Check("machine", "driver", "failed", gpus.problem or "it is not loaded")
-        elif gpus.why_no_kernels:
-            yield Check(
-                "machine", devices.NAME, "not-run", f"{gpus.why_no_kernels}: kernels not run"
-            )
+        elif why := gpus.why_no_kernels:
+            yield KernelCheck("machine", devices.NAME, "not-run", f"{why}: kernels not run")
         targets = [Target(arch) for arch in gpus.archs]
         for name, libraries in self._code.items() if targets else ():
             yield binaries.check_covers(name, libraries, targets, gpus.driver_cuda)

@@ -5,7 +5,7 @@ the hour, and a rollback's with the next switch.
 """
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -139,13 +139,7 @@ class LastRollback:
         has_missed = not all(reached.get(name) for name in (*reached, *names))
         return bool(reached and self._store.history()) and has_missed
 
-    def begin(self, names: Collection[str]) -> None:
-        self._remember(dict.fromkeys(names, False))
-
-    def end(self, nodes: Collection[Node]) -> None:
-        self._remember({node.name: node.status == "ok" for node in nodes})
-
-    def _remember(self, reached: dict[str, bool]) -> None:
+    def remember(self, reached: Mapping[str, bool]) -> None:
         note = self._recall()
         note.reached |= reached
         # A full disk is when people roll back.

@@ -21,7 +21,8 @@ def survey_cluster(nodes: Nodes, *, probe: bool = True, progress: Progress = sil
     connection = Connection(nodes, progress)
     if not probe:
         return Survey(tuple(connection.engine.inventory()))
-    return Survey(tuple(connection.probe_all(remote.probe(), wait_for=lambda node: True).values()))
+    connection.probe_all(remote.probe(), wait_for=lambda node: True)
+    return connection.survey
 
 
 def verify_cluster(
@@ -43,15 +44,15 @@ def verify_cluster(
         text = "Nodes with their own disk get these changes by hand with the next deployment"
         session.warn(f"{text}: {some(changed)}.")
     # Asking first also makes a hung login cost the short limit, not the long one.
-    probed = session.probe_all(remote.probe(store.prefix, listing=True))
-    checker = Checker(session, install, book, probed.values() if strict else ())
-    recent = RecentPasses(store, checker.digest, probed.values())
+    session.probe_all(remote.probe(store.prefix, listing=True))
+    checker = Checker(session, install, book, strict)
+    recent = RecentPasses(store, checker.digest, session.nodes.values())
     passed = {} if resolved.force else recent.recall()
-    due = [node for node in probed.values() if session.is_due(node) and node.name not in passed]
+    due = [session.nodes[name] for name in session.due if name not in passed]
     with session.engine.waiting(progress):
         checked = checker.check(due, str(store.prefix))
     # A node that was too busy for the probe has said nothing by which to recognise it next time.
     recent.remember(checked[node.name] for node in due if not node.busy)
-    results = tuple((probed | passed | checked).values())
-    VerifiedNodes(store, install).withdraw(results)
-    return ClusterResult(results, session.retry_options(results))
+    session.nodes |= passed | checked
+    VerifiedNodes(store, install).withdraw(session.nodes.values())
+    return ClusterResult(session.survey.nodes, session.retry)

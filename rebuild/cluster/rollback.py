@@ -1,10 +1,10 @@
 """Goes back to an earlier generation here, and to the same one on nodes with their own disks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rebuild import configuration
 from rebuild.cluster import remote
-from rebuild.cluster.model import Answer, Node
+from rebuild.cluster.model import Answer
 from rebuild.cluster.notes import LastRollback
 from rebuild.cluster.rollout import Rollout
 from rebuild.cluster.selection import Nodes
@@ -27,6 +27,10 @@ class ClusterRollback(ClusterResult):
     here: history.Rollback | None
     resumed: bool = False
 
+    @property
+    def switched(self) -> bool:
+        return bool(self.here and self.here.left != self.here.generation)
+
 
 def rollback_cluster(
     nodes: Nodes,
@@ -45,7 +49,8 @@ def rollback_cluster(
     if not store.finished():
         store.require_install()
     with session.exclusive():
-        found = session.probe_all(session.probe_script)
+        session.probe_all(session.probe_script)
+        found = session.nodes
         if not any(node.status == "ok" or node.busy for node in found.values()):
             raise nobody_answered(found.values())
         if resumed := number is None and last_rollback.is_unfinished(found):
@@ -55,41 +60,32 @@ def rollback_cluster(
         only_on_nodes = is_first and not any(node.shares_store for node in found.values())
         here = None if only_on_nodes else history.roll_back(store, number)
         if here:
-            last_rollback.begin(found)
+            last_rollback.remember(dict.fromkeys(found, False))
         install = store.require_install()
         record = install.record if here and not store.is_adopted(here.generation) else None
 
-        lacking = []
-        due = [name for name, node in found.items() if session.is_due(node)]
         script = remote.roll_back(store, session.token, record.id if record else "")
-        with session.engine.waiting(session.progress):
-            answers = session.run("roll back", due, script)
+        with session.engine.waiting(progress):
+            answers = session.run_in_own_stores("roll back", script)
+        lacking = []
         for name, answer in answers.items():
-            found[name] = _after(found[name], answer)
-            if record and answer.status == "ok" and found[name].status == "failed":
-                lacking.append(replace(found[name], status="ok", detail=""))
+            if answer.one("live"):
+                session.mark(name, "ok", _say(answer))
+            elif record:
+                lacking.append(name)
+            else:
+                session.mark(name, "failed", "it has no earlier install to go back to")
         if lacking:
             # It joined later, or has removed that generation, so it is deployed to.
             with exclusive(store):
-                probed = session.probe(lacking, session.probe_script).values()
-                rollout = Rollout(session, install, recipes_for(config), probed)
-                rollout.run(switch_here=lambda: None)
-            found |= rollout.nodes
+                session.probe(lacking, session.probe_script)
+                Rollout(session, lacking, install, recipes_for(config), lambda: None).run()
         if here:
-            last_rollback.end(found.values())
-    switched = bool(here and here.left != here.generation)
-    results, retry = tuple(found.values()), session.retry_options(found.values())
-    return ClusterRollback(results, retry, switched=switched, here=here, resumed=resumed)
+            last_rollback.remember({name: node.status == "ok" for name, node in found.items()})
+    return ClusterRollback(session.survey.nodes, session.retry, here=here, resumed=resumed)
 
 
-def _after(node: Node, answer: Answer) -> Node:
-    node = node.after(answer)
-    if answer.status != "ok":
-        return node
-    if answer.one("shares-store"):
-        return replace(node, detail="shares this machine's install")
-    if not answer.one("live"):
-        return replace(node, status="failed", detail="it has no earlier install to go back to")
+def _say(answer: Answer) -> str:
     changed = answer.all("changed")
     left = f"; changes by hand stay behind: {some(changed)}" if changed else ""
-    return replace(node, detail=f"its generation {answer.one('live')} is live{left}")
+    return f"its generation {answer.one('live')} is live{left}"

@@ -1,19 +1,17 @@
-"""One command's way to its nodes, and what the commands that work on installs have in common."""
+"""One command's way to its nodes. It keeps the latest that is known of each."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild.cluster import remote
-from rebuild.cluster.model import Answer, Node, fold
+from rebuild.cluster.model import Answer, Node, Status, fold
 from rebuild.cluster.selection import Nodes, engine_for
 from rebuild.cluster.survey import Survey, with_answer
-from rebuild.cuda.arch import Target
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
-from rebuild.plan.model import Plan
 from rebuild.store.layout import Store
 from rebuild.system.lock import locked
 
@@ -27,20 +25,33 @@ class ClusterResult(Survey):
     """`retry` holds the options that name the nodes which are not ok."""
 
     retry: tuple[str, ...] = ()
-    plan: Plan | None = None
-    switched: bool = False
-
-    @property
-    def targets(self) -> tuple[Target, ...]:
-        return self.plan.targets if self.plan else super().targets
 
 
 class Connection:
-    """Runs scripts on the nodes, within the time limits, and shows each as a task."""
+    """Runs scripts on the nodes, within the time limits, and shows each as a task.
+
+    `run` and `send` return only the answers that are ok. Any other becomes its node's status.
+    """
 
     def __init__(self, selection: Nodes, progress: Progress) -> None:
         self.engine, self.progress, self._selection = engine_for(selection), progress, selection
         self.step_seconds = selection.timeout or _STEP_SECONDS
+        self.nodes: dict[str, Node] = {}
+
+    @property
+    def survey(self) -> Survey:
+        return Survey(tuple(self.nodes.values()))
+
+    @property
+    def due(self) -> list[str]:
+        """The nodes for which a job has a chance."""
+        may_wait = self.engine.may_wait
+        return [n.name for n in self.nodes.values() if n.status == "ok" or (n.busy and may_wait)]
+
+    @property
+    def retry(self) -> tuple[str, ...]:
+        failing = [node.name for node in self.nodes.values() if node.status != "ok"]
+        return tuple(self._selection.flags_naming(failing)) if failing else ()
 
     def run(
         self, verb: str, names: Collection[str], script: str, seconds: float = 0
@@ -49,48 +60,60 @@ class Connection:
             return {}
         with task(self.progress, fold(names), verb):
             answers = self.engine.run(list(names), script, seconds or self.step_seconds)
-        return {name: answer for name, (answer,) in answers.items()}
+        return self._without_trouble({name: answer for name, (answer,) in answers.items()})
 
-    def probe(self, nodes: Collection[Node], script: str) -> dict[str, Node]:
-        """The same nodes, with what they say of themselves."""
+    def send(self, names: Collection[str], file: Path, script: str) -> dict[str, Answer]:
+        with task(self.progress, fold(names), "send"):
+            answers = self.engine.send(list(names), file, script, self.step_seconds)
+        return self._without_trouble(answers)
+
+    def probe(self, names: Collection[str], script: str) -> None:
         seconds = self._selection.timeout or _PROBE_SECONDS
-        answers = self.run("probe", [node.name for node in nodes], script, seconds)
-        return {node.name: with_answer(node, answers[node.name]) for node in nodes}
+        for name, answer in self.run("probe", names, script, seconds).items():
+            self.nodes[name] = with_answer(self.nodes[name], answer)
 
-    def probe_all(
-        self, script: str, wait_for: Callable[[Node], bool] = lambda node: False
-    ) -> dict[str, Node]:
+    def probe_all(self, script: str, wait_for: Callable[[Node], bool] = lambda node: False) -> None:
         """Busy nodes are waited for if `wait_for` says so, and as long as the user allows."""
-        nodes = {node.name: node for node in self.engine.inventory()}
-        nodes |= self.probe([node for node in nodes.values() if node.status == "ok"], script)
-        busy = [node for node in nodes.values() if node.busy and wait_for(node)]
+        self.nodes = {node.name: node for node in self.engine.inventory()}
+        self.probe([node.name for node in self.nodes.values() if node.status == "ok"], script)
+        busy = [node.name for node in self.nodes.values() if node.busy and wait_for(node)]
         if busy and self.engine.may_wait:
             with self.engine.waiting(self.progress):
-                nodes |= self.probe(busy, script)
-        return nodes
+                self.probe(busy, script)
 
-    def is_due(self, node: Node) -> bool:
-        """Whether a job for it has a chance."""
-        return node.status == "ok" or (node.busy and self.engine.may_wait)
-
-    def retry_options(self, nodes: Iterable[Node]) -> tuple[str, ...]:
-        failing = [node.name for node in nodes if node.status != "ok"]
-        return tuple(self._selection.flags_naming(failing)) if failing else ()
+    def mark(self, name: str, status: Status, detail: str = "") -> None:
+        self.nodes[name] = self.nodes[name].after(Answer(status, detail))
 
     def warn(self, text: str) -> None:
         self.progress(Event("warning", text))
 
+    def _without_trouble(self, answers: Mapping[str, Answer]) -> dict[str, Answer]:
+        for name, answer in answers.items():
+            if answer.status != "ok":
+                self.nodes[name] = self.nodes[name].after(answer)
+        return {name: answer for name, answer in answers.items() if answer.status == "ok"}
+
 
 class Session(Connection):
-    """While `exclusive`, `token` names a file that only the nodes which share the store can see."""
+    """For a command that works on an install.
+
+    While `exclusive`, `token` names a file that only the nodes which share the store can see.
+    """
 
     def __init__(self, selection: Nodes, prefix: Path, progress: Progress) -> None:
         super().__init__(selection, progress)
-        self.store, self.token = Store(prefix), ""
+        self.store, self.token = Store(prefix), f"token-{os.urandom(8).hex()}"
+        self.probe_script = remote.probe(self.store.prefix, self.token)
 
-    @property
-    def probe_script(self) -> str:
-        return remote.probe(self.store.prefix, self.token)
+    def run_in_own_stores(self, verb: str, script: str) -> dict[str, Answer]:
+        """On every node that is due. One that shares this machine's store only says so."""
+        own = {}
+        for name, answer in self.run(verb, self.due, script).items():
+            if answer.one("shares-store"):
+                self.mark(name, "ok", "shares this machine's install")
+            else:
+                own[name] = answer
+        return own
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
@@ -99,7 +122,6 @@ class Session(Connection):
         with locked(self.store.deployment_lock, f"the deployment of {self.store.prefix}"):
             for left_by_a_killed_run in self.store.path.glob("token-*"):
                 left_by_a_killed_run.unlink()
-            self.token = f"token-{os.urandom(8).hex()}"
             (self.store.path / self.token).touch()
             try:
                 yield

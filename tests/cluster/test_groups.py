@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rebuild import Options, configuration
-from rebuild.cluster.groups import common_toolkits, toolkit_groups
+from rebuild import Nodes, Options, configuration
+from rebuild.cli import cluster_reports
 from rebuild.cluster.model import Node
 from rebuild.cluster.refusal import Invocation
 from rebuild.cluster.survey import Survey
@@ -23,8 +23,12 @@ def nodes(text):
     ]
 
 
+def groups_of(nodes):
+    return Survey(tuple(nodes)).groups
+
+
 @pytest.mark.parametrize(
-    ("cluster", "groups", "one_serves_all"),
+    ("cluster", "groups", "one_serves_all_groups"),
     [
         ("6.1 8.0", ["6.1 8.0 fetched"], True),
         ("3.7 6.1 8.0", ["3.7", "6.1 8.0 fetched"], True),
@@ -32,21 +36,39 @@ def nodes(text):
         ("6.1@470 6.1@580 8.0", ["6.1@470", "6.1@580 8.0 fetched"], True),
         ("3.0 3.7 8.0@470", ["3.0 3.7", "8.0@470"], False),
         ("5.2 11.0 9.0", ["5.2 fetched", "11.0 9.0 fetched"], False),
-        ("12.0@470 6.1", ["6.1 fetched"], False),
+        ("12.0@470 6.1", ["6.1 fetched"], True),
     ],
 )
 def test_as_many_nodes_as_possible_get_a_toolkit_that_can_be_fetched(
-    cluster, groups, one_serves_all
+    cluster, groups, one_serves_all_groups
 ):
-    found = toolkit_groups(nodes(cluster))
+    found = groups_of(nodes(cluster))
     assert [" ".join(g.names) + " fetched" * g.fetchable for g in found] == groups
-    assert bool(common_toolkits(nodes(cluster))) == one_serves_all
+    assert bool(Survey(tuple(nodes(cluster))).toolkits) == one_serves_all_groups
+
+
+@pytest.mark.parametrize(
+    ("cluster", "advice"),
+    [
+        ("6.1 8.0", ["To cover them all: --arch 6.1,8.0"]),
+        ("3.7", ["To cover them all: --arch 3.7", "which cannot be fetched."]),
+        (
+            "3.7 8.0",
+            ["--arch 3.7,8.0", "fetched. Without it, each of these needs its own install:"],
+        ),
+        ("3.7 12.0", ["serves them all. Each of these needs its own install:"]),
+    ],
+)
+def test_the_surveys_advice(cluster, advice):
+    lines = cluster_reports.survey(Survey(tuple(nodes(cluster)))).lines
+    sentences = [line for line in lines if not line.startswith(" ")]
+    assert all(line.endswith(end) for line, end in zip(sentences, advice, strict=True))
 
 
 def test_an_old_glibc_keeps_a_node_from_the_toolkits_that_a_new_card_needs():
     old, new = nodes("6.1 12.0")
-    assert [group.names for group in toolkit_groups([old, new])] == [["6.1", "12.0"]]
-    groups = toolkit_groups([replace(old, glibc=(2, 17)), new])
+    assert [group.names for group in groups_of([old, new])] == [["6.1", "12.0"]]
+    groups = groups_of([replace(old, glibc=(2, 17)), new])
     assert [(g.names, str(g.toolkits[-1])) for g in groups] == [
         (["6.1"], "12.6"),
         (["12.0"], "13.1"),
@@ -56,9 +78,9 @@ def test_an_old_glibc_keeps_a_node_from_the_toolkits_that_a_new_card_needs():
 @given(st.lists(st.tuples(st.sampled_from(KNOWN_CHIPS), st.sampled_from(["", 410, 470, 535, 580]))))
 def test_no_node_is_worse_off_in_its_group_than_alone(kinds):
     cluster = nodes(" ".join(f"{chip}@{driver}" for chip, driver in kinds))
-    for group in toolkit_groups(cluster):
+    for group in groups_of(cluster):
         assert group.toolkits
-        assert {toolkit_groups([node])[0].fetchable for node in group.nodes} == {group.fetchable}
+        assert {groups_of([node])[0].fetchable for node in group.nodes} == {group.fetchable}
 
 
 @pytest.mark.parametrize(
@@ -75,12 +97,12 @@ def test_no_node_is_worse_off_in_its_group_than_alone(kinds):
 )
 def test_a_groups_command_drops_only_what_that_group_cannot_have(options, old, new):
     given = Options(prefix="/t", **options)
-    invocation = Invocation(["nn"], given, ["--strict"], lambda names: [])
-    commands = invocation.for_groups(
-        toolkit_groups(nodes("3.7 12.0")), configuration.resolve(given)
-    )
+    reached, config = Nodes(slurm=True, timeout=5.0), configuration.resolve(given)
+    asked = Invocation(["nn"], reached, given, config, "here", None, strict=True, dry_run=False)
+    commands = asked.for_groups(groups_of(nodes("3.7 12.0")))
     assert list(map(shlex.join, commands)) == [
-        f"rebuild cluster deploy nn {words} --strict" for words in (old, new)
+        f"rebuild cluster deploy nn --slurm --nodes {name} {words} --timeout 5 --strict"
+        for name, words in (("3.7", old), ("12.0", new))
     ]
 
 

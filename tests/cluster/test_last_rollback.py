@@ -1,6 +1,5 @@
 import pytest
 
-from rebuild.cluster.model import Node
 from rebuild.cluster.notes import LastRollback
 from rebuild.store.layout import Store
 
@@ -10,7 +9,7 @@ def store(tmp_path):
     store = Store(tmp_path / "torch")
     store.create()
     store.note_switch(1, 2, 1)
-    LastRollback(store).begin(["a", "b"])
+    LastRollback(store).remember({"a": False, "b": False})
     return store
 
 
@@ -27,7 +26,7 @@ def store(tmp_path):
 )
 def test_when_a_second_run_finishes_the_first(store, runs, named, unfinished):
     for run in runs:
-        LastRollback(store).end([Node(name, status) for name, status in run.items()])
+        LastRollback(store).remember({name: status == "ok" for name, status in run.items()})
     assert LastRollback(store).is_unfinished(list(named)) == unfinished
 
 
