@@ -8,6 +8,7 @@ from dataclasses import fields
 from rebuild import __version__
 from rebuild.cli import streams
 from rebuild.errors import UsageError, did_you_mean
+from rebuild.recipe.shipped import SHIPPED
 from rebuild.request import Options, flag_of
 
 TYPE_CHECKING = False
@@ -301,10 +302,10 @@ def parse(words: Sequence[str]) -> argparse.Namespace:
         word = next((word for word in unknown if word.startswith("-")), unknown[0]).split("=")[0]
         taken = f"{COMMANDS[arguments.command][1]} {_EVERYWHERE}".split()
         own = [_BY_FIRST_NAME[name][0][-1] for name in taken if name[0] == "-"]
-        raise arguments.if_no_recipe or UsageError(
-            f"'{arguments.command}' takes no '{word}'",
-            f"{did_you_mean(word, own)}See 'rebuild {arguments.command} --help'.",
-        )
+        if not (guess := did_you_mean(word, own)) and arguments.if_no_recipe:
+            raise arguments.if_no_recipe
+        hint = f"{guess}See 'rebuild {arguments.command} --help'."
+        raise UsageError(f"'{arguments.command}' takes no '{word}'", hint)
     return arguments
 
 
@@ -335,7 +336,8 @@ def first_word(words: Sequence[str]) -> str:
 
 def _as_a_mistyped_command(word: str) -> UsageError | None:
     """It is read as a recipe's name, and the error would be about that."""
-    if word in COMMANDS or not (guess := did_you_mean(word, COMMANDS)):
+    is_known = word in COMMANDS or os.path.exists(SHIPPED / f"{word.lower()}.toml")
+    if is_known or not (guess := did_you_mean(word, COMMANDS)):
         return None
     return UsageError(f"there is no command or recipe '{word}'", f"{guess}See 'rebuild --help'.")
 

@@ -36,6 +36,8 @@ from rebuild.verify.all_checks import Verifier, check_carried_rocks
 from rebuild.verify.check import Check
 from rebuild.verify.lua_checks import SYMBOLS, lua_checks, run_on_cpu
 
+_NEW_ROCKS = ".new-rocks"
+
 
 @dataclass(frozen=True)
 class GenerationResult:
@@ -51,6 +53,7 @@ def begin(context: BuildContext) -> None:
     plan, draft = context.plan, context.draft
     # Or a gc for another prefix could take them away in mid-build.
     registry.register(draft.root, filter(None, map(registry.fetched_root, plan.toolchain.paths)))
+    kept.set_aside(context.book, draft.work / _NEW_ROCKS)
     if context.live:
         draft.copy(context.live)
     else:
@@ -144,7 +147,7 @@ def _provide_for_later_builds(context: BuildContext) -> None:
     rocks = read_rocks(draft.root, Install(draft.root).lua_version)
     present = [n for n, r in book.recipes.items() if r.rock in rocks or n in draft.packages]
     unchanged = context.plan.left_out.keys() & draft.packages.keys()
-    kept.keep(draft.root, book, present, unchanged)
+    kept.keep(draft.root, book, present, unchanged, draft.work / _NEW_ROCKS)
     # A fetched program may need its data, and no binary's search path tells gc of that.
     used = (Path(file) for own in draft.packages.values() for file in own.libraries.values())
     registry.register(draft.root, filter(None, map(registry.fetched_root, used)))

@@ -8,6 +8,7 @@ from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.shipped import SHIPPED
 from rebuild.rocks.catalogue import Catalogue
+from rebuild.sandbox.private_install import OUR_TOOLS
 from rebuild.sandbox.run_time import is_a_copy, opened_libraries
 from rebuild.scheduler.schedule import StepResult
 from rebuild.scheduler.step_runner import BuildContext
@@ -22,6 +23,7 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
     names = Catalogue(book, install).recipes
     held = {names.get(n, n): {*(r.files or ()), *r.commands} for n, r in install.rocks.items()}
     held |= {name: held.get(name, set()) | {*package.files} for name, package in packages.items()}
+    owned = {file for own in held.values() for file in own}
     held = {n: own for n, own in held.items() if n not in (*results, *context.plan.removed)}
 
     def digest(name: str, file: str) -> str | None:
@@ -33,6 +35,12 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
     for step in (step for step in context.plan.work if step.name in results):
         name, opened = step.name, opened_libraries(step.specification)
         own = {*results[name].artifact.names}
+        tools = [f for f in own - owned if OUR_TOOLS.match(f) and (install.root / f).exists()]
+        if tools and not _is_shipped(name):
+            message = f"{name} would replace the install's own {some(sorted(tools))}"
+            failures[name] = RebuildError(
+                message, "Take that out of its rockspec, or do without it."
+            )
         for other, theirs in held.items():
             # Any copy of a library that our table names will do. What --with gave is meant exactly.
             is_exact = name in given or other in given

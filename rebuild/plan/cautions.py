@@ -9,7 +9,6 @@ from rebuild.errors import RebuildError
 from rebuild.plan.inputs import PlanInputs
 from rebuild.plan.model import Plan
 from rebuild.recipe.model import INTERPRETER
-from rebuild.rocks.knowledge import known
 from rebuild.system.text import listed, some
 
 
@@ -73,7 +72,7 @@ def _of_the_interpreter(plan: Plan, inputs: PlanInputs) -> Iterator[str]:
     built = {step.name for step in plan.work}
     if inputs.lock.conditions.lua_heap == "large":
         for name, recipe in ((name, inputs.book.recipes[name]) for name in inputs.lock.sources):
-            if built & {name, INTERPRETER} and (why := known().small_heap.get(recipe.rock)):
+            if built & {name, INTERPRETER} and (why := inputs.facts.small_heap.get(recipe.rock)):
                 yield f"{name} needs the small heap: {why} Build with --lua-heap small."
     asked, version = inputs.config.torch_lua_version, inputs.facts.install.lua_version
     in_use = "LUAJIT21" if version == "5.1" else f"LUA{version.replace('.', '')}"

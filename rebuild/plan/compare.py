@@ -81,7 +81,8 @@ def _steps(inputs: PlanInputs) -> tuple[Step, ...]:
             is_as_shipped=is_the_recipes and name not in book.forked,
         )
 
-    shown = {*inputs.to_update, *reasons}
+    # Where no toolkit fits, one that is wanted may have no source either.
+    shown = {*inputs.to_update, *reasons} & {*builds, *facts.installed}
     return tuple(step(name) for name in lock.sources if name in shown)
 
 

@@ -104,6 +104,8 @@ class Facts:
     checkout: Checkout | None = None
     folders: Mapping[str, Folder] = field(default_factory=dict)
     lock_file: LockFile | None = None
+    # The rocks that need it, each with the reason.
+    small_heap: Mapping[str, str] = field(default_factory=dict)
     tools: Tools = field(default_factory=Tools)
     shims: str = ""
     cached: Container[str] = frozenset()

@@ -35,9 +35,8 @@ class SourceChoice:
 class Lock:
     """`sources` is in install order. With `upstream` and no `checkout`, the pins were asked for.
 
-    `targets_from` is empty unless a GPU package is concerned. `toolkit` is the path of the one that
-    GPU code must have, once any is built. `no_toolkit` says why none fits, and `left_out` why a
-    package cannot be had.
+    It `has_targets` if a GPU package is concerned. `toolkit` is the path of the one that GPU code
+    must have. `no_toolkit` says why none fits, and `left_out` why a package cannot be had.
     """
 
     book: RecipeBook
@@ -45,6 +44,7 @@ class Lock:
     conditions: Conditions
     checkout: Path | None = None
     upstream: bool = False
+    has_targets: bool = False
     targets_from: str = ""
     toolkit: str = ""
     no_toolkit: RebuildError | None = None
@@ -55,4 +55,4 @@ class Lock:
 
     @property
     def targets(self) -> tuple[Target, ...]:
-        return self.conditions.targets if self.targets_from else ()
+        return self.conditions.targets if self.has_targets else ()

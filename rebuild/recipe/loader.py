@@ -23,7 +23,7 @@ _TABLE_LISTS = ("libraries", "settings", "checks")
 # An amendment adds to these lists, and replaces every other value.
 _GROWING = ("depends", "lua_depends", "stack", *_TABLE_LISTS)
 # These describe one source. Each key by which an amendment names another makes some of them untrue.
-_COPY = ("kept", "taken_from", "sha256", "stale", "fallback")
+_COPY = ("kept", "taken_from", "packed", "sha256", "stale", "fallback")
 _OUTDATES = {
     "path": _COPY,
     "commit": _COPY,

@@ -143,6 +143,7 @@ class Source(Table):
         None, "A copy of the source, as an archive. It wins over `git` and `folder`."
     )
     taken_from: Url = _key("", "The folder or URL that `kept` is a copy of, if not `git`.")
+    packed: bool | None = _key(None, "Whether that was an archive. By default its name tells.")
     sha256: str = _key("", "A digest of what that held.", pattern=r"^([0-9a-f]{64})?$")
     stale: tuple[Inside, ...] = _key(
         (), "Files that an earlier build left. They are removed first."

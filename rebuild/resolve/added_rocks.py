@@ -7,11 +7,11 @@ from pathlib import Path
 from rebuild.errors import RebuildError, UsageError
 from rebuild.install.record import AddedRock
 from rebuild.resolve.rock_choice import Resolver
-from rebuild.resolve.source_choice import ARCHIVE
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.knowledge import known
 from rebuild.rocks.rockspec import BadRockspecError, rockspecs_in
 from rebuild.rocks.versions import Dependency
+from rebuild.sources.work_copy import ARCHIVE
 from rebuild.system import logins
 
 _BY_NAME = re.compile(r"(?:([A-Za-z0-9][\w.-]*)/)?([A-Za-z0-9][\w.+-]*)(?:@(\w[\w.-]*))?", re.ASCII)
@@ -25,7 +25,7 @@ def parse_rock_argument(word: str, resolver: Resolver) -> Dependency:
     rock = _by_name(word)
     is_checkout = os.path.isdir(word) and word.lower() not in resolver.catalogue.recipes
     if not rock or os.path.isdir(rock.owner) or (is_checkout and rockspecs_in(Path(word))):
-        return _by_place(word, resolver)
+        rock = _by_place(word, resolver)
     if rock.name in ("lua", *known().provided) and rock.name not in resolver.catalogue.recipes:
         raise UsageError(f"{rock.name} is not needed: the install has its own", "Leave it out.")
     return rock
@@ -36,7 +36,7 @@ def as_added(word: str, rock: Dependency, workspace: Workspace) -> AddedRock:
     if rock.name not in workspace.resolver.given:
         return AddedRock(asked=word, servers=workspace.config.server)
     place = logins.take(os.path.expanduser(word))
-    is_here = os.path.exists(place.partition("#")[0])
+    is_here = os.path.exists(place) or os.path.exists(place.partition("#")[0])
     return AddedRock(asked=os.path.abspath(place) if is_here else place)
 
 
@@ -83,5 +83,7 @@ def _by_name(word: str) -> Dependency | None:
 
 def _by_place(word: str, resolver: Resolver) -> Dependency:
     source = resolver.acquirer.from_place(os.path.expanduser(word))
-    resolver.given[source.rockspec.name] = source
-    return Dependency(source.rockspec.name)
+    name = source.rockspec.name
+    if (first := resolver.given.setdefault(name, source)).origin != source.origin:
+        raise UsageError(f"{first.origin} and {source.origin} both hold {name}", "Name only one.")
+    return Dependency(name)

@@ -75,7 +75,8 @@ def _resolve_targets(inputs: PlanInputs) -> tuple[PlanInputs, TargetChoice | Non
         return inputs, None
     targets = choose_targets(inputs)
     conditions = replace(inputs.lock.conditions, targets=targets.asked.targets)
-    return inputs.with_lock(conditions=conditions, targets_from=targets.origin), targets
+    inputs = inputs.with_lock(conditions=conditions, has_targets=True, targets_from=targets.origin)
+    return inputs, targets
 
 
 def _builds_gpu_code(inputs: PlanInputs) -> bool:
@@ -107,8 +108,9 @@ def _with_sources_that_build(inputs: PlanInputs, asked: TargetList) -> PlanInput
 
 
 def _within_reach(inputs: PlanInputs, targets: TargetChoice) -> TargetList:
-    """Only a repair may drop targets, and it keeps as many as it can, the newest first."""
-    if not targets.spare or isinstance(for_all := choose_cuda(inputs, targets.asked), Choice):
+    """A repair drops as few targets as it can, the oldest first, and none for an old checkout."""
+    for_all = choose_cuda(inputs, targets.asked)
+    if isinstance(for_all, Choice) or not targets.spare or _obstacles(inputs):
         return targets.asked
     kept = targets.needed
     for target in reversed(targets.spare):

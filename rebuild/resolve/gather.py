@@ -20,6 +20,7 @@ from rebuild.resolve.discovery import find_tools
 from rebuild.resolve.live_checks import find_broken
 from rebuild.resolve.workspace import Workspace
 from rebuild.rocks.catalogue import Catalogue
+from rebuild.rocks.knowledge import known
 from rebuild.sandbox.private_install import BaseTree, digest_of_shims
 from rebuild.scheduler import pace
 from rebuild.sources.checkout import Folder, find_checkout, read_folder
@@ -48,6 +49,7 @@ def gather(workspace: Workspace, request: Request, book: RecipeBook) -> Facts:
         checkout=checkout,
         folders=folders,
         lock_file=file,
+        small_heap=known().small_heap,
     )
 
 

@@ -40,7 +40,7 @@ def fetch_locked_rocks(
 def digest_of_files(folder: Path) -> str:
     """Of a source in a folder of ours, whichever way it came."""
     strip_logins(folder)
-    return select(folder, fetched=True).digest()
+    return select(folder, fetched=True).digest(modes=False)
 
 
 def _in_its_folder(spec: Rockspec, rock: LockedRock, origin: Origin, scratch: Path) -> RockSource:
@@ -49,7 +49,11 @@ def _in_its_folder(spec: Rockspec, rock: LockedRock, origin: Origin, scratch: Pa
     if not (spec.source["url"] or os.path.isdir(folder)):
         folder = Path(tempfile.mkdtemp(dir=scratch))
     source = from_folder(folder, spec) if os.path.isdir(folder) else None
-    if source and source.origin.identity in (origin.identity, rock.files):
+    # A copy may have lost its modes, or the logins in its rockspec.
+    if source and (
+        source.origin.identity == origin.identity
+        or select(folder, fetched=False).digest(modes=False) == rock.files
+    ):
         return source
     raise not_as_locked(spec.name, folder, is_there=bool(source))
 

@@ -18,7 +18,7 @@ from rebuild.resolve.departures import departures, missing_secrets
 from rebuild.resolve.gather import gather, with_tools
 from rebuild.resolve.tool_choice import specify_manual_build_env
 from rebuild.resolve.workspace import Workspace
-from rebuild.sources.work_copy import fetch_commits, to_keep
+from rebuild.sources.work_copy import fetch_commits, origin_of_copy, to_keep
 from rebuild.store.draft import linked_toolchains
 from rebuild.system import glibc, places
 from rebuild.system.text import listed, size
@@ -130,7 +130,7 @@ def _origins_of_new_rocks(workspace: Workspace) -> dict[str, AddedRock]:
 
 def _warn_if_large(workspace: Workspace, name: str, book: RecipeBook) -> None:
     source = book.recipes[name].source
-    found = to_keep(source.kept, source.taken_from).members if source.kept else ()
+    found = to_keep(source.kept, origin_of_copy(source)).members if source.kept else ()
     if (total := sum(member.path.lstat().st_size for member in found)) > _LARGE_SOURCE:
         text = f"The source of {name} is {size(total)}, and the install keeps a copy of it."
         workspace.warn(f"{text} If it holds your data, add a clean checkout.")

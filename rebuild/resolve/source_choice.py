@@ -1,6 +1,5 @@
 """Where each package would come from if it were built."""
 
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,9 +14,7 @@ from rebuild.plan.lock import SourceChoice
 from rebuild.recipe.book import RecipeBook
 from rebuild.recipe.model import INTERPRETER, Recipe, Source
 from rebuild.sources.checkout import Checkout, Folder
-
-# The endings of what `add` takes as an archive or a source rock.
-ARCHIVE = re.compile(r"\.(rock|zip|tar|t?gz|t?bz2|t?xz)$")
+from rebuild.sources.work_copy import origin_of_copy
 
 
 def choose_sources(
@@ -36,7 +33,7 @@ def choose_sources(
 
     def choose(name: str, source: Source) -> SourceChoice:
         if source.kept:
-            return SourceChoice(_origin_of_the_copy(source))
+            return SourceChoice(origin_of_copy(source))
         if name in facts.locked:
             return _as_locked(name, facts.locked[name], facts.folders.get(name))
         # The interpreter need not be of one date with the rocks.
@@ -109,17 +106,6 @@ def _from_folder(folder: Folder, hint: str = "") -> SourceChoice:
         return SourceChoice(None, problem=problem)
     origin = Origin(kind="folder", location=str(folder.path), identity=folder.digest)
     return SourceChoice(origin, differs=not folder.same_lua, limits=folder.limits)
-
-
-def _origin_of_the_copy(source: Source) -> Origin:
-    if source.git and source.commit and not source.sha256:
-        return Origin(kind="git", location=source.git, identity=source.commit)
-    is_archive = "://" in source.taken_from or ARCHIVE.search(source.taken_from)
-    return Origin(
-        kind="archive" if is_archive else "folder",
-        location=source.taken_from or str(source.kept),
-        identity=source.sha256,
-    )
 
 
 def _as_locked(name: str, origin: Origin, folder: Folder | None) -> SourceChoice:

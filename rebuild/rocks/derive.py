@@ -40,7 +40,7 @@ def derive(
     if any(file.runs_a_compiler for file in found.lua.values()):
         build["compiler_at_run_time"] = True
     data: dict[str, Any] = {
-        "format": 2,
+        "format": 3,
         "summary": printable(source.rockspec.summary),
         "general_cures": True,
         "depends": [name for name in needs if is_compiled_against(name)],
@@ -65,7 +65,7 @@ def derive_fork(source: RockSource, catalogue: Catalogue) -> Derived:
             f"the source of {source.rockspec.name} is set by your recipe {whole.path}",
             f"Change its [source], and run: rebuild {whole.name}",
         )
-    data = {"format": 2, "amend": True, "source": source_table(source)}
+    data = {"format": 3, "amend": True, "source": source_table(source)}
     return _beside_its_rockspec(source, data | {"build": {"rockspec": source.rockspec.file_name}})
 
 
@@ -74,7 +74,8 @@ def source_table(source: RockSource) -> dict[str, Any]:
     kept = {"kept": str(source.folder)} | ({"stale": stale} if stale else {})
     if origin.kind == "git":
         return {"git": origin.location, "commit": origin.identity} | kept
-    return {"taken_from": printable(origin.location), "sha256": origin.identity} | kept
+    place = {"taken_from": printable(origin.location), "packed": origin.kind == "archive"}
+    return place | {"sha256": origin.identity} | kept
 
 
 def _beside_its_rockspec(source: RockSource, data: dict[str, Any]) -> Derived:

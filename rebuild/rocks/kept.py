@@ -7,8 +7,9 @@ from rebuild import migrations
 from rebuild.errors import RebuildError, UsageError
 from rebuild.recipe.book import Derived, RecipeBook
 from rebuild.recipe.loader import files_in
+from rebuild.recipe.model import Source
 from rebuild.sources import packing
-from rebuild.sources.work_copy import to_keep
+from rebuild.sources.work_copy import origin_of_copy, reading
 from rebuild.system import files, logins
 from rebuild.system.text import read_toml
 
@@ -39,7 +40,21 @@ def text_of(derived: Derived) -> str:
     return heading + tomli_w.dumps(derived.data | {"source": source})
 
 
-def keep(root: Path, book: RecipeBook, names: Collection[str], unchanged: Collection[str]) -> None:
+def set_aside(book: RecipeBook, folder: Path) -> None:
+    """What `keep` needs of new rocks, before a build gives the user time to edit their folders."""
+    for name, derived in book.derived.items():
+        if derived.rockspec:
+            recipe, archive, rockspec = (folder / file for file in _files_of(name, derived))
+            files.write_text(recipe, text_of(derived))
+            rockspec.write_bytes(logins.without_source_logins(derived.rockspec.read_bytes()))
+            source = Source.model_validate(derived.data["source"])
+            with reading(Path(derived.data["source"]["kept"]), origin_of_copy(source)) as selection:
+                packing.pack(selection.members, archive)
+
+
+def keep(
+    root: Path, book: RecipeBook, names: Collection[str], unchanged: Collection[str], aside: Path
+) -> None:
     """Leaves in an install the derived recipes of `names` and of what those need, and no others.
 
     Those that are `unchanged` stay as the install has them.
@@ -48,18 +63,18 @@ def keep(root: Path, book: RecipeBook, names: Collection[str], unchanged: Collec
     wanted: set[str] = set()
     for name in (name for name in book.in_order(names) if name in book.derived):
         derived = (name in unchanged and read_kept(root).get(name)) or book.derived[name]
-        own = f"{name}.toml", f"{name}.tar.gz", str(derived.data.get("build", {}).get("rockspec"))
-        wanted.update(own)
-        recipe, archive, rockspec = (folder / file for file in own)
-        source = derived.data.get("source", {})
+        wanted.update(own := _files_of(name, derived))
         if derived.rockspec:
-            files.write_text(recipe, text_of(derived))
-            selection = to_keep(Path(source["kept"]), source.get("taken_from", ""))
-            packing.pack(selection.members, archive)
-            files.make_way_for(rockspec)
-            rockspec.write_bytes(logins.without_source_logins(derived.rockspec.read_bytes()))
+            folder.mkdir(parents=True, exist_ok=True)
+            for new in own:
+                (aside / new).replace(folder / new)
         else:
-            migrations.drop_private_files(archive, source.get("taken_from", ""))
+            taken_from = derived.data.get("source", {}).get("taken_from", "")
+            migrations.drop_private_files(folder / f"{name}.tar.gz", taken_from)
     for file in folder.iterdir() if folder.is_dir() else ():
         if file.name not in wanted and file.name.endswith((".toml", ".tar.gz", ".rockspec")):
             file.unlink()
+
+
+def _files_of(name: str, derived: Derived) -> tuple[str, str, str]:
+    return f"{name}.toml", f"{name}.tar.gz", str(derived.data.get("build", {}).get("rockspec"))

@@ -19,10 +19,12 @@ from rebuild.system import deletion, files
 # Where builds look. Users keep data in a prefix too, and that may be large.
 _FOR_BUILDS = ("bin/", "etc/", "include/", "lib/", "libexec/", "share/cmake/", "share/lua/")
 _LUAROCKS_NOTES = "lib/luarocks/"
-_OUR_TOOLS = re.compile(
+OUR_TOOLS = re.compile(
     r"bin/(lua|luajit|luarocks|luarocks-admin|torch-activate)$|etc/luarocks/"
-    r"|libexec/(luarocks|luajit-missing-module|run-time/)|share/lua/[^/]+/(luarocks|compat53)/"
+    r"|libexec/(luarocks|luajit-missing-module)|share/lua/[^/]+/luarocks/"
 )
+# These come from us too, but a rock may bring its own.
+_OUR_FILES = re.compile(rf"{OUR_TOOLS.pattern}|libexec/run-time/|share/lua/[^/]+/compat53/")
 # Before Linux 5.1, the rest of a script's first line is cut off.
 _LONGEST_SHEBANG = 127
 _TOOLS_MODULES = ("luarocks", "compat53", "jit")
@@ -56,7 +58,7 @@ class BaseTree:
     def digest_of_loose_files(self) -> str:
         """Of those that every sandbox gets, and that a new install would not have; or empty."""
         loose = (name for name, owners in self._owners.items() if not owners)
-        digests = sorted((n, self._install.digest(n)) for n in loose if not _OUR_TOOLS.match(n))
+        digests = sorted((n, self._install.digest(n)) for n in loose if not _OUR_FILES.match(n))
         return files.digest_text(digests) if digests else ""
 
     def with_only(self, packages: Collection[str]) -> Artifact:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from rebuild.artifact.cache import PackageCache
 from rebuild.artifact.merge import Artifact
+from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress, task
 from rebuild.install import linking
 from rebuild.install.tree import Install
@@ -76,6 +77,7 @@ class StepRunner:
         self.cache = PackageCache(context.inputs.config.cache)
         self.restored: StepResult | None = None
         self.changes: list[Change] = []
+        self._failure: RebuildError | None = None
 
     @property
     def compiles_kernels(self) -> bool:
@@ -88,7 +90,12 @@ class StepRunner:
             if self.restored:
                 return
             self.context.warn(f"The cached {self.name} is damaged or gone; building it.")
-        self._copy_source()
+        try:
+            self._copy_source()
+        except RebuildError as error:
+            if self.name not in self.context.inputs.optional:
+                raise
+            self._failure = error
         # Older versions lack the anchor along with the fault, and a cure's check tells which it is.
         checked = {s.cure.name for s in self.spec.settings if s.cure and s.cure.check}
         for change in (c for c in self.changes if not c.applied and c.cure not in checked):
@@ -96,6 +103,8 @@ class StepRunner:
             self.context.warn(text)
 
     def make(self, job_server: JobServer, base_tree: BaseTree) -> StepResult:
+        if self._failure:
+            raise self._failure
         if self.restored:
             with task(self.context.progress, self.name, "restore"):
                 return self.restored

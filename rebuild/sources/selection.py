@@ -43,10 +43,13 @@ class Selection:
     members: list[Member]
     left_out: dict[str, str] = field(default_factory=dict)
 
-    def digest(self) -> str:
+    def digest(self, *, modes: bool = True) -> str:
+        """With `modes`, it matters which files are executable."""
         digest = hashlib.sha256()
         for member in (member for member in self.members if member.link or member.is_file):
             holds = f"-> {member.link}" if member.link else files.digest_of(member.path)
+            if modes and not member.link and member.path.stat().st_mode & stat.S_IXUSR:
+                holds += " executable"
             digest.update(os.fsencode(f"{member.name}\0{holds}\0"))
         return digest.hexdigest()
 

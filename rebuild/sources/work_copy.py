@@ -1,10 +1,12 @@
 """The fresh copy of a source that a package is built in."""
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -16,9 +18,11 @@ from rebuild.sources.fetcher import SourceFetcher
 from rebuild.sources.selection import Member, Selection, select, strip_logins
 from rebuild.system import files, process
 from rebuild.system.places import STORE_SUFFIX
-from rebuild.system.text import printable, some
+from rebuild.system.text import some
 
 SOURCES_AT_ONCE = 6
+# The endings of what `add` takes as an archive or a source rock.
+ARCHIVE = re.compile(r"\.(rock|zip|tar|t?gz|t?bz2|t?xz)$")
 
 
 def make_work_copy(
@@ -28,10 +32,8 @@ def make_work_copy(
     if kept and kept.is_file():
         packing.unpack(kept, target)
     elif kept and kept.is_dir():
-        selection = to_keep(kept, origin.location)
-        selection.copy_to(target)
-        if str(kept) == origin.location:
-            _require_unchanged(origin, selection.digest())
+        with reading(kept, origin) as selection:
+            selection.copy_to(target)
     elif origin.kind == "git":
         _export(origin, target, fetcher)
     elif kept:
@@ -59,9 +61,27 @@ def fetch_commits(origins: Iterable[Origin | None], fetcher: SourceFetcher) -> N
     process.in_parallel([partial(fetch, origin) for origin in in_git], SOURCES_AT_ONCE)
 
 
-def to_keep(folder: Path, taken_from: str) -> Selection:
-    """An added rock's source. Unless it is still where it was taken from, it was fetched."""
-    return select(folder, fetched=printable(str(folder)) != taken_from)
+def origin_of_copy(source: Source) -> Origin:
+    """Of one that is `kept`."""
+    if source.git and source.commit and not source.sha256:
+        return Origin(kind="git", location=source.git, identity=source.commit)
+    place, packed = source.taken_from or str(source.kept), source.packed
+    if packed is None:
+        packed = "://" in source.taken_from or bool(ARCHIVE.search(source.taken_from))
+    return Origin(kind="archive" if packed else "folder", location=place, identity=source.sha256)
+
+
+def to_keep(folder: Path, origin: Origin) -> Selection:
+    """An added rock's source."""
+    return select(folder, fetched=origin.kind != "folder")
+
+
+@contextmanager
+def reading(folder: Path, origin: Origin) -> Iterator[Selection]:
+    """`to_keep`, and then the proof that a folder of the user's was still as it was resolved."""
+    yield (selection := to_keep(folder, origin))
+    if origin.kind == "folder":
+        _require_unchanged(origin, selection.digest())
 
 
 def _require_unchanged(origin: Origin, digest: str) -> None:
@@ -83,7 +103,9 @@ def _export(origin: Origin, target: Path, fetcher: SourceFetcher) -> None:
 
 
 def folder_digest(folder: Path) -> str:
-    return Selection([Member(name, path) for name, path in source_files(folder)]).digest()
+    """Without modes, or each install that an earlier release built would seem out of date."""
+    members = [Member(name, path) for name, path in source_files(folder)]
+    return Selection(members).digest(modes=False)
 
 
 def source_files(
@@ -112,7 +134,7 @@ def source_files(
 def with_omissions(error: RebuildError, name: str, source: Source) -> RebuildError:
     """A rock from a folder of the user's may have failed for lack of what was left out."""
     kept = source.kept
-    if kept and kept.is_dir() and (left_out := to_keep(kept, source.taken_from).left_out):
+    if kept and kept.is_dir() and (left_out := to_keep(kept, origin_of_copy(source)).left_out):
         # Those that the build has said anything of come first.
         names = sorted(left_out, key=lambda file: os.path.basename(file) not in error.message)
         omissions = some((f"{file} ({left_out[file]})" for file in names), 12)

@@ -56,15 +56,18 @@ def register(generation: Path, toolchains: Iterable[Path]) -> None:
     for toolchain in toolchains:
         # Someone else's toolchain is not ours to collect, nor to write in.
         with suppress(OSError):
-            note = toolchain / _USERS / files.digest_text(str(generation))[:16]
-            files.write_text(note, str(generation))
+            (toolchain / _USERS).mkdir(exist_ok=True)
+            name = files.digest_text(str(generation))[:16]
+            # Another prefix's gc may be reading it.
+            with files.replacing(toolchain / _USERS / name) as note:
+                note.write(os.fsencode(generation))
 
 
 def users(toolchain: Path) -> dict[Path, float]:
     """The generations that were built with a toolchain, and when."""
     return {
         Path(os.fsdecode(note.read_bytes())): note.stat().st_mtime
-        for note in toolchain.glob(f"{_USERS}/*")
+        for note in toolchain.glob(f"{_USERS}/[!.]*")
     }
 
 

@@ -107,12 +107,11 @@ class Verifier:
         """Its own kernels, and those of the libraries that it links, as the loader finds them."""
         install, targets, recipe = self.install, self.targets, self.book.recipes[name]
         code, required = install.gpu_code(recipe), recipe.must_hold_kernels
-        if not (recipe.gpu or (targets and code)):
-            return
-        found = find_package(install, name, recipe) if self._is_new else None
+        has_code = bool(recipe.gpu or (targets and code))
+        found = find_package(install, name, recipe) if has_code and self._is_new else None
         if found and found.package and found.package.targets == tuple(map(str, targets)):
             yield binaries.check_exact(name, code, targets, required=required)
-        else:
+        elif has_code:
             local = {target.arch.chip for target in targets} <= set(self.gpus.archs)
             driver = self.gpus.driver_cuda if local else None
             check = binaries.check_covers(name, code, targets, driver, required=required)

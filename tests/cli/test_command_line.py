@@ -93,6 +93,8 @@ def test_no_words_give_the_help_and_version_the_version(cli):
         ("torch-stak", "Did you mean 'torch-stack'?"),
         ("recipes cutroch", "Did you mean 'cutorch'?"),
         ("cunn --archs=6.1", "Did you mean '--arch'?"),
+        ("cutorch --arhc 6.1", "Did you mean '--arch'?"),
+        ("torch --unheard-of", "'build' takes no '--unheard-of'"),
         ("cunn --fetch", "'build' takes no '--fetch'"),
         ("detect --jsno", "Did you mean '--json'?"),
         ("detect extra", "'detect' takes no 'extra'"),

@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tarfile
+import tomllib
 
 import pytest
 
@@ -164,3 +165,36 @@ def test_two_rocks_share_a_library_that_is_brought_for_them(old, tmp_path):
     rebuild("first", "second", "--recipes", tmp_path / "own")
     rebuild("remove", "second")
     assert (old / "lib/librare.so").is_file()
+
+
+def test_an_edit_during_the_build_is_neither_built_nor_kept(old, tmp_path):
+    edit = f"echo 'return 2' > {tmp_path}/mine-1.0-1/mine.lua"
+    build = f'type = "command", build_command = [[{edit}]], install = {{lua = {{"mine.lua"}}}}'
+    rebuild("add", rock(tmp_path, "mine", build=build, files={"mine.lua": "return 1"}))
+    with tarfile.open(old / "share/rebuild/rocks/mine.tar.gz") as archive:
+        assert archive.extractfile("mine.lua").read() == b"return 1"
+    assert lua(old, "print((require 'mine'))") == "1"
+
+
+@pytest.mark.parametrize("name", ["my.rock", "c#x"])
+def test_a_folder_stays_one_whatever_its_name(old, tmp_path, name):
+    folder = rock(tmp_path, "mine", files={"run": ""}).rename(tmp_path / name)
+    rebuild("add", f"./{name}", cwd=tmp_path)
+    rebuild("lock", file := write(tmp_path / "elsewhere/rebuild.lock", ""), "--force")
+    locked = tomllib.loads(file.read_text())
+    assert locked["sources"]["mine"]["kind"] == "folder"
+    assert locked["rocks"]["mine"]["added"]["asked"] == str(folder)
+    (folder / "run").chmod(0o755)
+    assert worked_on(rebuild("add", folder, "--json")) == ["mine"]
+
+
+def test_no_named_folder_is_passed_over(old, tmp_path):
+    one, other = rock(tmp_path, "mine"), rock(tmp_path, "mine", "2.0-1")
+    assert f"{one} and {other} both hold mine" in rebuild("add", one, other, status=2).stderr
+    assert "luaffi is not needed" in rebuild("add", rock(tmp_path, "luaffi"), status=2).stderr
+
+
+def test_a_rock_may_not_replace_luarocks(old, tmp_path):
+    build = 'type = "none", install = {lua = {"mine.lua"}, bin = {luarocks = "mine.lua"}}'
+    refusal = rebuild("add", rock(tmp_path, "mine", build=build), status=1).stderr
+    assert "mine would replace the install's own bin/luarocks" in refusal

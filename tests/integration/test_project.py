@@ -136,18 +136,20 @@ def test_what_cannot_be_had_is_listed_and_the_rest_goes_live(example, tmp_path):
     rock(project / "vendor", "carried")
     write(project / "mine-scm-1.rockspec", rockspec("mine", "scm-1", ["listed < 2"]))
     write(project / "train.lua", "require 'good' require 'carried' if gpu then require 'cunn' end")
-    write(project / "more.lua", "require 'above' require 'raising' require 'needy'")
+    write(project / "more.lua", "require 'above' require 'raising' require 'needy' require 'gone'")
+    write(tmp_path / "own/gone.toml", f'[source]\ngit = "{tmp_path}/gone"\ncommit = "{"a" * 40}"')
     write(project / "demo.lua", "require 'qt' require 'cutorch'")
     write(project / "tools/plot.lua", "require 'unneeded'")
     offer(server, "unneeded")
     here = ("--server", server, "--source", MINI_TORCH, "--prefix", tmp_path / "install")
+    here += ("--recipes", tmp_path / "own")
     assert "good" in rebuild("project", project / "train.lua", *here, "--dry-run").stdout
     assert not (tmp_path / "install").exists()
 
     run = rebuild("project", project, *here, "--json", status=1)
     assert statuses(run) == {
         **dict.fromkeys(("good", "carried", "listed"), "installed"),
-        **dict.fromkeys(("above", "raising", "needy", "cunn", "cutorch"), "missing"),
+        **dict.fromkeys(("above", "raising", "needy", "gone", "cunn", "cutorch"), "missing"),
         **dict.fromkeys(("qt", "unneeded"), "unknown"),
     }
     assert {script["path"]: script["status"] for script in run.json["scripts"]} == {
@@ -158,7 +160,7 @@ def test_what_cannot_be_had_is_listed_and_the_rest_goes_live(example, tmp_path):
     }
     modules = {module["name"]: module for module in run.json["modules"]}
     assert [n for n, module in modules.items() if not module["optional"]] == [
-        *("above", "carried", "good", "listed", "needy", "raising")
+        *("above", "carried", "gone", "good", "listed", "needy", "raising")
     ]
     assert modules["above"]["files"] == ["more.lua"] and "broken.log" in modules["above"]["hint"]
     assert "never loads" in modules["raising"]["problem"] and "--arch" in modules["cutorch"]["hint"]

@@ -17,6 +17,7 @@ from rebuild.plan.compare import compare
 from rebuild.plan.inputs import Facts, InstallFacts, Request
 from rebuild.recipe.loader import load_recipes
 from rebuild.resolve.choose import resolve_sources, resolve_tools
+from rebuild.rocks.knowledge import known
 from rebuild.sources.checkout import Checkout, Folder
 from rebuild.system.resources import Resources
 from rebuild.toolchain.model import FoundLibrary, Tools
@@ -71,7 +72,7 @@ def inputs(installed=None, names="torch-stack", arch="5.2,6.1", book=BOOK, **mor
     request = Request(wanted, names.split(), **fields_of(Request))
     install = InstallFacts(installed or {}, exists=bool(installed), **fields_of(InstallFacts))
     usual = {"checkout": checkout(), "tools": TOOLS, "machine": Resources(16, 64 * 10**9)}
-    facts = Facts(install, **usual | more)
+    facts = Facts(install, small_heap=known().small_heap, **usual | more)
     return resolve_sources(request, config, book, facts)
 
 

@@ -11,9 +11,11 @@ from rebuild.cuda.releases import Version
 from rebuild.cuda.targets import parse_targets
 from rebuild.errors import RebuildError
 from rebuild.install.lock_file import LockFile
+from rebuild.plan.compare import compare
 from rebuild.plan.estimate import seconds_left
 from rebuild.plan.inputs import Cluster
 from rebuild.recipe.loader import load_recipes
+from rebuild.resolve.choose import resolve_tools
 from rebuild.resolve.target_choice import keeping
 from rebuild.sources.checkout import Folder
 from rebuild.system.resources import Resources
@@ -28,6 +30,7 @@ from tests.plan.machines import (
     checkout,
     code,
     cuda,
+    inputs,
     plan,
 )
 from tests.support import targets_in, write
@@ -37,6 +40,7 @@ BY_HAND = {name: replace(found, package=None) for name, found in BUILT.items()}
 GPU = ["cutorch", "cunn"]
 ABOVE_TORCH = ["torch", "nn", "graph", "nngraph", *GPU]
 COMPILED = [name for name in STACK if BOOK.recipes[name].build.compiles]
+GCC_5 = replace(GCC_9, version=(5, 4, 0))
 AMPERE = GpuSurvey((Gpu("RTX 3090", Arch(8, 6)),), "580.65")
 OWN_SOURCE = {"mine": Folder(Path("/mine"), digest="first")}
 
@@ -445,3 +449,20 @@ def test_the_estimate_follows_cores_memory_targets_and_the_cache(more, low, high
 )
 def test_advice_keeps_the_installs_targets_that_a_fetched_toolkit_can_build(named, own, advised):
     assert str(keeping(parse_targets(named), targets_in(own))) == advised
+
+
+def test_a_repair_drops_no_target_for_a_checkout_that_is_too_old():
+    old = checkout(cutorch={"limits": BOOK.recipes["cutorch"].gpu.limits[:1]})
+    pascal = GpuSurvey((Gpu("GTX 1080", Arch(6, 1)),), "580.65")
+    tools = replace(TOOLS, toolkits=(cuda("8.0"), cuda("12.1")), compilers=(GCC_5, GCC_9))
+    more = {"checkout": old, "source": old.path, "gpus": pascal, "tools": tools}
+    with pytest.raises(RebuildError) as refusal:
+        plan(after(plan(arch="5.2,8.6")), arch=None, mend_only=True, **more)
+    assert "Use --upstream in place of --source" in refusal.value.hint
+
+
+def test_with_no_toolkit_and_no_source_there_is_still_a_plan_to_show():
+    empty = checkout(luajit={"state": "empty"})
+    resolved = resolve_tools(inputs(arch="3.5", checkout=empty))
+    assert "3.5" in resolved.lock.no_toolkit.message
+    assert "luajit" not in [step.name for step in compare(resolved).steps]

@@ -29,7 +29,7 @@ def copies(tmp_path, place, warn=pytest.fail):
     fetcher = SourceFetcher(tmp_path / "clones")
     source = Acquirer(tmp_path / "scratch", fetcher, warn).from_place(str(place))
     make_work_copy(source.origin, tmp_path / "first", fetcher, source.folder)
-    packing.pack(to_keep(source.folder, source.origin.location).members, tmp_path / "kept.tar.gz")
+    packing.pack(to_keep(source.folder, source.origin).members, tmp_path / "kept.tar.gz")
     make_work_copy(source.origin, tmp_path / "later", fetcher, tmp_path / "kept.tar.gz")
     return tmp_path / "first", tmp_path / "later"
 
