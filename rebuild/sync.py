@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rebuild import migrations
 from rebuild.configuration import Configuration
-from rebuild.cuda.gpus import GpuSurvey
+from rebuild.cuda.gpus import GpuSurvey, usable_gpus
 from rebuild.errors import RebuildError
 from rebuild.events import Progress
 from rebuild.generation.assemble import assemble, begin
@@ -51,16 +51,18 @@ class BuildResult:
 @contextmanager
 def opened(
     config: Configuration,
-    gpus: GpuSurvey,
     progress: Progress,
     *,
+    gpus: GpuSurvey | None = None,
     dry_run: bool = False,
     cluster: Cluster | None = None,
 ) -> Iterator[Workspace]:
     """Holds the store's lock from before the install is read until after the switch.
 
     An install that is read-only or busy may still turn out to need nothing.
+    This machine's cards count unless it builds for a cluster.
     """
+    gpus = gpus or (GpuSurvey() if cluster else usable_gpus())
     store, refusal = Store(config.prefix), None
     with ExitStack() as held:
         scratch = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="rebuild-")))

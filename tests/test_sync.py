@@ -40,7 +40,7 @@ def played(tmp_path, monkeypatch):
     def run(names="nn", *, dry_run=False, cluster=None, how=module.sync_or_fail, **more):
         config = replace(machines.inputs().config, prefix=tmp_path / "p", cache=tmp_path / "c")
         with module.opened(
-            config, GpuSurvey(), silent, dry_run=dry_run, cluster=cluster
+            config, silent, gpus=GpuSurvey(), dry_run=dry_run, cluster=cluster
         ) as workspace:
             request = workspace.request(names.split(), **more)
             return how(workspace, request)

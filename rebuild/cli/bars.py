@@ -2,16 +2,9 @@
 
 from collections.abc import Iterable
 
+from rich import progress
 from rich.console import Console, Group
 from rich.live import Live
-from rich.progress import (
-    BarColumn,
-    Progress,
-    TaskID,
-    TaskProgressColumn,
-    TextColumn,
-    TimeElapsedColumn,
-)
 from rich.table import Column
 from rich.text import Text
 
@@ -21,15 +14,15 @@ from rebuild.system.text import printable
 class Bars:
     def __init__(self) -> None:
         console = Console(stderr=True)
-        last_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
-        self._rows: dict[str, TaskID] = {}
+        cut = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+        self._rows: dict[str, progress.TaskID] = {}
         self._summary = Text()
-        self._tasks = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(20),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-            TextColumn("{task.fields[line]}", "dim", markup=False, table_column=last_line),
+        self._tasks = progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(20),
+            progress.TaskProgressColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn("{task.fields[line]}", "dim", markup=False, table_column=cut),
             console=console,
             expand=True,
         )

@@ -16,7 +16,6 @@ from rebuild.cluster.session import ClusterResult, Session, nobody_answered
 from rebuild.cluster.slurm import Slurm
 from rebuild.cluster.slurm_inventory import Row, node_of
 from rebuild.cuda.arch import Target
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.errors import RebuildError, UsageError
 from rebuild.events import Progress, silent
 from rebuild.install.tree import Install
@@ -181,4 +180,4 @@ class _Deployment:
 
     def _dry_run(self) -> AbstractContextManager[Workspace]:
         progress, cluster = self.session.progress, self.session.survey.cluster
-        return opened(self.asked.config, GpuSurvey(), progress, dry_run=True, cluster=cluster)
+        return opened(self.asked.config, progress, dry_run=True, cluster=cluster)

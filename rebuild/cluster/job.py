@@ -12,7 +12,6 @@ from typing import Any
 from rebuild import configuration
 from rebuild.configuration import Configuration
 from rebuild.cuda.arch import Target
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.cuda.releases import Version
 from rebuild.errors import RebuildError
 from rebuild.events import Event, Progress
@@ -54,7 +53,7 @@ def build_generation(
     names: Sequence[str], config: Configuration, cluster: Cluster, progress: Progress
 ) -> int | None:
     """The number of a new one, which is not yet live. This machine's own cards do not count."""
-    with opened(config, GpuSurvey(), progress, cluster=cluster) as workspace:
+    with opened(config, progress, cluster=cluster) as workspace:
         built = sync_or_fail(workspace, workspace.request(names))
     return built.generation if built.logs else None
 

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from rebuild import configuration
-from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import RebuildError, UsageError, did_you_mean
 from rebuild.events import Progress, silent, task
 from rebuild.install.package_status import installed_packages
@@ -38,7 +37,7 @@ def add_rocks(
     """
     config, words = configuration.resolve(options), words_in(rocks, "rebuild add threads")
     more, fewer = specs_in(with_packages), specs_in(without_packages)
-    with opened(config, usable_gpus(), progress, dry_run=dry_run) as workspace:
+    with opened(config, progress, dry_run=dry_run) as workspace:
         with task(progress, "rocks", "resolve"):
             request = giving(workspace, adding(workspace, words), more, fewer)
         try:
@@ -57,7 +56,7 @@ def remove_rocks(
 ) -> BuildResult:
     """Make a generation without these rocks, unless another needs one of them."""
     config, words = configuration.resolve(options), words_in(rocks, "rebuild remove threads")
-    with opened(config, usable_gpus(), progress, dry_run=dry_run) as workspace:
+    with opened(config, progress, dry_run=dry_run) as workspace:
         return sync_or_fail(workspace, _removing(workspace, words))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from rebuild import configuration
-from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import UsageError
 from rebuild.events import Progress, silent
 from rebuild.plan.model import Plan
@@ -15,13 +14,13 @@ def build(
     names: str | Iterable[str], options: Options | None = None, *, progress: Progress = silent
 ) -> BuildResult:
     """Bring recipes or stacks up to date for the targets, in a new, verified generation."""
-    with opened(configuration.resolve(options), usable_gpus(), progress) as workspace:
+    with opened(configuration.resolve(options), progress) as workspace:
         return sync_or_fail(workspace, workspace.request(_several(names)))
 
 
 def plan_build(names: str | Iterable[str], options: Options | None = None) -> Plan:
     """What `build` would do, and why. It writes nothing, and fetches no package."""
-    with opened(configuration.resolve(options), usable_gpus(), silent, dry_run=True) as workspace:
+    with opened(configuration.resolve(options), silent, dry_run=True) as workspace:
         return sync_or_fail(workspace, workspace.request(_several(names))).plan
 
 

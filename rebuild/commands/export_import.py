@@ -76,7 +76,7 @@ def import_bundle(
             require_passed(checks)
         return tuple(checks)
 
-    with opened(config, gpus, progress) as workspace:
+    with opened(config, progress, gpus=gpus) as workspace:
         store = workspace.store
         if (number := store.live()) and _is_copy_of(checksum, store.generation(number)):
             checks = verify(Install(store.generation(number)))

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rebuild import configuration
-from rebuild.cuda.gpus import usable_gpus
 from rebuild.errors import RebuildError
 from rebuild.events import Progress, silent
 from rebuild.install import lock_file
@@ -76,6 +75,6 @@ def sync_install(
 ) -> BuildResult:
     """Make the install what a lock file says, for the targets and the toolkit of this machine."""
     config, lock = configuration.resolve(options), read_lock_file(configuration.absolute(file))
-    with opened(config, usable_gpus(), progress, dry_run=dry_run) as workspace:
+    with opened(config, progress, dry_run=dry_run) as workspace:
         workspace.obey(lock)
         return sync_or_fail(workspace, workspace.request(()))

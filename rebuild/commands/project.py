@@ -76,7 +76,7 @@ def build_project(
     paths = [*map(configuration.absolute, [path] if isinstance(path, str | os.PathLike) else path)]
     file, gpus = lock_file_in(root_of(paths), progress), usable_gpus()
     advice, has_gpu = _advice(options or Options(), config), bool(gpus.gpus or config.targets)
-    with opened(config, gpus, progress, dry_run=dry_run) as workspace:
+    with opened(config, progress, gpus=gpus, dry_run=dry_run) as workspace:
         with task(progress, "rocks", "resolve"):
             if file:
                 workspace.obey(file)

@@ -169,7 +169,7 @@ class _Mender:
         names = [name for name in exam.packages if has_work and name not in adopted]
         # What is only added must not stand in the way of the rest.
         added = frozenset(reasons) - exam.packages.keys()
-        with opened(config, gpus, self.progress, dry_run=self.dry_run) as workspace:
+        with opened(config, self.progress, gpus=gpus, dry_run=self.dry_run) as workspace:
             if self.for_a_copy:
                 # That will be ours to change, and will lie in a store.
                 workspace.refusal, workspace.is_plain = None, False

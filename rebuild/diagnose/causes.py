@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from rebuild.diagnose.finding import Helps
@@ -54,12 +55,8 @@ class CauseTable:
             cases = [general | case for case in general.pop("case", [])]
             self.rules += [Rule(cause, **keys) for keys in [*cases, general]]
         self.rules.sort(key=lambda rule: rule.weak)
-        lists = [
-            *self.facts.values(),
-            *self.names.values(),
-            *(rule.patterns for rule in self.rules),
-        ]
-        self.patterns = {pattern for patterns in lists for pattern in patterns}
+        of_rules = (rule.patterns for rule in self.rules)
+        self.patterns = set(chain(*self.facts.values(), *self.names.values(), *of_rules))
 
 
 @cache

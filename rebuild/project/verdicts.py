@@ -95,17 +95,14 @@ class Judge:
         names = some(dict.fromkeys(top_of(module.name) or module.name for module in alike))
         is_the_projects = first.obstacle in ("hidden", "uncompiled")
         why = first.module.problem if is_the_projects else f"it requires {names}"
-        return script.judged(
-            _VERDICTS[first.obstacle], needs, why, self._step(script, first.module)
-        )
+        hint = self._step(script, first.module)
+        return script.judged(_VERDICTS[first.obstacle], needs, why, hint)
 
     def _on_gpu(self, script: Script, line: _Line | None) -> Script | None:
         if not line or line.need < Need.ALWAYS:
             return None
-        why = f"{line.place} uses a GPU"
-        return script.judged(
-            "needs-gpu", (conventions().gpu_base,), why, self._step_to_a_gpu(script)
-        )
+        why, hint = f"{line.place} uses a GPU", self._step_to_a_gpu(script)
+        return script.judged("needs-gpu", (conventions().gpu_base,), why, hint)
 
     def _unsure(self, script: Script, hits: Sequence[_Hit], line: _Line | None) -> Script | None:
         for module, obstacle, need, place in hits:

@@ -9,11 +9,7 @@ from rebuild.cuda.arch import Arch, Target
 from rebuild.cuda.releases import Version
 from rebuild.cuda.toolkits import Toolkit
 from rebuild.recipe.model import in_range
-from rebuild.resolve.toolkit_fit import (
-    FETCHABLE,
-    FETCHED_GCC,
-    ToolkitRequirements,
-)
+from rebuild.resolve.toolkit_fit import FETCHABLE, FETCHED_GCC, ToolkitRequirements
 from rebuild.system.glibc import dotted
 from rebuild.system.text import listed
 from rebuild.toolchain.model import NEWER_GLIBC, Download

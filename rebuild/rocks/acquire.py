@@ -135,9 +135,8 @@ class Acquirer:
         if not spec:
             return RockSource(*_rock_in(folder, written), origin)
         # luarocks counts from above the clone.
-        return RockSource(
-            spec, _inside(folder, spec.source_dir.partition("/")[2]) or folder, origin
-        )
+        inner = spec.source_dir.partition("/")[2]
+        return RockSource(spec, _inside(folder, inner) or folder, origin)
 
     def _from_archive(self, archive: Path, place: str, spec: Rockspec | None = None) -> RockSource:
         folder = self._new_folder()

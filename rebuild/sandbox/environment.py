@@ -54,11 +54,7 @@ def search_paths(programs: Programs) -> dict[str, list[Path]]:
         headers += [root / folder for folder in conventions().header_folders]
         headers += [spec.toolkit.root / "include"] if spec.toolkit else []
         libraries += spec.toolkit.library_folders if spec.toolkit else ()
-    lists = {
-        "PATH": path,
-        "CMAKE_PREFIX_PATH": [root, *prefixes],
-        "PKG_CONFIG_PATH": packages,
-    }
+    lists = {"PATH": path, "CMAKE_PREFIX_PATH": [root, *prefixes], "PKG_CONFIG_PATH": packages}
     lists |= dict.fromkeys(("CMAKE_LIBRARY_PATH", "LIBRARY_PATH"), libraries)
     lists |= dict.fromkeys(("CPATH", "CMAKE_INCLUDE_PATH"), headers)
     return {name: list(dict.fromkeys(folders)) for name, folders in lists.items() if folders}

@@ -69,15 +69,10 @@ class OwnBuild:
         run_time.provide(self.spec, root, installed, self.env)
         names = box.changes(passed_over=[manifest])
         real = [str(root.resolve())] if root.resolve() != root else []
-        withdrawn = [str(place) for p in (box.source, box.build) for place in (p, p.resolve())]
+        gone = [str(place) for p in (box.source, box.build) for place in (p, p.resolve())]
+        tools = self.spec.library_folders
         for file in names:
-            linking.set_search_path(
-                root,
-                file,
-                former_roots=real,
-                offered=self.spec.library_folders,
-                withdrawn=withdrawn,
-            )
+            linking.set_search_path(root, file, former_roots=real, offered=tools, withdrawn=gone)
         return names
 
     def check_gpu_code(self, names: Sequence[str]) -> list[Check]:

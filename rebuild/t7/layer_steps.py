@@ -4,17 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from rebuild.t7 import objects
 from rebuild.t7.dataflow import Feed, last_layer
-from rebuild.t7.objects import (
-    STORAGE_TYPES,
-    Instance,
-    Key,
-    Storage,
-    Table,
-    Tensor,
-    Value,
-    Variance,
-)
+from rebuild.t7.objects import Instance, Key, Storage, Table, Tensor, Value, Variance
 from rebuild.t7.rules import LayerRule, is_listed
 
 MOST_GROUPS = 10_000
@@ -247,4 +239,4 @@ def _become(layer: Instance, other: Instance) -> None:
 
 
 def _sizes() -> Storage:
-    return Storage(STORAGE_TYPES["torch.LongStorage"])
+    return Storage(objects.STORAGE_TYPES["torch.LongStorage"])

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 
 from rebuild import Options, configuration
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import silent
 from rebuild.plan.inputs import Cluster
 from rebuild.store.switch import switch
@@ -83,7 +82,7 @@ def test_an_install_is_rebuilt_for_a_node_with_glibc_2_17_and_runs_on_it(prefix,
     options = Options(prefix=prefix, source=MINI_TORCH, fetch_toolchain=True)
     nodes = Cluster(tuple(targets_in("6.1")), None, (2, 17), "old1")
     before = prefix.resolve()
-    with opened(configuration.resolve(options), GpuSurvey(), silent, cluster=nodes) as workspace:
+    with opened(configuration.resolve(options), silent, cluster=nodes) as workspace:
         built = sync(workspace, workspace.request(["torch-stack"]))
         switch(workspace.store, built.generation)
     assert built.plan.steps[0].reason.endswith("and the node old1 has glibc 2.17")

@@ -7,7 +7,6 @@ import pytest
 
 import rebuild as api
 from rebuild import configuration
-from rebuild.cuda.gpus import GpuSurvey
 from rebuild.events import silent
 from rebuild.plan.inputs import Cluster
 from rebuild.store.layout import Store
@@ -88,7 +87,7 @@ def test_gc_spares_what_a_deployment_has_staged(rock, tmp_path):
     rebuild(*rock)
     with locked(Store(tmp_path / "install").deployment_lock, "the deployment"):
         config = configuration.resolve(api.Options(force=True))
-        with opened(config, GpuSurvey(), silent, cluster=Cluster()) as workspace:
+        with opened(config, silent, cluster=Cluster()) as workspace:
             sync(workspace, workspace.request(["mine"]))
         assert gc(tmp_path)["removed"] == []
     assert [item["path"][-2:] for item in gc(tmp_path)["removed"]] == ["/2"]
