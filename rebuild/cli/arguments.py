@@ -8,7 +8,7 @@ from dataclasses import fields
 from rebuild import __version__
 from rebuild.cli import streams
 from rebuild.errors import UsageError, did_you_mean
-from rebuild.recipe.shipped import SHIPPED
+from rebuild.recipe.shipped import is_shipped
 from rebuild.request import Options, flag_of
 
 TYPE_CHECKING = False
@@ -336,8 +336,7 @@ def first_word(words: Sequence[str]) -> str:
 
 def _as_a_mistyped_command(word: str) -> UsageError | None:
     """It is read as a recipe's name, and the error would be about that."""
-    is_known = word in COMMANDS or os.path.exists(SHIPPED / f"{word.lower()}.toml")
-    if is_known or not (guess := did_you_mean(word, COMMANDS)):
+    if word in COMMANDS or is_shipped(word.lower()) or not (guess := did_you_mean(word, COMMANDS)):
         return None
     return UsageError(f"there is no command or recipe '{word}'", f"{guess}See 'rebuild --help'.")
 

@@ -14,7 +14,7 @@ from rebuild.system.text import printable
 class Bars:
     def __init__(self) -> None:
         console = Console(stderr=True)
-        cut = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+        one_line = Column(no_wrap=True, overflow="ellipsis", ratio=1)
         self._rows: dict[str, progress.TaskID] = {}
         self._summary = Text()
         self._tasks = progress.Progress(
@@ -22,7 +22,7 @@ class Bars:
             progress.BarColumn(20),
             progress.TaskProgressColumn(),
             progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[line]}", "dim", markup=False, table_column=cut),
+            progress.TextColumn("{task.fields[line]}", "dim", markup=False, table_column=one_line),
             console=console,
             expand=True,
         )

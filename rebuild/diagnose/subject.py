@@ -7,6 +7,7 @@ from typing import Any
 
 from rebuild.diagnose.causes import Rule
 from rebuild.diagnose.logfacts import LogFacts
+from rebuild.recipe.shipped import SHIPPED, is_shipped
 
 # What luarocks appends to a rock's name, in a file and in its build folder.
 _VERSION = r"-(?:scm|dev|cvs|git|v?\d[^-]*)-\d+(?:-\w+)?$"
@@ -58,9 +59,7 @@ class Subject:
 
     @property
     def shipped(self) -> str:
-        from rebuild.recipe.shipped import SHIPPED
-
-        return self.rock if self.rock and (SHIPPED / f"{self.rock}.toml").exists() else ""
+        return self.rock if self.rock and is_shipped(self.rock) else ""
 
     @property
     def build(self) -> str:
@@ -107,6 +106,4 @@ class Subject:
 @cache
 def _shipped(name: str) -> dict[str, Any]:
     """Read as plain TOML, since the recipes' models take longer to import than a log to explain."""
-    from rebuild.recipe.shipped import SHIPPED
-
     return tomllib.loads((SHIPPED / "torch7" / f"{name}.toml").read_text(encoding="utf-8"))

@@ -6,7 +6,7 @@ from rebuild.errors import RebuildError
 from rebuild.install.record import Package, fingerprint
 from rebuild.install.tree import Install
 from rebuild.recipe.book import RecipeBook
-from rebuild.recipe.shipped import SHIPPED
+from rebuild.recipe.shipped import is_shipped
 from rebuild.rocks.catalogue import Catalogue
 from rebuild.sandbox.private_install import OUR_TOOLS
 from rebuild.sandbox.run_time import is_a_copy, opened_libraries
@@ -36,11 +36,10 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
         name, opened = step.name, opened_libraries(step.specification)
         own = {*results[name].artifact.names}
         tools = [f for f in own - owned if OUR_TOOLS.match(f) and (install.root / f).exists()]
-        if tools and not _is_shipped(name):
+        if tools and not is_shipped(name):
             message = f"{name} would replace the install's own {some(sorted(tools))}"
-            failures[name] = RebuildError(
-                message, "Take that out of its rockspec, or do without it."
-            )
+            hint = "Take that out of its rockspec, or do without it."
+            failures[name] = RebuildError(message, hint)
         for other, theirs in held.items():
             # Any copy of a library that our table names will do. What --with gave is meant exactly.
             is_exact = name in given or other in given
@@ -62,7 +61,7 @@ def collisions(context: BuildContext, results: Mapping[str, StepResult]) -> dict
 def _is_new(context: BuildContext, install: Install, name: str, now: Package) -> bool:
     """An added rock is new again with another source, or with other libraries from --with."""
     recipe, before = context.book.recipes[name], context.draft.packages.get(name)
-    if _is_shipped(name):
+    if is_shipped(name):
         return not before and recipe.rock not in install.rocks
     if not before or before.origin.identity != now.origin.identity:
         return True
@@ -72,8 +71,4 @@ def _is_new(context: BuildContext, install: Install, name: str, now: Package) ->
 def _may_share(book: RecipeBook, *names: str) -> bool:
     """Two recipes of one rock may, and so may those that we ship."""
     rocks = {book.recipes[name].rock if name in book.recipes else name for name in names}
-    return len(rocks) == 1 or all(map(_is_shipped, names))
-
-
-def _is_shipped(name: str) -> bool:
-    return (SHIPPED / f"{name}.toml").exists()
+    return len(rocks) == 1 or all(map(is_shipped, names))

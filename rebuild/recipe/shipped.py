@@ -1,5 +1,6 @@
 """Where the shipped recipes are."""
 
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -9,3 +10,7 @@ SHIPPED = next(
     for folder in (_PACKAGE / "shipped-recipes", _PACKAGE.parent / "recipes")
     if folder.is_dir()
 )
+
+
+def is_shipped(name: str) -> bool:
+    return os.path.exists(SHIPPED / f"{name}.toml")

@@ -109,8 +109,9 @@ def _with_sources_that_build(inputs: PlanInputs, asked: TargetList) -> PlanInput
 
 def _within_reach(inputs: PlanInputs, targets: TargetChoice) -> TargetList:
     """A repair drops as few targets as it can, the oldest first, and none for an old checkout."""
-    for_all = choose_cuda(inputs, targets.asked)
-    if isinstance(for_all, Choice) or not targets.spare or _obstacles(inputs):
+    if not targets.spare or _obstacles(inputs):
+        return targets.asked
+    if isinstance(for_all := choose_cuda(inputs, targets.asked), Choice):
         return targets.asked
     kept = targets.needed
     for target in reversed(targets.spare):

@@ -8,7 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -58,7 +58,7 @@ class Programs:
     folder: Path
     client: Client | None = None
 
-    @property
+    @cached_property
     def settings(self) -> list[Setting]:
         return [filled(setting, {"prefix": str(self.root)}) for setting in self.spec.settings]
 
